@@ -1,0 +1,109 @@
+"""Errors, named by who must act on them."""
+
+from pydantic import BaseModel
+
+
+class Error(BaseModel):
+    """What went wrong, as it appears on a run, a step or an event."""
+
+    code: str
+    message: str
+
+
+class Issue(BaseModel):
+    """One reason why a plan cannot run."""
+
+    step_id: str | None = None
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.step_id}: {self.message}" if self.step_id else self.message
+
+
+class PlanfoldError(Exception):
+    """The base of planfold's errors. Its message is fit to show to a person as it is."""
+
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+
+    @property
+    def error(self) -> Error:
+        return Error(code=self.code, message=str(self))
+
+
+class ConfigError(PlanfoldError):
+    """The operator must change a setting, a file or the installation."""
+
+    code = "configuration"
+
+
+class RequestError(PlanfoldError):
+    """The caller must change the request."""
+
+    code = "invalid_request"
+
+
+class PlanError(RequestError):
+    """A plan cannot run; `issues` holds every reason."""
+
+    code = "invalid_plan"
+
+    def __init__(self, issues: list[Issue]) -> None:
+        super().__init__("The plan is not valid:\n" + "\n".join(f"- {issue}" for issue in issues))
+        self.issues = issues
+
+
+class StepError(PlanfoldError):
+    """One step failed. The run goes on without it."""
+
+    code = "step_failed"
+
+
+class ToolError(StepError):
+    """Raise this in a tool that changed nothing and would fail the same way again.
+
+    The step is not retried, and the model reads the message when it mends the plan.
+    """
+
+    code = "tool_error"
+
+
+class BudgetError(PlanfoldError):
+    """One of the run's limits does not allow what was about to be spent."""
+
+    code = "budget"
+
+
+class ModelError(PlanfoldError):
+    """A model call failed.
+
+    `transient` says that the same request may succeed later, after `retry_after` seconds where
+    the server named a time. `adapted` says that the model has since changed how it sends such a
+    request, so the call should be made again at once.
+    """
+
+    code = "model_error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        transient: bool = False,
+        retry_after: float | None = None,
+        adapted: bool = False,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.transient = transient
+        self.retry_after = retry_after
+        self.adapted = adapted
+
+
+class StoreError(PlanfoldError):
+    """The run's journal cannot be written, so nothing more may be started."""
+
+    code = "store_unavailable"

@@ -1,0 +1,87 @@
+"""JSON values: making them, comparing them and showing a bounded part of them."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+_SHORTEST_TEXT = 24
+
+
+def to_json_value(value: Any) -> Any:
+    """Turn whatever a tool returned into plain JSON data that any store accepts."""
+    plain = to_jsonable_python(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
+    text = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
+    return json.loads(text, parse_constant=lambda _: None)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def to_text(value: Any) -> str:
+    """A value as it reads inside longer text."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def is_empty(value: Any) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
+
+def shrink(value: Any, limit: int) -> Any:
+    """`value` itself if its JSON fits in `limit` bytes, else a copy of the same shape that does.
+
+    Long texts and lists keep their start and their end, with a mark that says what was left out.
+    """
+    if _size(value) <= limit:
+        return value
+    room = limit
+    while room >= _SHORTEST_TEXT:
+        smaller = _cut(value, chars=room, items=max(2, room // 16), depth=max(2, room // 16))
+        if _size(smaller) <= limit:
+            return smaller
+        room = room * 3 // 4
+    return _cut_text(to_json(value), limit // 8)
+
+
+def preview(value: Any, limit: int) -> str:
+    """One line of JSON, of about `limit` bytes at most."""
+    return to_json(shrink(value, limit))
+
+
+def _size(value: Any) -> int:
+    return len(to_json(value).encode(errors="replace"))
+
+
+def _cut_text(text: str, chars: int) -> str:
+    if len(text) <= chars + _SHORTEST_TEXT:
+        return text
+    tail = chars // 3
+    return f"{text[: chars - tail]}…[{len(text) - chars} more chars]…{text[len(text) - tail :]}"
+
+
+def _cut(value: Any, chars: int, items: int, depth: int) -> Any:
+    if isinstance(value, str):
+        return _cut_text(value, chars)
+    if not isinstance(value, list | dict) or not value:
+        return value
+    if depth == 0:
+        return f"…[{len(value)} {'items' if isinstance(value, list) else 'fields'}]…"
+
+    def inner(child: Any) -> Any:
+        return _cut(child, chars, items, depth - 1)
+
+    if isinstance(value, list):
+        if len(value) <= items:
+            return [inner(item) for item in value]
+        head = [inner(item) for item in value[: items - 1]]
+        return [*head, f"…[{len(value) - items} more items]…", inner(value[-1])]
+    # Field names are the shape, so more of them are kept than of a list's items.
+    names = list(value)[: items * 6]
+    kept = {name: inner(value[name]) for name in names}
+    return kept if len(names) == len(value) else {**kept, "…": f"{len(value) - len(names)} more"}
