@@ -1,0 +1,78 @@
+"""Tools over a folder of the user's own documents and data."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from planfold.tools.files.documents import Page, is_document, read_page
+from planfold.tools.files.folder import Folder, Listing
+from planfold.tools.files.search import Hit, Index
+from planfold.tools.files.tables.catalog import Catalog
+from planfold.tools.files.writing import Written, write
+from planfold_graphs.code import Code
+from planfold_graphs.errors import ConfigError
+from planfold_graphs.threads import in_thread
+from planfold_graphs.tool import Tool, tool
+from planfold_graphs.values import digest
+
+_NAMED_DOCUMENTS = 20
+
+
+def file_tools(
+    folder: Path, *, output_folder: Path | None = None, cache_folder: Path
+) -> list[Tool]:
+    """The tools that read `folder`, and `write_file` if there is an `output_folder`."""
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise ConfigError(f"{folder} {cause}. Give --files the folder that holds your files.")
+    files = Folder(folder, cache_folder)
+    cache = cache_folder.resolve() / digest(str(files.root))
+    index, catalog = Index(files, cache), Catalog(files, cache)
+
+    def list_files(pattern: str = "*") -> list[Listing]:
+        """List the user's files, or those that match a pattern such as *.pdf."""
+        return files.listing(pattern)
+
+    def read_file(path: str, page: int = 1) -> Page:
+        """Read a page of a text, HTML, PDF or Word file."""
+        return read_page(files.find(path), page)
+
+    def search_files(query: str, limit: int = 5) -> list[Hit]:
+        """Find passages in the user's documents by keywords, best first."""
+        return index.search(query, limit)
+
+    def sql(query: str) -> list[dict[str, Any]]:
+        """Run one DuckDB SELECT on the user's tables. Gives a list of row objects."""
+        from planfold.tools.files.tables.query import run_query
+
+        return run_query(Code.of(query), catalog)
+
+    tools = [
+        tool(list_files),
+        replace(tool(read_file), briefing=partial(in_thread, partial(_name_documents, files))),
+        tool(search_files),
+        replace(tool(sql), code_argument="query", briefing=partial(in_thread, catalog.briefing)),
+    ]
+    return tools if output_folder is None else [*tools, _write_tool(output_folder)]
+
+
+def _write_tool(folder: Path) -> Tool:
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"{folder} is a file. Name a folder for write_file to write into.")
+    root = folder.resolve()
+
+    def write_file(path: str, content: str, overwrite: bool = False) -> Written:
+        """Save text as a file in the output folder."""
+        return write(root, path, content, overwrite=overwrite)
+
+    return tool(write_file, writes=True, idempotent=True)
+
+
+def _name_documents(folder: Folder) -> str:
+    names = [file.name for file in folder.files() if is_document(file)]
+    if not names:
+        return ""
+    shown = [name for name in names if len(name) <= 100][:_NAMED_DOCUMENTS]
+    more = [f"and {len(names) - len(shown)} more"] if len(shown) < len(names) else []
+    return "Documents: " + ", ".join(shown + more)

@@ -1,0 +1,136 @@
+"""Ranked search over the folder's text, from an SQLite FTS5 index that follows its changes."""
+
+import logging
+import re
+import sqlite3
+import unicodedata
+from contextlib import closing
+from pathlib import Path
+
+from typing_extensions import TypedDict
+
+from planfold.tools.files.cache import locked
+from planfold.tools.files.documents import document_text, is_document, split
+from planfold.tools.files.folder import File, Folder
+from planfold_graphs.errors import ToolError
+
+MAX_HITS = 50
+PASSAGE_CHARS = 1000
+# Code, logs and tables are searched too, while they are small.
+_MAX_OTHER_BYTES = 1_000_000
+_SCHEMA = """
+    PRAGMA synchronous = NORMAL;
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stamp TEXT, problem TEXT);
+    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, source TEXT, text TEXT);
+    CREATE INDEX IF NOT EXISTS by_source ON passages (source);
+    CREATE VIRTUAL TABLE IF NOT EXISTS words
+        USING fts5(title, body, tokenize = 'porter unicode61 remove_diacritics 2');
+"""
+_BEST = """
+    SELECT source, text FROM passages JOIN (
+        SELECT rowid AS id, bm25(words) AS score FROM words WHERE words MATCH ?
+        ORDER BY score LIMIT ?
+    ) USING (id) ORDER BY score, source, id
+"""
+_PROBLEMS = "SELECT problem FROM files WHERE problem IS NOT NULL ORDER BY name"
+# Thai, Japanese and Chinese put no spaces between words, so each character is indexed alone.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_COMMON = re.compile(
+    "a|about|an|and|are|as|at|be|by|did|do|does|for|from|how|i|in|is|it|of|on|or|our|s|that|the"
+    "|this|to|was|we|were|what|when|where|which|who|with"
+)
+
+logger = logging.getLogger(__name__)
+
+
+class Hit(TypedDict):
+    source: str
+    text: str
+
+
+class Index:
+    def __init__(self, folder: Folder, cache: Path) -> None:
+        self._folder = folder
+        self._path = cache / "search-1.sqlite"
+
+    def search(self, query: str, limit: int) -> list[Hit]:
+        if not 1 <= limit <= MAX_HITS:
+            raise ToolError(f"limit must be from 1 to {MAX_HITS}.")
+        if not (expression := _expression(query)):
+            raise ToolError("The query has no words. Give the keywords to look for.")
+        with locked(self._path):
+            try:
+                return self._search(expression, limit)
+            except sqlite3.DatabaseError:
+                # The index is only a copy, so a damaged one is built again.
+                for part in ("", "-wal", "-shm"):
+                    Path(f"{self._path}{part}").unlink(missing_ok=True)
+                return self._search(expression, limit)
+
+    def _search(self, expression: str, limit: int) -> list[Hit]:
+        with closing(sqlite3.connect(self._path)) as db:
+            db.executescript(_SCHEMA)
+            self._follow(db)
+            rows = db.execute(_BEST, (expression, limit)).fetchall()
+            if not rows and (unread := db.execute(_PROBLEMS).fetchall()):
+                causes = " ".join(problem for (problem,) in unread[:3])
+                raise ToolError(f"No match, but {len(unread)} file(s) were not searched. {causes}")
+        return [{"source": source, "text": text} for source, text in rows]
+
+    def _follow(self, db: sqlite3.Connection) -> None:
+        indexed = dict(db.execute("SELECT name, stamp FROM files"))
+        changed = [f for f in self._folder.files() if indexed.pop(f.name, None) != f.stamp]
+        for name in indexed:
+            _forget(db, name)
+        for count, file in enumerate(changed, 1):
+            _forget(db, file.name)
+            _add(db, file)
+            if count % 200 == 0:  # so that an interrupted first search keeps its work
+                db.commit()
+        db.commit()
+
+
+def _forget(db: sqlite3.Connection, name: str) -> None:
+    db.execute("DELETE FROM words WHERE rowid IN (SELECT id FROM passages WHERE source=?)", [name])
+    db.execute("DELETE FROM passages WHERE source = ?", [name])
+    db.execute("DELETE FROM files WHERE name = ?", [name])
+
+
+def _add(db: sqlite3.Connection, file: File) -> None:
+    text, problem = "", None
+    try:
+        if is_document(file) or file.size <= _MAX_OTHER_BYTES:
+            text = document_text(file)
+    except ToolError as error:
+        if is_document(file):
+            problem = str(error)
+            logger.warning("Not searched: %s", problem)
+    db.execute("INSERT INTO files VALUES (?, ?, ?)", (file.name, file.stamp, problem))
+    title = _indexed(file.name.rsplit(".", 1)[0])
+    for passage in filter(None, map(str.strip, split(text, PASSAGE_CHARS))):
+        row = db.execute("INSERT INTO passages VALUES (NULL, ?, ?)", (file.name, passage))
+        db.execute(
+            "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)",
+            (row.lastrowid, title, _indexed(passage)),
+        )
+
+
+def _indexed(text: str) -> str:
+    if text.isascii():
+        return text
+    return re.sub(f"[{_UNSPACED}]", r" \g<0> ", _plain(text))
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().replace("\N{SOFT HYPHEN}", "")
+
+
+def _expression(query: str) -> str:
+    """Any of the query's words. Each is quoted, so none is read as FTS5 syntax."""
+    plain = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in _plain(query))
+    words = re.sub(f"[{_UNSPACED}]", " ", plain).split()
+    for run in re.findall(f"[{_UNSPACED}]+", plain):
+        words += [" ".join(run[at : at + 2]) for at in range(max(1, len(run) - 1))]
+    telling = [word for word in words if not _COMMON.fullmatch(word)] or words
+    return " OR ".join(f'"{word}"' for word in list(dict.fromkeys(telling))[:200])

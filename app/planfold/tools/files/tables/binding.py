@@ -1,0 +1,103 @@
+"""Binding the references in a query as parameters, so that no result is ever read as SQL."""
+
+import re
+from typing import Any
+
+import duckdb
+
+from planfold_graphs.code import Code
+from planfold_graphs.errors import ToolError
+from planfold_graphs.values import to_text
+
+_TYPED_LITERALS = ("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL")
+_COMPARISONS = ("=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "ILIKE")
+_TIME_UNIT = re.compile("(YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND)S?")
+
+
+def bind(code: Code, db: duckdb.DuckDBPyConnection) -> tuple[str, list[Any]]:
+    """The query with `$1`, `$2` and so on for its references, and their values."""
+    if not code.values:
+        return code.source, []
+    tokens = _tokens(code.source)
+    words = ["", "", *(token.upper() for token in tokens), ""]
+    parts: list[str] = []
+    values: list[Any] = []
+    openers: list[str] = []  # the word before each bracket that is still open
+
+    def parameter(value: Any) -> str:
+        values.append(value)
+        return f"${len(values)}"
+
+    for at, token in enumerate(tokens):
+        earlier, before, after = words[at], words[at + 1], words[at + 3]
+        if token in ("(", "["):
+            openers.append(before)
+        elif token in (")", "]"):
+            del openers[-1:]
+        if not any(name in token for name in code.values):
+            parts.append(token)
+            continue
+        listed = before == "IN" or (openers[-1:] == ["IN"] and before in ("(", ","))
+        text = _text(token, db, compared=listed or before in _COMPARISONS)
+        value = code.values.get(text)
+        if listed and isinstance(value, list | dict):
+            members = ", ".join(parameter(member) for member in _members(value))
+            if not members and before != "IN" and (before, after) != ("(", ")"):
+                raise ToolError("An empty list must stand alone in IN (...).")
+            sql = members or "SELECT NULL WHERE false"
+        elif token not in code.values:
+            sql = parameter(to_text(_single(value)) if text in code.values else code.fill(text))
+        else:
+            # A function such as unnest() may well want the list itself.
+            is_argument = before == "(" and earlier.isidentifier() and isinstance(value, list)
+            sql = parameter(value if is_argument else _single(value))
+        if before == "INTERVAL" and _TIME_UNIT.fullmatch(after):
+            sql = f"(CAST({sql} AS DOUBLE))"
+        elif before in _TYPED_LITERALS:
+            sql = f"CAST({sql} AS {parts.pop()})"
+        parts.append(f"({sql})" if before == "IN" else sql)
+    return " ".join(parts), values
+
+
+def _tokens(source: str) -> list[str]:
+    """The tokens as DuckDB itself cuts them, without comments."""
+    data = source.encode()
+    found = duckdb.tokenize(source)
+    ends = [start for start, _ in found[1:]] + [len(data)]
+    return [
+        data[start:end].decode().strip()
+        for (start, kind), end in zip(found, ends, strict=False)
+        if kind != duckdb.token_type.comment
+    ]
+
+
+def _text(token: str, db: duckdb.DuckDBPyConnection, *, compared: bool) -> str:
+    """What stands between a token's quotes; a bare placeholder is its own text."""
+    if re.fullmatch(r"__ref\d+__", token):
+        return token
+    if re.fullmatch(r"'([^']|'')*'", token):
+        return token[1:-1].replace("''", "'")
+    if re.fullmatch(r"(?is)E'([^'\\]|\\.|'')*'|(\$\w*\$)((?!\2).)*\2", token):
+        return str(db.execute(f"SELECT {token}").fetchall()[0][0])
+    if compared and re.fullmatch(r'"([^"]|"")*"', token):
+        return token[1:-1].replace('""', '"')
+    raise ToolError(
+        "A reference in SQL is a value, and cannot be the name of a table or column. "
+        "Write the name out, or put the reference in single quotes."
+    )
+
+
+def _single(value: Any) -> Any:
+    """The value in a result of one row and one column; anything else is left as it is."""
+    row = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return next(iter(row.values())) if isinstance(row, dict) and len(row) == 1 else value
+
+
+def _members(value: list[Any] | dict[str, Any]) -> list[Any]:
+    members = [_single(item) for item in (value if isinstance(value, list) else [value])]
+    if wide := next((member for member in members if isinstance(member, dict)), None):
+        raise ToolError(
+            f"IN needs single values, but these rows have the columns {', '.join(wide)}. "
+            "Select one column in the earlier step."
+        )
+    return members

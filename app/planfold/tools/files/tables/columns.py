@@ -1,0 +1,224 @@
+"""Telling the type of a column of text from every one of its values.
+
+A column gets a type only if each value fits one way of reading it. Where a value does not fit,
+or two readings disagree, the column stays text and a note says why.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from planfold.tools.files.tables.table import literal, quote, quote_if_needed
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# In a column of numbers or dates these mean "no value". In one of text, NA may be Namibia.
+MISSING = (
+    *("-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n", "n/a", "na", "nan", "none", "null"),
+    *("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"),
+)
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    pattern: str  # for both RE2 and Python
+    sql: str  # in which @ stands for the text
+
+    def of(self, text: str) -> str:
+        return self.sql.replace("@", text)
+
+
+@dataclass(frozen=True)
+class Column:
+    sql: str
+    numeric: bool = False
+    note: str = ""
+
+
+def _number(name: str, point: str, group: str) -> Reading:
+    p, g = re.escape(point), re.escape(group)
+    whole = (
+        rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(({g}\d{{3}}){{1,4}}|({_OTHER_GROUP}\d{{3}}){{1,4}})"
+        rf"|[1-9]\d?({g}\d\d){{1,4}}{g}\d{{3}}"  # lakh and crore
+    )
+    # With plain spaces and no decimals it could be a phone number, and 12E3 could be a code.
+    digits = (
+        rf"(({whole})({p}\d+)?|([1-9]\d{{0,2}}( \d{{3}})+)?{p}\d+"
+        rf"|\d+{p}\d+[eE][-+]?\d+|\d+[eE][-+]\d+)"
+    )
+    amount = f"({_CURRENCY}{_GAP}{_MINUS}?)?{digits}({_GAP}{_CURRENCY})?"
+    pattern = rf"({_MINUS}|\+)?{amount}|\({amount}\)|{amount}-"
+    bare = f"regexp_replace(regexp_replace(@, '[^-+0-9eE{point}]', '', 'g'), '^-|-$', '')"
+    sign = "CASE WHEN regexp_matches(@, '^[^0-9]*[-(\N{MINUS SIGN}]|-$') THEN -1 ELSE 1 END"
+    return Reading(name, pattern, f"({sign} * TRY_CAST(replace({bare}, ',', '.') AS DOUBLE))")
+
+
+def _date(name: str, pattern: str, *formats: str) -> Reading:
+    times = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+    listed = ", ".join(f"'{day}{time}'" for day in formats for time in times)
+    spaced = r"regexp_replace(regexp_replace(@, '(\d)T(\d)', '\1 \2'), '[-/., ]+', ' ', 'g')"
+    time = r"(,?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( [AaPp][Mm])?)?"
+    return Reading(name, f"({pattern}){time}", f"try_strptime({spaced}, [{listed}])")
+
+
+_CURRENCY = "[$€£¥₹]"
+_GAP = "[ \xa0\u202f]?"
+_OTHER_GROUP = "['\u2019\xa0\u202f]"
+_MINUS = "[-\N{MINUS SIGN}]"
+_ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d:\d\d(\.\d+)?"
+_MONTH = r"[A-Za-z]{3,9}\.?"
+
+# A long number after a plus is a phone number.
+_WHOLE = Reading("whole", r"-?(0|[1-9]\d{0,17})|\+[1-9]\d{0,5}", "TRY_CAST(@ AS BIGINT)")
+_PLAIN = Reading(
+    "point", r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?", "TRY_CAST(@ AS DOUBLE)"
+)
+_POINT, _COMMA = _number("point", ".", ","), _number("comma", ",", ".")
+_DAY_FIRST = _date("day", r"\d\d?[-/.]\d\d?[-/.]\d{4}", "%d %m %Y")
+_MONTH_FIRST = _date("month", r"\d\d?[-/]\d\d?[-/]\d{4}", "%m %d %Y")
+_NUMBERS = (_WHOLE, _PLAIN, _POINT, _COMMA)
+_DATES = (
+    Reading("iso", f"{_ISO_DAY}({_ISO_TIME})?", "TRY_CAST(@ AS TIMESTAMP)"),
+    Reading(
+        "zoned", rf"{_ISO_DAY}{_ISO_TIME} ?(Z|[-+]\d\d(:?\d\d)?)", "TRY_CAST(@ AS TIMESTAMPTZ)"
+    ),
+    _date("year", r"\d{4}[-/.]\d\d?[-/.]\d\d?", "%Y %m %d"),
+    _DAY_FIRST,
+    _MONTH_FIRST,
+    _date(
+        "named",
+        rf"\d\d?\.?[- ]{_MONTH}[- ]\d{{4}}|{_MONTH} \d\d?,? \d{{4}}",
+        *("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
+    ),
+)
+_TRUTH = Reading("truth", "(?i:true|false)", "TRY_CAST(@ AS BOOLEAN)")
+_RIVALS = {"point": _COMMA, "comma": _POINT, "day": _MONTH_FIRST, "month": _DAY_FIRST}
+_CHOICES = {
+    "point": "the mark may be for decimals or for thousands. Save the numbers without thousands "
+    "separators, or convert them with replace() and CAST",
+    "day": "the day or the month may come first. Save the dates as YYYY-MM-DD, or use strptime()",
+}
+_DATE_NAME = re.compile(r"date|datum|(\b|_)(day|when|time|at|on)\b", re.I)
+_NEAR_MISS = re.compile(
+    r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d{2,4}([ T].*)?"  # a date
+    r"|([A-Z]{3} |\W{1,2})?(0[.,]|[1-9])[\d., ]*(%|\W?[^\W\d]{1,4}|[$€£])?"  # a quantity
+)
+
+
+def cleaned(column: str) -> str:
+    """SQL for a cell without its padding, and NULL for an empty one."""
+    return f"nullif(trim(nfc_normalize({column}), ' \t\n\xa0\u202f\u200b'), '')"
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """What a column's own values say. `rival` fits them as well as `reading`, and disagrees."""
+
+    reading: Reading | None = None
+    rival: Reading | None = None
+    decisive: bool = False
+    example: str = ""
+    note: str = ""
+
+
+class Typist:
+    """Types the text columns of `source`, a table or subquery."""
+
+    def __init__(self, db: "DuckDBPyConnection", source: str) -> None:
+        self._db, self._source = db, source
+
+    def columns(
+        self,
+        names: list[str],
+        *,
+        numbers: bool = True,
+        one_locale: bool = False,
+        point_is_usual: bool = False,
+    ) -> dict[str, Column]:
+        """With `one_locale`, a column that can be read only one way settles the others."""
+        readings = (*_NUMBERS, *_DATES, _TRUTH) if numbers else _DATES
+        findings = {name: self._examine(quote(name), readings) for name in names}
+        shown = {f.reading.name for f in findings.values() if f.reading and f.decisive}
+        shown = shown if one_locale else set()
+        columns = {}
+        for name, finding in findings.items():
+            if finding.reading and finding.rival:
+                pair = (finding.reading, finding.rival)
+                settled = [reading for reading in pair if reading.name in shown]
+                if point_is_usual and finding.reading is _PLAIN and "comma" not in shown:
+                    settled = [_PLAIN]
+                note = f"is text: in {finding.example!r} {_CHOICES[finding.reading.name]}."
+                finding = _Finding(settled[0]) if len(settled) == 1 else _Finding(note=note)
+            column = self._typed(name, finding.reading) if finding.reading else None
+            column = column or Column(quote(name), note=finding.note)
+            note = column.note and f"{quote_if_needed(name)} {column.note}"
+            columns[name] = replace(column, note=note)
+        return columns
+
+    def _examine(self, column: str, readings: tuple[Reading, ...]) -> _Finding:
+        query = f"SELECT {column} FROM {self._source} WHERE {_present(column)} LIMIT {_SAMPLE}"
+        sample = [value for (value,) in self._db.execute(query).fetchall()]
+        near: list[tuple[int, str]] = []
+        for reading in readings:
+            fitting = sum(bool(re.fullmatch(reading.pattern, value)) for value in sample)
+            if not sample or fitting * 2 < len(sample):
+                continue
+            if (misfit := self._misfit(column, reading)) is not None:
+                near.append((fitting, misfit))
+                continue
+            rival = _RIVALS.get(reading.name)
+            if rival is None:
+                return _Finding(reading)
+            if self._misfit(column, rival) is not None:
+                return _Finding(reading, decisive=True)
+            example = self._first(column, f"{reading.of(column)} != {rival.of(column)}")
+            return _Finding(reading, rival, example=example) if example else _Finding(reading)
+        if near:
+            misfit = max(reversed(near), key=lambda one: one[0])[1]
+            is_code = re.fullmatch(r"0\d+|\d{16,}", misfit)
+            return _Finding(note="" if is_code else f"is text because of {misfit[:40]!r}.")
+        alike = [value for value in sample if _NEAR_MISS.fullmatch(value)]
+        if len(alike) * 2 > len(sample):
+            return _Finding(note=f"is text such as {alike[0]!r}. Convert it to compare or add it.")
+        return _Finding()
+
+    def _typed(self, name: str, reading: Reading) -> Column:
+        column = quote(name)
+        sql, notes = f"CASE WHEN {_present(column)} THEN {reading.of(column)} END", []
+        if reading in (_POINT, _COMMA):
+            if phone := self._first(column, rf"regexp_full_match({column}, '\+\d{{7,}}')"):
+                return Column(column, note=f"is text because of {phone!r}.")
+            symbol = f"nullif(regexp_extract({column}, '{_CURRENCY}'), '')"
+            least, most = self._row(f"min({symbol}), max({symbol})")
+            if least != most:
+                return Column(column, note=f"is text: it mixes {least} and {most}.")
+            notes += [f"is in {least}"] if least else []
+        if reading in _DATES and not self._first(column, f"contains({column}, ':')"):
+            sql = f"CAST({sql} AS DATE)"
+        if reading in _NUMBERS and _DATE_NAME.search(name):
+            least, most = self._row(f"min({sql}), max({sql})")
+            if least > 20_000 and most < 60_000:
+                notes.append("may count days as spreadsheets do, from 1899-12-30")
+        query = f"SELECT {column} FROM {self._source} WHERE NOT {_present(column)} LIMIT 1"
+        if marker := self._db.execute(query).fetchone():
+            notes.append(f"has NULL for {marker[0]!r}")
+        return Column(sql, reading in _NUMBERS, " and ".join(notes) + "." if notes else "")
+
+    def _misfit(self, column: str, reading: Reading) -> str | None:
+        matches = f"regexp_full_match({column}, {literal(reading.pattern)})"
+        return self._first(column, f"NOT {matches} OR {reading.of(column)} IS NULL")
+
+    def _first(self, column: str, condition: str) -> str | None:
+        query = f"SELECT {column} FROM {self._source} WHERE ({condition}) AND {_present(column)}"
+        row = self._db.execute(f"{query} LIMIT 1").fetchone()
+        return str(row[0]) if row else None
+
+    def _row(self, aggregates: str) -> tuple[Any, ...]:
+        return self._db.execute(f"SELECT {aggregates} FROM {self._source}").fetchall()[0]
+
+
+def _present(column: str) -> str:
+    return f"(lower({column}) NOT IN ({', '.join(map(literal, MISSING))}))"
