@@ -1,0 +1,170 @@
+"""Reads plan files: JSON, YAML, ReWOO lines or a numbered list."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import yaml
+
+from planfold_graphs.errors import Issue, PlanError
+from planfold_graphs.plan.model import AgentStep, LlmStep, Plan, Step, ToolStep
+from planfold_graphs.plan.references import NAME, brace, escape
+from planfold_graphs.tool import Tool
+
+_REWOO = re.compile(rf"[#$]?(?P<id>{NAME})\s*=\s*(?P<tool>[\w.-]+)\s*\[(?P<input>.*)\]")
+_NUMBERED = re.compile(r"(?:step\s*)?\d+\s*[.):]\s+(?P<text>\S.*)", re.IGNORECASE)
+_REMARK = re.compile(r"plan\s*\d*\s*:\s*", re.IGNORECASE)
+
+
+def read_plan(text: str, tools: Mapping[str, Tool]) -> Any:
+    """The plan in `text` as JSON data, not yet validated. Raises `PlanError` with the line."""
+    text = text.removeprefix("\ufeff")
+    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if not lines:
+        _refuse(1, "the plan is empty")
+    if lines[0][1][0] in "{[":
+        return _json(text)
+    if not any(re.match(r"steps\s*:\s*($|[\[#])|-\s+(\{|\w+:)", line) for _, line in lines):
+        if any(_REWOO.search(line) for _, line in lines):
+            return Plan(steps=_rewoo(lines, tools)).model_dump()
+        if any(_NUMBERED.match(line) for _, line in lines):
+            return Plan(steps=_numbered(lines, tools)).model_dump()
+    if not isinstance(data := read_yaml(text), dict | list):
+        _refuse(lines[0][0], "this is not JSON, YAML, ReWOO lines or a numbered list")
+    return data
+
+
+class _PlainLoader(yaml.SafeLoader):
+    """YAML with JSON's idea of a plain value: `no`, `007`, `12:30` and dates stay text."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+            _refuse(self.line + 1, "YAML aliases are not supported")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping: dict[Any, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key.value, str) or key.value in mapping:
+                _refuse(key.start_mark.line + 1, "each key must be plain text, and given once")
+            mapping[key.value] = self.construct_object(value, deep=True)
+        return mapping
+
+
+_PlainLoader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": r"(~|null|Null|NULL|)$",
+    "bool": r"(true|True|TRUE|false|False|FALSE)$",
+    "int": r"-?(0|[1-9]\d*)$",
+    "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$",
+}.items():
+    _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)  # type: ignore[no-untyped-call]
+
+
+def read_yaml(text: str) -> Any:
+    try:
+        return yaml.load(text, _PlainLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        hint = ". Put quotes around a value that holds ${" if "${" in text else ""
+        _refuse(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{hint}")
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        _refuse(text.count("\n", 0, getattr(error, "position", 0)) + 1, "not valid YAML")
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        _refuse(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
+    except (RecursionError, ValueError):
+        _refuse(1, "the JSON is nested too deeply, or a number in it is too long")
+
+
+def _rewoo(lines: list[tuple[int, str]], tools: Mapping[str, Tool]) -> list[Step]:
+    steps: list[Step] = []
+    remark = None
+    for number, line in lines:
+        call = _REWOO.search(line)
+        if _REMARK.match(line):
+            remark = _REMARK.sub("", line[: call.start() if call else None], 1).strip() or None
+        elif call is None and line.startswith("#") and "=" not in line:
+            continue
+        elif call is None or line[call.end() :].strip(" .;"):
+            _refuse(number, 'expected a line such as E1 = Search["text"]')
+        if call:
+            steps.append(_rewoo_step(number, call, remark, tools))
+            remark = None
+    return brace(steps, {step.id for step in steps}, marks="$#")
+
+
+def _rewoo_step(
+    number: int, call: re.Match[str], remark: str | None, tools: Mapping[str, Tool]
+) -> Step:
+    by_lower_case = {name.lower(): name for name in tools}
+    name = call["tool"]
+    name = name if name in tools else by_lower_case.get(name.lower(), name)
+    values, named = _inputs(call["input"].strip())
+    if name not in tools and name.lower() == "llm":
+        prompt = str(values[0]) if len(values) == 1 else call["input"]
+        if not prompt.strip():
+            _refuse(number, "LLM[...] needs a prompt")
+        return LlmStep(id=call["id"], description=remark, prompt=prompt)
+    # An unknown tool is left for validation, which reports it along with every other issue.
+    parameters = list(tools[name].parameters.get("properties", {})) if name in tools else ["input"]
+    if len(values) > len(parameters):
+        if len(parameters) != 1:
+            _refuse(number, f"{name} takes {len(parameters)} arguments, not {len(values)}")
+        values = [call["input"]]
+    args = dict(zip(parameters, values, strict=False)) | named
+    return ToolStep(id=call["id"], description=remark, tool=name, args=args)
+
+
+def _inputs(text: str) -> tuple[list[Any], dict[str, Any]]:
+    """Quoted or numeric arguments, by position or name. Anything else is one piece of text."""
+    quoted = re.sub(
+        rf"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|[$#]\{{?{NAME}(?:\.\w+|\[\d+\])*\}}?""",
+        lambda match: match[1] or json.dumps(match[0]),
+        text,
+    )
+    try:
+        call: Any = ast.parse(f"f({quoted})", mode="eval").body
+        values = [ast.literal_eval(arg) for arg in call.args]
+        named = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+        values, named = json.loads(json.dumps([values, named]))
+    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
+        return [text], {}
+    return values, named
+
+
+def _numbered(lines: list[tuple[int, str]], tools: Mapping[str, Tool]) -> list[Step]:
+    texts: list[str] = []
+    for _, line in lines:
+        if item := _NUMBERED.match(line):
+            texts.append(item["text"])
+        elif texts:  # what comes before the first item is a heading
+            texts[-1] += f" {line}"
+    steps: list[Step] = []
+    for number, text in enumerate(texts, 1):
+        id_, earlier = f"s{number}", [step.id for step in steps]
+        named = [name for name in tools if re.search(rf"`{re.escape(name)}`", text)]
+        if not tools or (steps and not named and _NEEDS_NO_TOOL.match(text)):
+            steps.append(LlmStep(id=id_, prompt=escape(text), depends_on=earlier))
+        else:
+            goal = escape(text)
+            steps.append(AgentStep(id=id_, goal=goal, tools=named or None, depends_on=earlier))
+    return steps
+
+
+_NEEDS_NO_TOOL = re.compile(
+    r"(then,? |finally,? )?(summari[sz]e|explain|draft|compose|rewrite|rephrase|translate|compare"
+    r"|decide|conclude|answer|reply|respond|report|say|state|tell"
+    r"|write (a|an|one|the) ([\w-]+ ){0,2}(line|sentence|paragraph|summary|reply|answer|note))\b",
+    re.IGNORECASE,
+)
+
+
+def _refuse(line: int, reason: str) -> NoReturn:
+    raise PlanError([Issue(code="malformed", message=f"Line {line}: {reason}.")]) from None

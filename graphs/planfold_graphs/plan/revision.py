@@ -1,0 +1,41 @@
+"""Fitting steps that a model wrote into a run that already has steps."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import count
+
+from planfold_graphs.plan.model import RESERVED, LoopStep, Step, walk
+from planfold_graphs.plan.references import NAME, redirect
+
+
+def finished_steps(steps: list[Step], is_completed: Callable[[str], bool]) -> Iterator[Step]:
+    """The completed steps, with those inside an unfinished group lifted out of it."""
+    for step in steps:
+        if is_completed(step.id):
+            yield step
+        elif not isinstance(step, LoopStep):
+            yield from finished_steps(step.children, is_completed)
+
+
+def without_repeats(steps: list[Step], finished: list[Step]) -> list[Step]:
+    """Drop the steps that only restate a finished one, so that references reach its result."""
+    done = {step.id: _work(step) for step in walk(finished, into_loops=False)}
+    return [step for step in steps if done.get(step.id) != _work(step)]
+
+
+def with_fresh_ids(steps: list[Step], taken: Collection[str]) -> list[Step]:
+    """Rename the steps whose ids are taken or unusable, along with the references to them."""
+    used = {*taken, *RESERVED, *(step.id for step in walk(steps))}
+    names: dict[str, str] = {}
+    for step in walk(steps):
+        if step.id in taken or step.id in RESERVED or not re.fullmatch(NAME, step.id):
+            stem = re.sub(r"\W", "_", step.id)[:80]
+            stem = stem if re.fullmatch(NAME, stem) else f"s{stem}"
+            candidates = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+            names[step.id] = next(name for name in candidates if name not in used)
+            used.add(names[step.id])
+    return [redirect(step, names, rename=True) for step in steps] if names else steps
+
+
+def _work(step: Step) -> dict[str, object]:
+    return step.model_dump(exclude={"description", "depends_on"})

@@ -1,0 +1,224 @@
+"""Checks a plan before it runs, and reports every issue at once."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from planfold_graphs.errors import Issue, PlanError, StepError
+from planfold_graphs.plan import expressions, references
+from planfold_graphs.plan.model import (
+    KINDS,
+    RESERVED,
+    AgentStep,
+    ConditionStep,
+    LlmStep,
+    LoopStep,
+    Plan,
+    Step,
+    SubtaskStep,
+    ToolStep,
+    walk,
+)
+from planfold_graphs.plan.order import find_cycle
+from planfold_graphs.schemas import coerce, mismatches, schema_problem, suggest
+from planfold_graphs.tool import Tool
+
+MAX_NESTING = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """What a plan may use."""
+
+    tools: Mapping[str, Tool]
+    # Tools that exist but that this run or subtask may not call.
+    out_of_scope: Collection[str] = ()
+    # Names beside the plan's own ids that have a value: finished steps, a loop's item.
+    known: Collection[str] = ()
+    # None where the parameters are not known yet.
+    params: Mapping[str, Any] | None = field(default_factory=dict)
+    kinds: Collection[str] = KINDS
+    max_steps: int = 10_000
+    subtask_levels: int = 3
+    checks: Sequence[Callable[[Plan], Iterable[Issue]]] = ()
+
+
+def parse_plan(data: Any) -> Plan:
+    """A plan from JSON data: an object with `steps`, or the list alone. Raises `PlanError`."""
+    data = {"steps": data} if isinstance(data, list) else data
+    try:
+        return Plan.model_validate(data)
+    except ValidationError as error:
+        raise PlanError([_format_issue(data, detail) for detail in error.errors()]) from None
+
+
+def find_issues(data: Any, rules: Rules) -> list[Issue]:
+    """Every issue of a plan, or of data that was meant to be one."""
+    try:
+        plan = parse_plan(data)
+    except PlanError as error:
+        return error.issues + _issues_of_readable_steps(data, rules)
+    if issues := list(_issues(plan.steps, rules)):
+        return issues
+    return [issue for check in rules.checks for issue in check(plan)]
+
+
+def validated(data: Any, rules: Rules) -> Plan:
+    if issues := find_issues(data, rules):
+        raise PlanError(issues)
+    return parse_plan(data)
+
+
+def _format_issue(data: Any, detail: Mapping[str, Any]) -> Issue:
+    step_id, place = None, []
+    for key in detail["loc"]:
+        if str(key).startswith("<"):  # the tag of a step's kind
+            continue
+        place.append(str(key))
+        in_list = isinstance(data, list) and isinstance(key, int)
+        data = data[key] if in_list else data.get(key) if isinstance(data, dict) else None
+        if in_list and isinstance(data, dict) and isinstance(data.get("id"), str):
+            step_id, place = data["id"], []
+    name = ".".join(place)
+    message = {
+        "missing": f"`{name}` is missing.",
+        "extra_forbidden": f"`{name}` is not a field here.{suggest(name, _FIELDS)}",
+        "model_type": f"{name or 'The plan'} must be a JSON object.",
+    }.get(detail["type"]) or f"{name}: {detail['msg']}.".removeprefix(": ")
+    return Issue(step_id=step_id, code="malformed", message=message.replace("Value error, ", ""))
+
+
+_FIELDS = {*ToolStep.model_fields, *LlmStep.model_fields, *AgentStep.model_fields} | {
+    *LoopStep.model_fields,
+    *("if", "then", "else", "question"),
+}
+
+
+def _issues_of_readable_steps(data: Any, rules: Rules) -> list[Issue]:
+    listed = data.get("steps") if isinstance(data, dict) else data
+    steps, unreadable = [], []
+    for item in listed if isinstance(listed, list) else []:
+        try:
+            steps += parse_plan([item]).steps
+        except PlanError:
+            unreadable += [str(item.get("id"))] if isinstance(item, dict) else []
+    return list(_issues(steps, replace(rules, known=[*rules.known, *unreadable])))
+
+
+def _issues(steps: list[Step], rules: Rules) -> Iterator[Issue]:
+    ids = Counter(step.id for step in walk(steps))
+    if ids.total() > rules.max_steps:
+        message = f"The plan has {ids.total()} steps and may have {rules.max_steps}."
+        yield Issue(code="too_many_steps", message=f"{message} A loop counts its steps once.")
+        return
+    for step_id, count in ids.items():
+        if count > 1:
+            message = f"{count} steps have the id {step_id}. Give each its own."
+            yield Issue(step_id=step_id, code="duplicate_id", message=message)
+    yield from _block_issues(steps, {*rules.known, *_ids_in_scope(steps)}, ids, rules, 1)
+    if ids.total() == len(ids) and (cycle := find_cycle(steps)):
+        message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
+        yield Issue(step_id=cycle[0], code="cycle", message=message)
+
+
+def _ids_in_scope(steps: list[Step]) -> set[str]:
+    return {step.id for step in walk(steps, into_loops=False)}
+
+
+def _block_issues(
+    steps: list[Step], visible: set[str], ids: Collection[str], rules: Rules, nesting: int
+) -> Iterator[Issue]:
+    for step in steps:
+        inner = own = visible
+        if isinstance(step, LoopStep):
+            inner = visible | _ids_in_scope(step.steps)
+            inner |= {"index", "item" if step.until is None else "previous"}
+            own = visible if step.until is None else inner
+        problems = [
+            *_step_problems(step, rules),
+            *_dependency_problems(step, visible, own, ids, rules),
+        ]
+        if step.blocks and nesting == MAX_NESTING:
+            problems.append(("too_deep", f"Steps may be nested {MAX_NESTING} deep at most."))
+        elif step.blocks:
+            yield from _block_issues(step.children, inner, ids, rules, nesting + 1)
+        for code, message in dict.fromkeys(problems):
+            yield Issue(step_id=step.id, code=code, message=message)
+
+
+Problems = Iterator[tuple[str, str]]
+
+
+def _step_problems(step: Step, rules: Rules) -> Problems:
+    if not re.fullmatch(references.NAME, step.id) or len(step.id) > 100:
+        yield "bad_id", "An id is up to 100 letters, digits and _, and starts with no digit."
+    elif step.id in RESERVED:
+        yield "bad_id", f"{step.id} is a reserved name. Choose another id."
+    if step.kind not in rules.kinds:
+        yield "kind_not_allowed", f"Use only these kinds of step: {', '.join(rules.kinds)}."
+    match step:
+        case ToolStep():
+            yield from _tool_problems([step.tool], rules)
+            if step.tool in rules.tools:
+                yield from _argument_problems(step, rules.tools[step.tool])
+        case LlmStep(output_schema=dict(schema)):
+            if problem := schema_problem(schema):
+                yield "bad_schema", f"output_schema: {problem}."
+        case AgentStep() | SubtaskStep():
+            yield from _tool_problems(step.tools or [], rules)
+            if step.kind == "subtask" and rules.subtask_levels < 1:
+                yield "too_deep", "A subtask here would pass max_depth. Use other kinds of step."
+        case ConditionStep(if_=source) | LoopStep(until=str(source)):
+            try:
+                expressions.parse(references.bind(source))
+            except StepError as error:
+                yield "bad_condition", str(error)
+        case LoopStep(over=str(over)) if not references.is_reference(over):
+            yield "bad_loop", "`over` must be a list, or one reference such as ${s1.rows}."
+
+
+def _tool_problems(names: list[str], rules: Rules) -> Problems:
+    for name in names:
+        if name in rules.tools:
+            continue
+        listed = ", ".join(list(rules.tools)[:12]) + ("…" if len(rules.tools) > 12 else "")
+        hint = suggest(name, rules.tools) or f" The tools here are: {listed or 'none'}."
+        if name in rules.out_of_scope:
+            yield "tool_out_of_scope", f"The tool {name} may not be used here.{hint}"
+        else:
+            yield "unknown_tool", f"There is no tool {name}.{hint}"
+
+
+def _argument_problems(step: ToolStep, tool: Tool) -> Problems:
+    args = coerce(step.args, tool.parameters, tool.parameters)
+    for problem in mismatches(args, tool.parameters, references.has_reference):
+        yield "bad_arguments", f"Arguments of {tool.name}: {problem}"
+
+
+def _dependency_problems(
+    step: Step, visible: set[str], referable: set[str], ids: Collection[str], rules: Rules
+) -> Problems:
+    def unknown(name: str) -> str:
+        if name in ids:
+            return f"{name} is inside a loop. Refer to the loop, whose output holds its results."
+        if name in RESERVED:
+            return f"{name} has no value here; loops give item, index and previous to their steps."
+        return f"There is no step {name}.{suggest(name, visible - {step.id})}"
+
+    for name in step.depends_on:
+        if name not in visible or name in RESERVED:
+            yield "unknown_dependency", unknown(name)
+    for text in references.malformed_references(step):
+        yield "bad_reference", f"{text} is not a reference. Write ${{id.field}}, or $${{ for text."
+    for name, path in references.references(step):
+        if name == "params":
+            wanted = [str(key) for key in references.segments(path)[:1]]
+            if wanted and rules.params is not None and wanted[0] not in rules.params:
+                hint = suggest(wanted[0], rules.params) or " Give it in params."
+                yield "unknown_parameter", f"There is no parameter {wanted[0]}.{hint}"
+        elif name != "deps" and name not in referable:
+            yield "unknown_reference", unknown(name)

@@ -1,0 +1,94 @@
+"""The lean form in which a model writes a plan: its strict schema, and reading a reply back.
+
+Strict mode makes a model write every field of every step, so the schema has only those it needs.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.plan.references import brace
+from planfold_graphs.plan.validation import parse_plan
+from planfold_graphs.schemas import Schema
+from planfold_graphs.strict import (
+    BOXED,
+    TEXT,
+    array,
+    choice,
+    from_strict,
+    record,
+    to_strict,
+    union,
+)
+from planfold_graphs.tool import Tool
+
+_REFERENCE: Schema = {"type": "string", "pattern": r"^\$\{[^\x22\x5c{}]+\}$"}
+_ARGUMENT_LEVELS = 5
+# These keep the whole schema well inside strict mode's caps on properties and enum values.
+_MAX_TOOL_BYTES = 6_000
+_MAX_SCHEMA_BYTES = 60_000
+_MAX_ENUM_VALUES = 700
+
+
+def plan_schema(
+    tools: Mapping[str, Tool], kinds: Collection[str], *, has_unlisted_tools: bool = False
+) -> Schema:
+    """One branch a tool and one a kind of step. Very large tools share a free-form branch."""
+    # References order the reads. Only where something changes the world does order need saying.
+    changes = any(tool.effect != "read" for tool in tools.values())
+    order = {"depends_on": array(TEXT)} if changes else {}
+    branches, size, enum_values, has_odd_tools = [], 0, 0, has_unlisted_tools
+    for tool in tools.values() if "tool" in kinds else ():
+        parameters = {"type": "object", "properties": {}, **tool.parameters}
+        args = to_strict(parameters, levels=_ARGUMENT_LEVELS, stand_in={"$ref": "#/$defs/ref"})
+        cost, values = len(json.dumps(args)), _enum_values(args)
+        fits = size + cost <= _MAX_SCHEMA_BYTES and enum_values + values <= _MAX_ENUM_VALUES
+        if fits and cost <= _MAX_TOOL_BYTES:
+            size, enum_values = size + cost, enum_values + values + 1
+            branches.append(record(id=TEXT, tool=choice(tool.name), args=args, **order))
+        else:
+            has_odd_tools = True
+    if has_odd_tools:
+        branches.append(record(id=TEXT, tool=TEXT, args=BOXED, **order))
+
+    steps = array({"$ref": "#/$defs/step"})
+    forms: list[tuple[tuple[str, ...], dict[str, Schema]]] = [
+        (("llm",), {"prompt": TEXT}),
+        (("agent", "subtask"), {"goal": TEXT, "tools": array(TEXT), **order}),
+        (("sequence", "parallel"), {"steps": steps}),
+        (("condition",), {"if": TEXT, "then": steps, "else": steps}),
+        (("loop",), {"over": {"anyOf": [TEXT, array(TEXT)]}, "steps": steps}),
+        (("loop",), {"until": TEXT, "max_iterations": {"type": "integer"}, "steps": steps}),
+        (("ask",), {"question": TEXT}),
+    ]
+    for names, fields in forms:
+        if offered := [name for name in names if name in kinds]:
+            branches.append(record(id=TEXT, kind=choice(*offered), **fields))
+    step = union(branches or [record(id=TEXT, kind=choice("llm"), prompt=TEXT)])
+    return {**record(steps=steps), "$defs": {"step": step, "ref": _REFERENCE}}
+
+
+def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str]) -> list[Step]:
+    """The steps of a reply, in the lean form or the full one. Raises `PlanError`."""
+    steps = parse_plan([_plain(item, tools) for item in data]).steps
+    return brace(steps, {*known, *(step.id for step in walk(steps))})
+
+
+def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:
+    if not isinstance(item, dict):
+        return item
+    step = {name: value for name, value in item.items() if value is not None}
+    for block in ("steps", "then", "else"):
+        if isinstance(step.get(block), list):
+            step[block] = [_plain(child, tools) for child in step[block]]
+    if "args" in step and (tool := tools.get(str(step.get("tool")))):
+        step["args"] = from_strict(step["args"], {"type": "object", **tool.parameters})
+    return step
+
+
+def _enum_values(schema: Any) -> int:
+    if isinstance(schema, dict):
+        own = schema.get("enum")
+        return len(own) if isinstance(own, list) else _enum_values(list(schema.values()))
+    return sum(map(_enum_values, schema)) if isinstance(schema, list) else 0

@@ -1,0 +1,62 @@
+"""Finding what a model meant in what it wrote."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from planfold_graphs.values import to_json_value
+
+_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THOUGHT_START = re.compile(r"\s*<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_JSON_START = re.compile(r'\{\s*["}]|\[')
+_decoder = json.JSONDecoder(strict=False)
+
+
+class UnusableReply(Exception):
+    """A reply that cannot be used. The message is shown to the model when it is asked again."""
+
+
+def without_thoughts(text: str) -> str:
+    """`text` after any thinking. Some servers drop the opening tag, so the closing one decides."""
+    rest = _THOUGHT_END.split(text)[-1]
+    return "" if _THOUGHT_START.match(rest) else rest.lstrip()
+
+
+def json_values(text: str) -> list[Any]:
+    """The outermost JSON values in a reply, the last one first."""
+    try:
+        return [to_json_value(_decoder.decode(text))]
+    except (ValueError, RecursionError):
+        text = without_thoughts(text)
+    found: list[Any] = []
+    position = 0
+    while start := _JSON_START.search(text, position):
+        try:
+            value, position = _decoder.raw_decode(text, start.start())
+            found.append(to_json_value(value))
+        except json.JSONDecodeError as error:
+            # Looking inside an object that was cut short could take half a plan for a plan.
+            if error.pos >= len(text.rstrip("` \n")) or error.msg.startswith("Unterminated"):
+                raise UnusableReply("The JSON in the reply is cut short.") from None
+            if start[0] != "[" and text.count("{", start.start(), error.pos) > 1:
+                raise UnusableReply(f"The JSON in the reply is not valid: {error}") from None
+            position = max(error.pos, start.end())
+        except (ValueError, RecursionError):
+            raise UnusableReply("The JSON in the reply is nested too deeply.") from None
+    return found[::-1]
+
+
+def json_object(text: str, key: str) -> dict[str, Any]:
+    """The object with `key` in a reply, through fences, prose, thinking and an extra wrapper."""
+    for value in json_values(text):
+        for candidate in _wrapped(value):
+            if key in candidate:
+                return candidate
+    raise UnusableReply(f'The reply holds no JSON object with "{key}".')
+
+
+def _wrapped(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        yield from (inner for inner in value.values() if isinstance(inner, dict))

@@ -1,0 +1,109 @@
+"""Turns any JSON Schema into one that strict structured output accepts, and replies back."""
+
+import json
+from typing import Any
+
+from planfold_graphs.schemas import Schema, alternatives
+
+# Strict mode has no free-form objects, so such a value travels as JSON text under this key.
+BOX = "_json"
+_MAX_ENUM = 100
+_SCALARS = ("string", "number", "integer", "boolean", "null")
+
+
+def record(**properties: Schema) -> Schema:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def choice(*values: str) -> Schema:
+    return {"type": "string", "enum": list(values)}
+
+
+def array(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+TEXT: Schema = {"type": "string"}
+BOXED: Schema = record(**{BOX: {"type": "string", "description": "The value as JSON text"}})
+
+
+def union(branches: list[Schema]) -> Schema:
+    distinct = [branch for at, branch in enumerate(branches) if branch not in branches[:at]]
+    if len(distinct) == 1:
+        return distinct[0]
+    if all(list(branch) == ["type"] for branch in distinct):
+        return {"type": [branch["type"] for branch in distinct]}
+    return {"anyOf": distinct}
+
+
+def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) -> Schema:
+    """`schema` in strict form, at most `levels` deep. Any part may be `stand_in` instead.
+
+    Optional fields become nullable. Bounds and formats are left to local validation.
+    """
+
+    def branches(part: Any, room: int) -> list[Schema]:
+        found = [one for option in alternatives(part, schema) for one in convert(option, room)]
+        return [*found, stand_in] if stand_in and TEXT not in found else found
+
+    def convert(part: Schema, room: int) -> list[Schema]:
+        values = [part["const"]] if "const" in part else part.get("enum")
+        if values and len(values) <= _MAX_ENUM and all(isinstance(v, str) for v in values):
+            return [choice(*values)]
+        kind = part.get("type") or ("object" if "properties" in part else None)
+        if kind in _SCALARS:
+            return [{"type": kind}]
+        if kind == "array" and room > 1:
+            return [array(union(branches(part.get("items"), room - 1)))]
+        if kind == "object" and room > 1 and _is_closed(part):
+            fields = {
+                name: union(
+                    branches(field, room - 1)
+                    + ([] if name in part.get("required", ()) else [{"type": "null"}])
+                )
+                for name, field in part.get("properties", {}).items()
+            }
+            return [record(**fields)]
+        return [BOXED] if kind else [TEXT, {"type": "number"}, {"type": "boolean"}, BOXED]
+
+    return union([one for part in alternatives(schema, schema) for one in convert(part, levels)])
+
+
+def from_strict(value: Any, schema: Schema) -> Any:
+    """Undo `to_strict` on a reply: open the boxes, and drop nulls so that defaults apply."""
+
+    def convert(item: Any, part: Any) -> Any:
+        options = {option.get("type"): option for option in alternatives(part, schema)}
+        if isinstance(item, dict) and list(item) == [BOX]:
+            return _parsed(item[BOX])
+        if isinstance(item, list):
+            return [convert(inner, options.get("array", {}).get("items")) for inner in item]
+        if isinstance(item, dict):
+            shape = options.get("object") or options.get(None, {})
+            fields, required = shape.get("properties", {}), shape.get("required", ())
+            return {
+                name: convert(inner, fields.get(name))
+                for name, inner in item.items()
+                if inner is not None or name in required or name not in fields
+            }
+        wants_data = options.keys() & {"object", "array"} and not options.keys() & {"string", None}
+        return _parsed(item) if wants_data else item
+
+    return convert(value, schema)
+
+
+def _is_closed(part: Schema) -> bool:
+    others = part.get("additionalProperties")
+    return others is False or (others is None and "properties" in part)
+
+
+def _parsed(text: Any) -> Any:
+    try:
+        return json.loads(text, parse_constant=str) if isinstance(text, str) else text
+    except (ValueError, RecursionError):
+        return text
