@@ -1,0 +1,218 @@
+"""Chat Completions, through a langchain-openai model.
+
+That model writes the request and holds the client. The reply is read here, because its own reader
+drops signatures and reasoning fields, and parses a structured stream anew at every chunk.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+import httpx2
+import openai
+from langchain_core.language_models import BaseChatModel, LangSmithParams
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_openai.chat_models.base import BaseChatOpenAI
+from pydantic import Field
+
+from planfold.models.completion import Completion
+from planfold.models.connections import pool, trusted_certificates
+from planfold.models.failures import Server
+from planfold.models.messages import NATIVE, to_langchain
+from planfold.models.transport import Call, function_of
+from planfold_graphs.errors import ModelError
+from planfold_graphs.model import ModelReply, OnText
+
+_CONNECT_TIMEOUT_S = 10
+_LINGER_S = 0.25
+_DETAILS = ("code", "type", "param", "n_ctx", "metadata")
+
+
+class ChatCompletions:
+    def __init__(self, chat: BaseChatOpenAI, server: Server) -> None:
+        self._chat = chat
+        self._server = server
+        trusted_certificates()  # Reading them would block the event loop in the first call.
+
+    async def send(self, call: Call, on_text: OnText) -> ModelReply:
+        messages = [to_langchain(message) for message in call.messages]
+        fields = _fields(call)
+        replies: list[ModelReply] = []
+
+        async def exchange() -> ModelReply:
+            completion = Completion(on_text, forced="tool_choice" in call.features)
+            # Raised outside the handler, the error has no link to the SDK's, which may hold a key.
+            try:
+                replies.append(await self._post(self._body(call, messages, fields), completion))
+                return replies[0]
+            except (openai.APIError, httpx2.HTTPError, TimeoutError) as error:
+                failure = self._failure(error)
+            raise failure
+
+        chat = self._chat
+        traced = _Traced(
+            original=chat,
+            exchange=exchange,
+            name=type(chat).__name__,
+            callbacks=chat.callbacks,
+            tags=chat.tags,
+            metadata=chat.metadata,
+            rate_limiter=chat.rate_limiter,
+            cache=False,
+        )
+        await traced.ainvoke(messages, {"run_name": call.purpose}, **fields)
+        return replies[0]
+
+    def _body(
+        self, call: Call, messages: list[BaseMessage], fields: dict[str, Any]
+    ) -> dict[str, Any]:
+        body = self._chat._get_request_payload(messages, **fields)
+        body.update(body.pop("extra_body", None) or {})
+        for name in ("temperature", "max_tokens", "max_completion_tokens", "stream_options"):
+            body.pop(name, None)
+        body["stream"] = "stream" in call.features
+        if "stream_options" in call.features:
+            body["stream_options"] = {"include_usage": True}
+        if call.temperature is not None:
+            body["temperature"] = call.temperature
+        for name in call.features & {"max_tokens", "max_completion_tokens"}:
+            body[name] = call.max_tokens
+        for sent, message in zip(body["messages"], call.messages, strict=True):
+            sent.update({name: value for name, value in message.opaque.items() if name != NATIVE})
+            for sent_call, own in zip(sent.get("tool_calls", ()), message.tool_calls, strict=True):
+                sent_call.update(own.opaque)
+        return body
+
+    async def _post(self, body: dict[str, Any], completion: Completion) -> ModelReply:
+        client: openai.AsyncOpenAI = self._chat.root_async_client
+        if not self._chat.http_async_client and not self._chat.openai_proxy:
+            client = client.with_options(http_client=await pool())
+        options: openai.RequestOptions = {
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=_CONNECT_TIMEOUT_S),
+            "headers": body.pop("extra_headers", None) or {},
+        }
+        async with asyncio.timeout(self._server.timeout_s):
+            response = await client.post(
+                "/chat/completions",
+                cast_to=httpx2.Response,
+                body=body,
+                options=options,
+                stream=True,
+            )
+            if "text/event-stream" not in response.headers.get("content-type", "").lower():
+                async with aclosing(response):
+                    await response.aread()
+                self._read(response.text, completion)
+                return completion.reply()
+        async with aclosing(response):
+            await self._read_stream(response, completion)
+        if completion.finish in (None, "error"):
+            raise self._server.cut_short()
+        return completion.reply()
+
+    async def _read_stream(self, response: httpx2.Response, completion: Completion) -> None:
+        limit, now = self._server.timeout_s, asyncio.get_running_loop().time
+        try:
+            # Timed by events, not bytes: a proxy's keep-alive comments can go on for ever.
+            async with asyncio.timeout(limit) as silence:
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    if event.data.strip() == "[DONE]":
+                        completion.finish = completion.finish or "stop"
+                        # Reading to the body's end lets the connection be used again.
+                        silence.reschedule(now() + _LINGER_S)
+                    elif event.data:
+                        silence.reschedule(now() + limit)
+                        self._read(event.data, completion)
+        except (TimeoutError, httpx2.TransportError):
+            if completion.finish is None:
+                raise
+
+    def _read(self, text: str, completion: Completion) -> None:
+        try:
+            body = json.loads(text)
+        except (ValueError, RecursionError):
+            cut = text.lstrip()[:1] in ("{", "")
+            raise (self._server.cut_short() if cut else self._server.unreadable(text)) from None
+        if isinstance(body, dict) and (error := body.get("error")):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+            raise self._server.failed(status, *_explanation(error))
+        try:
+            completion.add(body)
+        except (AttributeError, LookupError, TypeError):
+            raise self._server.unreadable(text) from None
+
+    def _failure(self, error: Exception) -> ModelError:
+        if isinstance(error, openai.APIStatusError):
+            said, details = _explanation(error.body)
+            return self._server.failed(error.status_code, said, details, error.response.headers)
+        cause = error.__cause__ or error if isinstance(error, openai.APIError) else error
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return self._server.unreachable(str(cause) or "timed out")
+        if isinstance(cause, TimeoutError | httpx2.TimeoutException):
+            return self._server.silent()
+        return self._server.cut_short()
+
+
+def _fields(call: Call) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if call.schema:
+        shape = {"name": call.schema.name, "strict": True, "schema": call.schema.schema}
+        fields["response_format"] = {"type": "json_schema", "json_schema": shape}
+    if "json_object" in call.features:
+        fields["response_format"] = {"type": "json_object"}
+    if call.tools:
+        fields["tools"] = [function_of(tool) for tool in call.tools]
+    if "tool_choice" in call.features:
+        fields["tool_choice"] = {"type": "function", "function": {"name": call.tools[0].name}}
+    return fields
+
+
+def _explanation(error: Any) -> tuple[str, str]:
+    """An error body's message, and the other fields that tell its kind."""
+    if isinstance(error, list) and error:
+        error = error[0]
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    if not isinstance(error, dict):
+        return str(error or ""), ""
+    said = error.get("message") or error.get("detail") or error
+    details = [f"{name} {error[name]}" for name in _DETAILS if error.get(name)]
+    if isinstance(said, list):
+        # A validation error repeats its input, whose words would take the blame.
+        said = [{k: v for k, v in one.items() if k != "input"} for one in said if type(one) is dict]
+    return str(said), " ".join(details)
+
+
+class _Traced(BaseChatModel):
+    """Runs one exchange as a chat model run, which LangChain's callbacks and LangSmith see."""
+
+    original: BaseChatOpenAI = Field(exclude=True, repr=False)
+    exchange: Callable[[], Awaitable[ModelReply]] = Field(exclude=True, repr=False)
+
+    @property
+    def _llm_type(self) -> str:
+        return self.original._llm_type
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
+        return self.original._get_ls_params(stop, **kwargs)
+
+    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        raise NotImplementedError("only ainvoke is used")
+
+    async def _agenerate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        reply = await self.exchange()
+        message = to_langchain(reply.message)
+        if isinstance(message, AIMessage) and reply.input_tokens and reply.output_tokens:
+            message.usage_metadata = {
+                "input_tokens": reply.input_tokens,
+                "output_tokens": reply.output_tokens,
+                "total_tokens": reply.input_tokens + reply.output_tokens,
+            }
+        message.response_metadata["model_name"] = self.original.model_name
+        return ChatResult(generations=[ChatGeneration(message=message)])
