@@ -1,0 +1,132 @@
+"""One HTTP GET, bounded in size and time, to addresses that a guard admits."""
+
+import asyncio
+import ssl
+import zlib
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+
+from planfold.tools.addresses import Address, AddressGuard
+from planfold_graphs.errors import ToolError
+from planfold_graphs.threads import in_thread
+
+MAX_BYTES = 10 * 2**20
+MAX_SECONDS = 30.0
+MAX_REDIRECTS = 10
+
+_TIMEOUT = httpx.Timeout(None, connect=8).as_dict()
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; planfold)",
+    "Accept": "text/html,text/*;q=0.9,*/*;q=0.8",
+    "Accept-Encoding": "gzip",
+}
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    media_type: str
+    charset: str | None
+    body: bytes
+    truncated: bool
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Made once, since loading the certificates is slow. It honours `SSL_CERT_FILE`."""
+    return httpx.create_ssl_context()
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
+async def download(
+    url: str, guard: AddressGuard, transport: httpx.AsyncBaseTransport | None
+) -> Download:
+    """Raises `ToolError`, or `ConnectionError` where another attempt may succeed."""
+    try:
+        async with asyncio.timeout(MAX_SECONDS):
+            target = httpx.URL(url if "://" in url else f"https://{url}")
+            for _ in range(MAX_REDIRECTS + 1):
+                outcome = await _get(target, guard, transport)
+                if isinstance(outcome, Download):
+                    return outcome
+                target = outcome
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise ToolError(f"{url[:200]} does not lead to a valid URL: {error}") from None
+    except TimeoutError:
+        raise ConnectionError(f"{url[:200]} took more than {MAX_SECONDS:g} s.") from None
+    except httpx.TransportError as error:
+        reason = str(error) or type(error).__name__
+        raise ConnectionError(f"{url[:200]} could not be read: {reason}") from None
+    raise ToolError(f"{url[:200]} redirects more than {MAX_REDIRECTS} times.")
+
+
+async def _get(
+    url: httpx.URL, guard: AddressGuard, transport: httpx.AsyncBaseTransport | None
+) -> Download | httpx.URL:
+    """The body at `url`, or where it redirects to."""
+    if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
+        raise ToolError(f"{str(url)[:200]} is not an http or https URL.")
+    if url.userinfo:
+        raise ToolError("fetch does not take a URL that holds a user name or a password.")
+    addresses = await guard.admitted(url.raw_host.decode())
+    # A bare transport follows no redirect and uses no proxy, so nothing gets past the guard.
+    # One per hop: a pool keyed by address would reuse one host's TLS session for another.
+    async with transport or httpx.AsyncHTTPTransport(await in_thread(tls_context)) as connector:
+        response = await _send(connector, url, addresses)
+        try:
+            if response.has_redirect_location:
+                return url.join(response.headers["location"])
+            if not response.is_success:
+                kind = ConnectionError if is_transient(response.status_code) else ToolError
+                raise kind(f"{url} answered HTTP {response.status_code}.")
+            body = await _read(response)
+        finally:
+            await response.aclose()
+    return Download(
+        url=str(url),
+        media_type=response.headers.get("content-type", "").partition(";")[0].strip().lower(),
+        charset=response.charset_encoding,
+        body=body[:MAX_BYTES],
+        truncated=len(body) > MAX_BYTES,
+    )
+
+
+async def _send(
+    connector: httpx.AsyncBaseTransport, url: httpx.URL, addresses: list[Address]
+) -> httpx.Response:
+    """Connects to the checked addresses themselves: a second look-up could give another."""
+    request = httpx.Request(
+        "GET",
+        url.copy_with(host=str(addresses[0])),
+        headers={"Host": url.netloc.decode(), **_HEADERS},
+        extensions={"sni_hostname": url.raw_host.decode(), "timeout": _TIMEOUT},
+    )
+    try:
+        return await connector.handle_async_request(request)
+    except (httpx.ConnectError, httpx.ConnectTimeout):
+        if len(addresses) == 1:
+            raise
+        return await _send(connector, url, addresses[1:])
+
+
+async def _read(response: httpx.Response) -> bytes:
+    """The body, up to just past the cap. httpx would inflate a chunk whatever its size."""
+    encoding = response.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("br", "zstd"):
+        raise ToolError(f"The server sent {encoding} compression, which was not asked for.")
+    packed = encoding in ("gzip", "x-gzip", "deflate")
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        try:
+            body += inflater.decompress(chunk, MAX_BYTES + 1 - len(body)) if packed else chunk
+        except zlib.error:
+            raise ToolError("The server sent damaged compressed data.") from None
+        if len(body) > MAX_BYTES or inflater.unused_data:
+            break
+    return bytes(body)

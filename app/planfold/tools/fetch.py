@@ -1,0 +1,122 @@
+"""The `fetch` tool: the readable text at a URL."""
+
+import codecs
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from typing_extensions import TypedDict
+
+from planfold.text import decode_text
+from planfold.tools.addresses import AddressGuard, Resolver, system_resolver
+from planfold_graphs.errors import ConfigError, ToolError
+from planfold_graphs.threads import in_thread
+from planfold_graphs.tool import Tool, tool
+
+if TYPE_CHECKING:
+    from httpx import AsyncBaseTransport
+
+    from planfold.tools.download import Download
+
+MAX_CHARS = 200_000
+# Parsed HTML takes many times its size in memory, and a thread cannot be stopped.
+_MAX_HTML_CHARS = 3_000_000
+
+_DECLARED_CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.I)
+_HTML_START = re.compile(r"\s*<(!doctype html|html)", re.I)
+
+
+class Page(TypedDict):
+    source: str
+    title: str
+    text: str
+    truncated: bool
+
+
+def fetch_tool(
+    *,
+    allow: Sequence[str] = (),
+    resolver: Resolver = system_resolver,
+    transport: "AsyncBaseTransport | None" = None,
+) -> Tool:
+    """`allow` lists the host names, addresses and CIDR ranges admitted though not public."""
+    guard = AddressGuard(allow, resolver)
+
+    async def fetch(url: str) -> Page:
+        """Read the text of a web page, PDF or text file."""
+        from planfold.tools.download import download
+
+        return await in_thread(partial(_page, await download(url.strip(), guard, transport)))
+
+    return tool(fetch)
+
+
+def _page(download: "Download") -> Page:
+    title, truncated = "", download.truncated
+    if download.body.startswith(b"%PDF-"):
+        text = _pdf_text(download)
+    else:
+        text = _decode(download)
+        if "html" in download.media_type or (not download.media_type and _HTML_START.match(text)):
+            truncated |= len(text) > _MAX_HTML_CHARS
+            title, text = _html_text(text[:_MAX_HTML_CHARS], download.url)
+    if not text.strip():
+        raise ToolError(f"{download.url} has no readable text. It may need JavaScript, or OCR.")
+    return {
+        "source": download.url,
+        "title": title,
+        "text": text[:MAX_CHARS],
+        "truncated": truncated or len(text) > MAX_CHARS,
+    }
+
+
+def _decode(download: "Download") -> str:
+    body = download.body
+    declared = _DECLARED_CHARSET.search(body[:4096])
+    charset = download.charset or (declared[1].decode() if declared else "utf-8")
+    marked = body.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    with suppress(LookupError, ValueError):
+        # Servers claim these by default, often wrongly, so the bytes decide.
+        claimed_by_default = codecs.lookup(charset).name in ("utf-8", "iso8859-1", "ascii")
+        if not marked and not claimed_by_default:
+            return body.decode(charset, errors="replace")
+    try:
+        return decode_text(body, download.url)
+    except ConfigError:
+        kind = download.media_type or "an unknown type"
+        raise ToolError(f"{download.url} ({kind}) is not text that fetch can read.") from None
+
+
+def _html_text(html: str, url: str) -> tuple[str, str]:
+    """The title and the main content."""
+    import trafilatura
+
+    tree = trafilatura.load_html(html)
+    if tree is None:  # a fragment
+        tree = trafilatura.load_html(f"<html><body>{html}</body></html>")
+    if tree is None:
+        return "", ""
+    title = " ".join((tree.findtext(".//title") or "").split())
+    text = trafilatura.extract(
+        tree, url=url, output_format="markdown", include_links=True, favor_recall=True
+    )
+    return title[:300], text or trafilatura.html2txt(tree)
+
+
+def _pdf_text(download: "Download") -> str:
+    from pypdf import PdfReader
+
+    if download.truncated:
+        raise ToolError(f"{download.url} is a PDF of more than {len(download.body) >> 20} MB.")
+    text = ""
+    try:
+        for page in PdfReader(io.BytesIO(download.body)).pages:
+            text += f"{page.extract_text()}\n\n"
+            if len(text) > 2 * MAX_CHARS:
+                break
+    except Exception as error:  # pypdf raises errors of every kind on a damaged file
+        raise ToolError(f"{download.url} is a damaged or locked PDF: {error}") from None
+    return text.strip()

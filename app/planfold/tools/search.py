@@ -1,0 +1,133 @@
+"""The `web_search` tool, on SearXNG or the Brave Search API."""
+
+import asyncio
+import html
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from typing_extensions import TypedDict
+
+from planfold_graphs.errors import ConfigError, ToolError
+from planfold_graphs.threads import in_thread
+from planfold_graphs.tool import Tool, tool
+
+MAX_RESULTS = 8
+MAX_SECONDS = 20.0
+BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
+
+_EMPHASIS = re.compile(r"</?(strong|b|em)>")
+
+
+class Hit(TypedDict):
+    source: str
+    title: str
+    snippet: str
+
+
+@dataclass(frozen=True)
+class _Service:
+    name: str
+    url: str = field(repr=False)
+    params: dict[str, str]
+    headers: dict[str, str] = field(repr=False)
+    # What the operator should check when the service refuses a request.
+    advice: str
+
+
+def web_search_tool(*, searxng_url: str | None = None, brave_api_key: str | None = None) -> Tool:
+    """SearXNG is used when both are given."""
+    if searxng_url:
+        service = _searxng(searxng_url.strip())
+    elif brave_api_key:
+        service = _brave(brave_api_key.strip())
+    else:
+        raise ConfigError("web_search needs the URL of a SearXNG server or a Brave Search API key.")
+
+    async def web_search(query: str) -> list[Hit]:
+        """Search the web."""
+        if not query.strip():
+            raise ToolError("The query is empty.")
+        reply = await _ask(service, query)
+        try:
+            return _hits(reply)
+        except (AttributeError, TypeError):
+            raise ToolError(f"{service.name} sent no search results. {service.advice}") from None
+
+    return tool(web_search)
+
+
+def _searxng(url: str) -> _Service:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError("The SearXNG URL must look like http://localhost:8080.")
+    path = parts.path.rstrip("/").removesuffix("/search") + "/search"
+    return _Service(
+        name="SearXNG",
+        url=parts._replace(path=path, query="", fragment="").geturl(),
+        params={"format": "json"},
+        headers={},
+        advice="Check its URL, and that search.formats in its settings.yml lists json.",
+    )
+
+
+def _brave(key: str) -> _Service:
+    if not re.fullmatch(r"[!-~]+", key):
+        raise ConfigError("The Brave Search API key holds a space or a stray character.")
+    return _Service(
+        name="Brave Search",
+        url=BRAVE_URL,
+        params={"count": str(MAX_RESULTS)},
+        headers={"X-Subscription-Token": key, "Accept": "application/json"},
+        advice="Check the API key and its quota, and keep the query under 50 words.",
+    )
+
+
+async def _ask(service: _Service, query: str) -> Any:
+    """Errors quote neither the request nor the reply, as either may hold a key."""
+    import httpx
+
+    from planfold.tools.download import is_transient, tls_context
+
+    tls = await in_thread(tls_context)
+    try:
+        async with asyncio.timeout(MAX_SECONDS), httpx.AsyncClient(verify=tls, timeout=None) as web:
+            params = {"q": query, **service.params}
+            response = await web.get(service.url, params=params, headers=service.headers)
+    except httpx.InvalidURL:
+        raise ToolError("The query is too long.") from None
+    except (httpx.RequestError, TimeoutError) as error:
+        raise ConnectionError(f"{service.name} did not answer ({type(error).__name__}).") from None
+    status = f"{service.name} answered HTTP {response.status_code}."
+    if is_transient(response.status_code):
+        raise ConnectionError(status)
+    if not response.is_success:
+        raise ToolError(f"{status} {service.advice}")
+    try:
+        return response.json()
+    except ValueError:
+        raise ToolError(f"{service.name} did not answer in JSON. {service.advice}") from None
+
+
+def _hits(reply: Any) -> list[Hit]:
+    """Brave nests its list under `web`, and says `description` where SearXNG says `content`."""
+    hits: dict[str, Hit] = {}
+    for row in (reply.get("web") or reply).get("results") or []:
+        if url := row.get("url"):
+            snippet = _plain(row.get("content") or row.get("description"))
+            hits.setdefault(
+                url, {"source": url, "title": _plain(row.get("title")), "snippet": snippet}
+            )
+    # SearXNG answers 200 when its engines are down, which must not read as "nothing exists".
+    if not hits and (down := reply.get("unresponsive_engines")):
+        raise ConnectionError(f"SearXNG found nothing, and some engines failed: {str(down)[:200]}")
+    return list(hits.values())[:MAX_RESULTS]
+
+
+def _plain(text: str | None) -> str:
+    return " ".join(html.unescape(_EMPHASIS.sub("", text or "")).split())[:600]
