@@ -65,7 +65,7 @@ class Folder:
         alike = [file for known, file in files.items() if fold(known) == fold(relative)]
         if len(alike) == 1:
             return alike[0]
-        if (self.root / relative).is_dir():
+        if os.path.isdir(self.root / relative):  # noqa: PTH112 (Path raises on a long name)
             raise ToolError(f"{name!r} is a folder. list_files shows what it holds.")
         hint = suggest(relative, files) or " list_files shows the files."
         raise ToolError(f"There is no file {name!r}.{hint}")

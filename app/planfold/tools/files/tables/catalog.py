@@ -64,12 +64,13 @@ class Catalog:
         room = BRIEFING_CHARS * 4 // 5
         for entry in entries:
             line = ""
-            if room > 100 and time.monotonic() < deadline:
+            if room and time.monotonic() < deadline:
                 line = _describe(entry.name, self.load(entry)[0])
             if 0 < len(line) < room:
                 lines.append(line)
                 room -= len(line) + 1
             else:
+                room = 0  # so that no more files are read in vain
                 unshown.append(entry)
         if unshown:
             names = list_names(unshown, BRIEFING_CHARS // 5 - 100)
@@ -144,7 +145,7 @@ def _names(file: File, part: str = "") -> list[str]:
     names += [re.sub(r"\W+", "_", file.name), file.name]
     if not part:
         return names
-    names = [f"{name}_{part}" for name in names]
+    names = [re.sub(r"\W+", "_", f"{name}_{part}") for name in names]
     return [part, *names] if FORMATS[file.suffix] == "sqlite" else names
 
 

@@ -36,6 +36,7 @@ class Column:
     sql: str
     numeric: bool = False
     note: str = ""
+    doubtful: bool = False
 
 
 def _number(name: str, point: str, group: str) -> Reading:
@@ -102,6 +103,7 @@ _CHOICES = {
     "day": "the day or the month may come first. Save the dates as YYYY-MM-DD, or use strptime()",
 }
 _DATE_NAME = re.compile(r"date|datum|(\b|_)(day|when|time|at|on)\b", re.I)
+_CODE_NAME = re.compile(r"(?i:(code|zip|phone|fax|sku|version|\bid|_id)$)|[a-z]I[dD]$")
 _NEAR_MISS = re.compile(
     r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d{2,4}([ T].*)?"  # a date
     r"|([A-Z]{3} |\W{1,2})?(0[.,]|[1-9])[\d., ]*(%|\W?[^\W\d]{1,4}|[$€£])?"  # a quantity
@@ -154,8 +156,11 @@ class Typist:
                 finding = _Finding(settled[0]) if len(settled) == 1 else _Finding(note=note)
             column = self._typed(name, finding.reading) if finding.reading else None
             column = column or Column(quote(name), note=finding.note)
+            if column.sql == quote(name) and _CODE_NAME.search(name):
+                column = Column(column.sql)
             note = column.note and f"{quote_if_needed(name)} {column.note}"
-            columns[name] = replace(column, note=note)
+            doubtful = bool(note) and column.sql == quote(name)
+            columns[name] = replace(column, note=note, doubtful=doubtful)
         return columns
 
     def _examine(self, column: str, readings: tuple[Reading, ...]) -> _Finding:

@@ -94,8 +94,7 @@ class _Reader:
         try:
             self.db.execute(f"CREATE TABLE raw AS FROM {source}")
         except duckdb.InvalidInputException as error:
-            reason = re.sub(r' in file ".*?"', "", str(error).partition(": ")[2].split("\n")[0])
-            raise ToolError(f"it is not valid JSON or JSON Lines. {reason[:200]}") from None
+            raise ToolError(_json_problem(path, self.file.suffix, error)) from None
         types = self._types("raw")
         lists = [name for name, kind in types.items() if re.fullmatch(r"STRUCT.*\[\]", kind)]
         if self._count("raw") == 0:
@@ -116,7 +115,7 @@ class _Reader:
         copy = self.target / "0.parquet"
         shutil.copyfile(self.file.path, copy)
         try:
-            return [self._described(copy, [])]
+            return [self._described(copy)]
         except duckdb.Error:
             raise ToolError("it is cut short, or not a Parquet file. Export it again.") from None
 
@@ -234,12 +233,14 @@ class _Reader:
         path = self.target / f"{len(list(self.target.iterdir()))}.parquet"
         selected = ", ".join(f"{column.sql} AS {quote(name)}" for name, column in columns.items())
         self.db.execute(f"COPY (SELECT {selected} FROM raw) TO {literal(path)} (FORMAT parquet)")
-        return [self._described(path, notes + [c.note for c in columns.values() if c.note])]
+        notes = [column.note for column in columns.values() if column.note] + notes
+        doubts = {name: column.note for name, column in columns.items() if column.doubtful}
+        return [replace(self._described(path), notes=notes, doubts=doubts)]
 
-    def _described(self, path: Path, notes: list[str]) -> Table:
+    def _described(self, path: Path) -> Table:
         source = f"read_parquet({literal(path)}, hive_partitioning = false)"
         columns, rows = self._types(source), self._count(source)
-        return Table(parquet=path.name, columns=columns, rows=rows, notes=notes)
+        return Table(parquet=path.name, columns=columns, rows=rows)
 
     def _as_utf8(self) -> Path:
         path = self.scratch / "text"
@@ -257,6 +258,22 @@ class _Reader:
 def _values(sheet: Any) -> Iterator[tuple[object, ...]]:
     sheet.reset_dimensions()  # some programs record a size that is too small
     yield from sheet.values
+
+
+def _json_problem(path: Path, suffix: str, error: duckdb.Error) -> str:
+    """DuckDB does not say on which line the fault is, and Python's parser does."""
+    if "maximum_object_size" in str(error):
+        return "one of its JSON values is over 32 MB. Save the records as an array or JSON Lines."
+    with path.open(encoding="utf-8") as text:
+        whole = [text.read()] if suffix == ".json" and path.stat().st_size < 32 << 20 else []
+        for skipped, part in enumerate(whole if suffix == ".json" else text):
+            try:
+                if part.strip():
+                    json.loads(part)
+            except json.JSONDecodeError as fault:
+                line, near = skipped + fault.lineno, part[max(0, fault.pos - 15) : fault.pos + 15]
+                return f"line {line} is not valid JSON near {near!r}: {fault.msg}."
+    return re.sub(r' in file ".*?"', "", str(error).partition("\n")[0])[:200]
 
 
 def _largest_object(path: Path) -> int:

@@ -15,6 +15,7 @@ import duckdb
 from planfold.tools.files.folder import fold
 from planfold.tools.files.tables.binding import bind
 from planfold.tools.files.tables.catalog import Catalog, Entry, list_names
+from planfold.tools.files.tables.ranking import refuse_doubtful_ranking
 from planfold.tools.files.tables.table import Table, connect, literal, quote, unique
 from planfold_graphs.code import Code
 from planfold_graphs.errors import ToolError
@@ -33,6 +34,8 @@ _turns = threading.BoundedSemaphore(4)
 
 def run_query(code: Code, catalog: Catalog) -> list[dict[str, Any]]:
     entries = catalog.entries()
+    if re.fullmatch(r"\s*show\s+tables[\s;]*", code.source, re.I):  # no file need be read for it
+        return [{"name": entry.name} for entry in entries]
     with _turns, TemporaryDirectory(prefix="planfold-") as scratch, connect(Path(scratch)) as db:
         tables: dict[str, Table] = {}
         try:
@@ -48,6 +51,7 @@ def run_query(code: Code, catalog: Catalog) -> list[dict[str, Any]]:
                     db.execute(f"CREATE VIEW {quote(name)} AS FROM {source}")
                     tables[name] = table
                     paths.append(literal(path))
+            refuse_doubtful_ranking(nodes, list(tables.values()))
             db.execute(
                 f"SET allowed_paths = [{', '.join(paths)}]; "
                 "SET enable_external_access = false; SET lock_configuration = true"

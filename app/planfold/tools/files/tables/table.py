@@ -27,6 +27,8 @@ class Table:
     columns: dict[str, str] = field(default_factory=dict)
     rows: int = 0
     notes: list[str] = field(default_factory=list)
+    # The note on each column that looks like numbers or dates but had to stay text.
+    doubts: dict[str, str] = field(default_factory=dict)
     problem: str | None = None
 
 

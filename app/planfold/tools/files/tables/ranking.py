@@ -1,0 +1,58 @@
+"""Refusing to rank a column of numbers or dates that had to stay text, where 9 comes after 10.
+
+DuckDB itself refuses to add such a column up, but would sort it without a word.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from planfold.tools.files.folder import fold
+from planfold.tools.files.tables.table import Table
+from planfold_graphs.errors import ToolError
+
+Node = dict[str, Any]  # of DuckDB's syntax tree
+
+_RANKS_FIRST = re.compile("min|max|median|quantile.*|greatest|least")
+_RANKS_SECOND = re.compile("arg_?(min|max).*|(min|max)_by")
+
+
+def refuse_doubtful_ranking(nodes: list[Node], tables: list[Table]) -> None:
+    doubts = {fold(name): note for table in tables for name, note in table.doubts.items()}
+    sound = {fold(name) for table in tables for name in table.columns if name not in table.doubts}
+    for node in nodes:
+        alias = fold(node.get("alias", ""))
+        if not alias or "class" not in node:
+            continue
+        if _column(node) in doubts:
+            doubts[alias] = doubts[_column(node)]
+        elif not any(_ranked(node)):
+            sound.add(alias)  # the query has converted it
+    for node in nodes:
+        for name in map(_column, _ranked(node)):
+            if name in doubts and name not in sound:
+                raise ToolError(f"{doubts[name]} To rank it as text, CAST it to VARCHAR.")
+
+
+def _ranked(node: Node) -> Iterator[Node]:
+    """The expressions that this node puts in order."""
+    yield from (order["expression"] for order in node.get("orders", []))
+    if re.match("COMPARE_(LESS|GREATER|BETWEEN|NOT_BETWEEN)", str(node.get("type"))):
+        yield from (node[side] for side in ("left", "right", "input") if side in node)
+    arguments = [argument["expression"] for argument in node.get("arguments", [])]
+    if _RANKS_FIRST.fullmatch(node.get("function_name", "")):
+        yield from arguments[:1]
+    elif _RANKS_SECOND.fullmatch(node.get("function_name", "")):
+        yield from arguments[1:2]
+    selected = node.get("select_list", [])
+    for modifier in node.get("modifiers", []):
+        for key in _ranked(modifier):
+            if key["class"] == "STAR":  # ORDER BY ALL
+                yield from selected
+            elif key.get("literal", {}).get("kind") == "INTEGER":  # ORDER BY 2
+                position = int(key["literal"]["text"])
+                yield from selected[position - 1 : position]
+
+
+def _column(node: Node) -> str:
+    return fold(node.get("column_names", [""])[-1])

@@ -1,0 +1,162 @@
+import pytest
+
+from planfold_graphs.errors import ToolError
+
+CLEAN = (
+    "name,code,amount,day\nZoë,007,1234.5,2024-01-31\nBob,120,-2,2024-02-03\nAl,033,7,2024-03-04\n"
+)
+HEADER, BODY = CLEAN.split("\n", 1)
+ROWS = [
+    {"name": "Zoë", "code": "007", "amount": 1234.5, "day": "2024-01-31"},
+    {"name": "Bob", "code": "120", "amount": -2, "day": "2024-02-03"},
+    {"name": "Al", "code": "033", "amount": 7, "day": "2024-03-04"},
+]
+SAVED = {
+    "clean": CLEAN,
+    "excel on windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "german": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").encode("cp1252"),
+    "french": "sep=;\n" + CLEAN.replace(",", ";").replace("1234.5", "1\u202f234,5"),
+    "accountant": CLEAN.replace("1234.5", '"$1,234.50"').replace(",-2,", ",($2.00),"),
+    "padded": CLEAN.replace(",", " , ").replace("ë", "e\u0308"),
+    "title": f"Sales\n\n{CLEAN}",
+    "export details": f"Report,,,\nExported:,2024-05-01,,\nBy,Ann,,\n,,,\n{CLEAN}",
+    "group names": f"Who,,What,\n{CLEAN}",
+    "units": f"{HEADER}\n,,EUR,\n{BODY}",
+    "empty rows": CLEAN.replace("\nBob", "\n\n  \n,,,\nBob"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "total and footer": f"{CLEAN}Total,,1239.5,\n\nPrinted by the till\n",
+    "two files joined": CLEAN.replace("\nBob", f"\n{HEADER}\nBob"),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_rows(shop, way):
+    shop.save("Sales.CSV", SAVED[way])
+    assert shop.sql("SELECT * FROM sales") == ROWS
+
+
+def one_column(shop, values, mark=";"):
+    rows = "".join(f'x{mark}"{value}"\n' for value in values)
+    shop.save("t.csv", f"k{mark}v\n{rows}")
+    return shop.column("SELECT v FROM t")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["31/01/2024", "01/02/2024"], ["2024-01-31", "2024-02-01"]),
+        (["1/31/2024 1:05 PM", "1/2/2024"], ["2024-01-31 13:05:00", "2024-01-02 00:00:00"]),
+        (["01.02.2024"], ["2024-02-01"]),
+        (["3 Feb 2024", "October 5, 2024"], ["2024-02-03", "2024-10-05"]),
+        (["2024-01-31T23:00:00-02:00"], ["2024-02-01 01:00:00+00:00"]),
+        (["1.234", "0.5", "1e-3"], [1.234, 0.5, 0.001]),
+        (["1.234", "0,5", "5-", "\N{MINUS SIGN}1,5"], [1234, 0.5, -5, -1.5]),
+        (["1,234", "12,34,567", "1'000.5"], [1234, 1234567, 1000.5]),
+        (["3", "n/a", "#DIV/0!"], [3, None, None]),
+        (["NA", "DE"], ["NA", "DE"]),
+        (["TRUE", "false"], [True, False]),
+        (["9007199254740993"], [9007199254740993]),
+        (["12345678901234567890123"], ["12345678901234567890123"]),
+        (["+4915112345678"], ["+4915112345678"]),
+        (["12E3", "45E1"], ["12E3", "45E1"]),
+    ],
+)
+def test_a_column_is_read_in_the_one_way_that_fits(shop, values, expected):
+    assert one_column(shop, values) == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (["01/02/2024", "03/04/2024"], "'01/02/2024' the day or the month"),
+        (["1.234", "12"], "'1.234' the mark may be for decimals or for thousands"),
+        (["1,234", "12"], "'1,234' the mark"),
+        (["31/01/24", "01/02/24"], "such as '31/01/24'"),
+        (["2024-01-31", "2024-02-30"], "because of '2024-02-30'"),
+        (["$5", "€6"], r"mixes \$ and €"),
+        (["5 kg", "12 kg"], "such as '5 kg'"),
+        ([*map(str, range(30_000)), "about 3"], "because of 'about 3'"),
+    ],
+)
+def test_a_doubtful_column_stays_text_and_is_not_added_or_ranked(shop, values, cause):
+    shop.save("t.csv", "k;v\n" + "".join(f"x;{value}\n" for value in values))
+    assert shop.column("SELECT v FROM t LIMIT 2") == values[:2]
+    assert "v is text" in shop.briefing()
+    for query in ("SELECT sum(v) FROM t", "SELECT max(v) FROM t"):
+        with pytest.raises(ToolError, match=cause):
+            shop.sql(query)
+
+
+def test_a_doubtful_column_can_be_ranked_once_converted(shop):
+    one_column(shop, ["9 kg", "10 kg"])
+    for query in (
+        "FROM t ORDER BY v",
+        "SELECT k, v FROM t ORDER BY 2",
+        "SELECT v FROM t ORDER BY ALL",
+        "SELECT v AS weight FROM t ORDER BY weight",
+        "SELECT max(v) AS v FROM t",
+        "SELECT arg_max(k, v) FROM t",
+        "SELECT rank() OVER (ORDER BY v) FROM t",
+        "FROM t WHERE t.v > '5'",
+        "FROM t WHERE v BETWEEN '1' AND '5'",
+    ):
+        with pytest.raises(ToolError, match="v is text"):
+            shop.sql(query)
+    assert shop.column("SELECT CAST(rtrim(v, ' kg') AS INT) AS v FROM t ORDER BY v") == [9, 10]
+
+
+def test_a_clear_column_settles_its_neighbours(shop):
+    shop.save("t.csv", "a;b;start;end\n1.234;0,5;01/02/2024;25/02/2024\n")
+    assert shop.rows("FROM t") == [(1234, 0.5, "2024-02-01", "2024-02-25")]
+
+
+def test_a_point_is_decimal_in_a_comma_separated_file(shop):
+    assert one_column(shop, ["1.234", "2.500"], mark=",") == [1.234, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "count"),
+    [
+        ("1,Ann,5\n2,Bob,6\n", ["column1", "column2", "column3"], 2),
+        (",name,city\n0,Ann,Oslo\n1,Bob,Rome\n", ["column1", "name", "city"], 2),
+        ("name,,city\nAnn,x,Oslo\nBob,y,Rome\n", ["name", "column2", "city"], 2),
+        ("country,2023,2024\nPeru,5,6\n", ["country", "2023", "2024"], 1),
+        ("a,A,a_2\nx,y,z\n", ["a", "A_3", "a_2"], 1),
+        ("name\nAnn\nBob; Al\n\nEve\nSam\n", ["name"], 4),
+        ("firm,sales\nShell,5\nBP,6\nTotal,7\n", ["firm", "sales"], 3),
+        ('name\tsize\n"Big" disk\t5"\n', ["name", "size"], 1),
+        ("name,note,n\nAnn,,\nBob,,\nEve,late,3\n", ["name", "note", "n"], 3),
+        ("name,n\nAnn,unknown\nBob,2\nEve,3\nSam,4\n", ["name", "n"], 4),
+    ],
+)
+def test_no_data_row_is_taken_for_something_else(shop, text, names, count):
+    shop.save("t.csv", text)
+    rows = shop.sql("FROM t")
+    assert (list(rows[0]), len(rows)) == (names, count)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\nx,1\nSmith, Ann,2\ny,3\n", "line 3 has 3 cells but the header has 2"),
+        ("amount\n1,5\n2,5\n", "line 2 has 2 cells"),
+        ('a,b\nx,1\n"open,2\ny,3\n', "line 3 has a quote that is not closed"),
+        ("", "it is empty"),
+    ],
+)
+def test_a_broken_file_names_its_cause_and_leaves_the_others(shop, text, cause):
+    shop.save("bad.csv", text)
+    shop.save("good.csv", CLEAN)
+    with pytest.raises(ToolError, match=rf"bad\.csv: {cause}"):
+        shop.sql("FROM bad")
+    assert shop.sql("FROM good") == ROWS
+    assert cause in shop.briefing()
+
+
+def test_the_planner_is_told_what_was_left_out(shop):
+    shop.save("t.csv", "Sales in thousands\n" + SAVED["total and footer"])
+    briefing = shop.briefing()
+    assert "t(name VARCHAR, code VARCHAR, amount DOUBLE, day DATE) 3 rows" in briefing
+    for told in ("Sales in thousands", "Printed by the till", "the total of the others"):
+        assert told in briefing
