@@ -1,6 +1,7 @@
 """One HTTP GET, bounded in size and time, to addresses that a guard admits."""
 
 import asyncio
+import re
 import ssl
 import zlib
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ MAX_BYTES = 10 * 2**20
 MAX_SECONDS = 30.0
 MAX_REDIRECTS = 10
 
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.I)  # before digits, it is a host and port
 _TIMEOUT = httpx.Timeout(None, connect=8).as_dict()
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; planfold)",
@@ -49,7 +51,7 @@ async def download(
     """Raises `ToolError`, or `ConnectionError` where another attempt may succeed."""
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            target = httpx.URL(url if "://" in url else f"https://{url}")
+            target = httpx.URL(url if _SCHEME.match(url) else f"https://{url}")
             for _ in range(MAX_REDIRECTS + 1):
                 outcome = await _get(target, guard, transport)
                 if isinstance(outcome, Download):

@@ -1,5 +1,6 @@
 """The `fetch` tool: the readable text at a URL."""
 
+import asyncio
 import codecs
 import io
 import re
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
     from planfold.tools.download import Download
 
 MAX_CHARS = 200_000
+MAX_PARSE_SECONDS = 30.0
 # Parsed HTML takes many times its size in memory, and a thread cannot be stopped.
 _MAX_HTML_CHARS = 3_000_000
 
 _DECLARED_CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.I)
+# Servers and editors claim these by default, often wrongly, so the bytes decide.
+_DOUBTED_CHARSETS = ("utf-8", "utf-16", "iso8859-1", "ascii")
 _HTML_START = re.compile(r"\s*<(!doctype html|html)", re.I)
 
 
@@ -49,7 +53,11 @@ def fetch_tool(
         """Read the text of a web page, PDF or text file."""
         from planfold.tools.download import download
 
-        return await in_thread(partial(_page, await download(url.strip(), guard, transport)))
+        found = await download(url.strip(), guard, transport)
+        try:
+            return await asyncio.wait_for(in_thread(partial(_page, found)), MAX_PARSE_SECONDS)
+        except TimeoutError:
+            raise ToolError(f"{found.url} took over {MAX_PARSE_SECONDS:g} s to parse.") from None
 
     return tool(fetch)
 
@@ -79,13 +87,15 @@ def _decode(download: "Download") -> str:
     charset = download.charset or (declared[1].decode() if declared else "utf-8")
     marked = body.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     with suppress(LookupError, ValueError):
-        # Servers claim these by default, often wrongly, so the bytes decide.
-        claimed_by_default = codecs.lookup(charset).name in ("utf-8", "iso8859-1", "ascii")
-        if not marked and not claimed_by_default:
+        if not marked and codecs.lookup(charset).name not in _DOUBTED_CHARSETS:
             return body.decode(charset, errors="replace")
     try:
         return decode_text(body, download.url)
     except ConfigError:
+        # A stray byte, or a character that the size cap cut in two, need not cost the page.
+        text = body.decode(errors="replace")
+        if "\0" not in text and text.count("\ufffd") * 1000 < len(text):
+            return text
         kind = download.media_type or "an unknown type"
         raise ToolError(f"{download.url} ({kind}) is not text that fetch can read.") from None
 

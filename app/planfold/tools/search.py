@@ -1,11 +1,12 @@
 """The `web_search` tool, on SearXNG or the Brave Search API."""
 
 import asyncio
+import base64
 import html
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from typing_extensions import TypedDict
 
@@ -29,7 +30,7 @@ class Hit(TypedDict):
 @dataclass(frozen=True)
 class _Service:
     name: str
-    url: str = field(repr=False)
+    url: str
     params: dict[str, str]
     headers: dict[str, str] = field(repr=False)
     # What the operator should check when the service refuses a request.
@@ -67,11 +68,14 @@ def _searxng(url: str) -> _Service:
     if not valid:
         raise ConfigError("The SearXNG URL must look like http://localhost:8080.")
     path = parts.path.rstrip("/").removesuffix("/search") + "/search"
+    # httpx logs each URL, so a password travels in a header.
+    login, _, host = parts.netloc.rpartition("@")
+    basic = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
     return _Service(
         name="SearXNG",
-        url=parts._replace(path=path, query="", fragment="").geturl(),
+        url=parts._replace(netloc=host, path=path, query="", fragment="").geturl(),
         params={"format": "json"},
-        headers={},
+        headers={"Authorization": basic} if login else {},
         advice="Check its URL, and that search.formats in its settings.yml lists json.",
     )
 
@@ -117,7 +121,9 @@ async def _ask(service: _Service, query: str) -> Any:
 def _hits(reply: Any) -> list[Hit]:
     """Brave nests its list under `web`, and says `description` where SearXNG says `content`."""
     hits: dict[str, Hit] = {}
-    for row in (reply.get("web") or reply).get("results") or []:
+    # Brave leaves the list out when it finds nothing.
+    rows = (reply.get("web") or reply).get("results", [] if "query" in reply else None)
+    for row in rows:
         if url := row.get("url"):
             snippet = _plain(row.get("content") or row.get("description"))
             hits.setdefault(
