@@ -165,6 +165,14 @@ async def test_an_endless_body_is_cut(web):
     assert page["text"] == "返金" * (fetch_module.MAX_CHARS // 2)
 
 
+@pytest.mark.parametrize(("cap", "value"), [("MAX_HTML_TAGS", 3), ("MAX_HTML_CHARS", 12)])
+async def test_html_is_cut_before_it_is_parsed(web, monkeypatch, cap, value):
+    monkeypatch.setattr(fetch_module, cap, value)
+    web.serve("/", "<p>first</p><p>second</p>", "text/html")
+    page = await web.fetch()
+    assert (page["text"], page["truncated"]) == ("first", True)
+
+
 async def test_compressed_data_is_inflated_only_up_to_the_cap(web, monkeypatch):
     monkeypatch.setattr(download, "MAX_BYTES", 1000)
     web.serve("/", gzip.compress(b"a" * 20_000_000), content_encoding="gzip")

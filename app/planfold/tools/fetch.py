@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 MAX_CHARS = 200_000
 MAX_PARSE_SECONDS = 30.0
 # Parsed HTML takes many times its size in memory, and a thread cannot be stopped.
-_MAX_HTML_CHARS = 3_000_000
+MAX_HTML_CHARS = 3_000_000
+MAX_HTML_TAGS = 100_000
 
 _DECLARED_CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.I)
 # Servers and editors claim these by default, often wrongly, so the bytes decide.
@@ -69,8 +71,9 @@ def _page(download: "Download") -> Page:
     else:
         text = _decode(download)
         if "html" in download.media_type or (not download.media_type and _HTML_START.match(text)):
-            truncated |= len(text) > _MAX_HTML_CHARS
-            title, text = _html_text(text[:_MAX_HTML_CHARS], download.url)
+            kept = "<".join(text[:MAX_HTML_CHARS].split("<", MAX_HTML_TAGS)[:MAX_HTML_TAGS])
+            truncated |= len(kept) < len(text)
+            title, text = _html_text(kept, download.url)
     if not text.strip():
         raise ToolError(f"{download.url} has no readable text. It may need JavaScript, or OCR.")
     return {
@@ -102,6 +105,8 @@ def _decode(download: "Download") -> str:
 
 def _html_text(html: str, url: str) -> tuple[str, str]:
     """The title and the main content."""
+    # Importing trafilatura prints a warning about SOCKS proxies, which fetch does not use.
+    warnings.filterwarnings("ignore", module="urllib3.contrib.socks")
     import trafilatura
 
     tree = trafilatura.load_html(html)
