@@ -17,10 +17,15 @@ Declared = Literal["read", "idempotent", "write"]
 
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _EXAMPLE = '{"mcpServers": {"time": {"command": "mcp-server-time"}}}'
 _SHORTEST_SECRET = 4
+# Hiding these would only garble messages.
+_COMMON_SETTINGS = {"true", "false", "debug", "info", "warn", "warning", "error", "none"}
+# Keys of other clients that cannot be passed over without changing what the server may do.
+_REPLACEMENTS = {"envFile": "env", "excludeTools": "disabledTools", "includeTools": "disabledTools"}
 
 
 class ServerConfig(BaseModel):
@@ -60,7 +65,7 @@ class ServerConfig(BaseModel):
             *map(unquote, in_url),
         }
         for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
+            if len(secret) >= _SHORTEST_SECRET and secret.lower() not in _COMMON_SETTINGS:
                 text = text.replace(secret, "***")
         return text
 
@@ -75,8 +80,10 @@ class _Mistake(Exception):
 
 def read_servers(path: Path, environ: Mapping[str, str]) -> dict[str, ServerConfig]:
     """The enabled servers by name. Errors give the line and never quote a value."""
-    # Editors that hold this file allow comments and trailing commas. Line numbers are kept.
-    text = _COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), read_text(path))
+    # Editors allow comments and trailing commas in this file, and it is often copied from a
+    # README with its fence. Line numbers are kept.
+    text = _FENCE.sub("", read_text(path))
+    text = _COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
     text = _TRAILING_COMMA.sub(lambda m: m[1] or " ", text)
     if not text.strip():
         raise ConfigError(f"{path} is empty. It should look like {_EXAMPLE}")
@@ -146,6 +153,8 @@ def _server(entry: Any, environ: Mapping[str, str], folder: Path) -> ServerConfi
 def _refuse_misspellings(entry: dict[str, Any]) -> None:
     known = [field.alias or name for name, field in ServerConfig.model_fields.items()]
     for key in entry:
+        if key in _REPLACEMENTS:
+            raise _Mistake(f"{key} is not supported. Use {_REPLACEMENTS[key]}.", key)
         if key not in known and (close := get_close_matches(key.lower().strip(), known, 1, 0.8)):
             raise _Mistake(f"{key!r} is not a key. Did you mean {close[0]}?", key)
 

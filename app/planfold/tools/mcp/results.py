@@ -27,7 +27,7 @@ def returns(tool: types.Tool) -> Schema | None:
     if not _is_wrapped(schema):
         return schema
     inner = schema["properties"]["result"]
-    definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    definitions: Schema = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     return {**definitions, **inner} if isinstance(inner, dict) else None
 
 

@@ -74,12 +74,16 @@ class McpServers:
 
         try:
             listed = await connection.list_tools()
-            _check_effects(connection.config, [tool.name for tool in listed])
+            _check_patterns(connection.config, [tool.name for tool in listed])
         except (Unreachable, ConfigError) as error:
             self.problems[connection.name] = str(error)
             return []
         hidden = connection.config.disabled_tools
-        return [self._tool(connection, tool) for tool in listed if tool.name not in hidden]
+        return [
+            self._tool(connection, tool)
+            for tool in listed
+            if not any(fnmatchcase(tool.name, pattern) for pattern in hidden)
+        ]
 
     def _tool(self, connection: "Connection", remote: "types.Tool") -> Tool:
         from planfold.tools.mcp import results
@@ -125,12 +129,13 @@ def _effect(config: ServerConfig, tool: "types.Tool") -> Declared:
     return "idempotent" if hints and hints.idempotent_hint else "write"
 
 
-def _check_effects(config: ServerConfig, names: list[str]) -> None:
-    """A misspelt name would leave a tool unguarded that the operator meant to be a write."""
-    for pattern in config.effects:
-        if not any(fnmatchcase(name, pattern) for name in names):
-            hint = suggest(pattern, names)
-            raise ConfigError(f'"effects" names {pattern!r}, which is none of its tools.{hint}')
+def _check_patterns(config: ServerConfig, names: list[str]) -> None:
+    """A misspelt name would leave open a tool that the operator meant to guard or hide."""
+    for key, patterns in (("effects", config.effects), ("disabledTools", config.disabled_tools)):
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in names):
+                hint = suggest(pattern, names)
+                raise ConfigError(f'"{key}" names {pattern!r}, which is none of its tools.{hint}')
 
 
 def _with_distinct_names(offered: list[tuple[str, Tool]], taken: Collection[str]) -> list[Tool]:

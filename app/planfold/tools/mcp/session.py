@@ -20,6 +20,9 @@ from planfold.tools.mcp.config import ServerConfig
 # `npx` and `uvx` may download the server first.
 START_SECONDS = 60.0
 _MAX_EVENT_BYTES = 32 * 2**20
+# These log the URL, which may hold a key.
+_URL_LOGGERS = ("httpx2", "mcp.client.streamable_http")
+_KEY_AT_FAULT = {401: "headers", 403: "headers", 404: "url", 405: "url"}
 
 logger = logging.getLogger(__name__)
 # Without a handler the SDK prints a traceback for each stray line that a server writes.
@@ -81,8 +84,9 @@ class Session:
             host = urlsplit(self._config.url).netloc.rpartition("@")[2]
             reason = f"no answer from {host} ({type(error.__cause__).__name__})"
         elif self._status >= 400:
-            advice = "headers" if self._status in (401, 403) else "url"
-            reason = f"HTTP {self._status} ({error}); check its {advice}"
+            reason = f"HTTP {self._status} ({error})"
+            if key := _KEY_AT_FAULT.get(self._status):
+                reason += f"; check its {key}"
         elif isinstance(error, OSError) and self._config.command:
             missing = error.filename or self._config.command
             reason = f"{missing}: {error.strerror}; check its command, args and cwd"
@@ -111,6 +115,9 @@ class Session:
     async def _open(self, stack: AsyncExitStack) -> Client:
         config = self._config
         if config.url:
+            for url_logger in map(logging.getLogger, _URL_LOGGERS):
+                url_logger.addFilter(self._redact_record)
+                stack.callback(url_logger.removeFilter, self._redact_record)
             http = httpx2.AsyncClient(
                 headers=config.headers,
                 timeout=httpx2.Timeout(None, connect=10),  # a step has its own time limit
@@ -131,6 +138,10 @@ class Session:
         # A result that misses its schema is still the outcome of a call that was made.
         client = Client(transport, cache=None, validate_tool_results=False)
         return await stack.enter_async_context(client)
+
+    def _redact_record(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._config.redact(record.getMessage()), ()
+        return True
 
     async def _note_status(self, response: httpx2.Response) -> None:
         """The SDK's errors leave out the HTTP status."""
