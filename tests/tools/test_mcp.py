@@ -169,6 +169,16 @@ def test_closing_ends_the_process_and_the_calls_in_flight(mcp, tmp_path):
         call(tool)
 
 
+def test_a_program_that_never_closes_exits_quietly(mcp):
+    program = (
+        "import pathlib, sys; from planfold.tools.mcp import McpServers;"
+        "print(len(McpServers(pathlib.Path(sys.argv[1])).connect()))"
+    )
+    command = [sys.executable, "-c", program, mcp.save(s=stdio(READ))]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "1\n", "")
+
+
 def test_every_page_of_the_list_is_read(mcp):
     names = [f"tool_{n}" for n in range(201)]
     assert list(mcp.connect(s=stdio(*({"name": name} for name in names)))) == names

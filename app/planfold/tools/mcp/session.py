@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections import deque
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from typing import TextIO
 from urllib.parse import urlsplit
@@ -39,7 +40,7 @@ class Session:
     def __init__(self, name: str, config: ServerConfig) -> None:
         self._name, self._config = name, config
         self._stderr: deque[str] = deque(maxlen=5)
-        self._stderr_reader: threading.Thread | None = None
+        self._stderr_ended: Future[None] | None = None
         self._status = 200
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self._client: Client | None = None
@@ -106,8 +107,8 @@ class Session:
             self._failure = self.explain(error)
         finally:
             self._client = None
-            if self._stderr_reader:
-                await asyncio.to_thread(self._stderr_reader.join, 1)
+            if self._stderr_ended:  # this also runs at exit, when no thread can be started
+                await asyncio.wait([asyncio.wrap_future(self._stderr_ended)], timeout=1)
             if self._stderr:
                 self._failure += f". Its last output: {' | '.join(self._stderr)}"
             self._settled.set()
@@ -151,6 +152,7 @@ class Session:
     def _stderr_pipe(self) -> TextIO:
         """A server's stderr would garble the terminal, but its end explains a failed start."""
         reading, writing = os.pipe()
+        ended = self._stderr_ended = Future()
 
         def drain() -> None:
             with os.fdopen(reading, errors="replace") as lines:
@@ -158,7 +160,7 @@ class Session:
                     safe = self._config.redact(line)[:300]
                     self._stderr.append(safe)
                     logger.debug("%s: %s", self._name, safe)
+            ended.set_result(None)
 
-        self._stderr_reader = threading.Thread(target=drain, daemon=True)
-        self._stderr_reader.start()
+        threading.Thread(target=drain, daemon=True).start()
         return os.fdopen(writing, "w")
