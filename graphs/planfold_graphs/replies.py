@@ -7,8 +7,8 @@ from typing import Any
 
 from planfold_graphs.values import to_json_value
 
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_THOUGHT_START = re.compile(r"\s*<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.IGNORECASE)
+_THOUGHT_START = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[think\])", re.IGNORECASE)
 _JSON_START = re.compile(r'\{\s*["}]|\[')
 _decoder = json.JSONDecoder(strict=False)
 
@@ -19,8 +19,17 @@ class UnusableReply(Exception):
 
 def without_thoughts(text: str) -> str:
     """`text` after any thinking. Some servers drop the opening tag, so the closing one decides."""
-    rest = _THOUGHT_END.split(text)[-1]
-    return "" if _THOUGHT_START.match(rest) else rest.lstrip()
+    end = position = 0
+    for tag in _THOUGHT_END.finditer(text):
+        # A tag inside a whole JSON value is a part of that value.
+        while start := _JSON_START.search(text, position, tag.start()):
+            try:
+                position = _decoder.raw_decode(text, start.start())[1]
+            except (ValueError, RecursionError):
+                position = start.end()
+        if position <= tag.start():
+            end = position = tag.end()
+    return "" if _THOUGHT_START.match(text, end) else text[end:].lstrip()
 
 
 def json_values(text: str) -> list[Any]:
@@ -39,7 +48,7 @@ def json_values(text: str) -> list[Any]:
             # Looking inside an object that was cut short could take half a plan for a plan.
             if error.pos >= len(text.rstrip("` \n")) or error.msg.startswith("Unterminated"):
                 raise UnusableReply("The JSON in the reply is cut short.") from None
-            if start[0] != "[" and text.count("{", start.start(), error.pos) > 1:
+            if start[0] != "[" and text.count("{", start.start(), text.find("}", error.pos)) > 1:
                 raise UnusableReply(f"The JSON in the reply is not valid: {error}") from None
             position = max(error.pos, start.end())
         except (ValueError, RecursionError):
@@ -57,6 +66,9 @@ def json_object(text: str, key: str) -> dict[str, Any]:
 
 
 def _wrapped(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        yield from (inner for inner in value.values() if isinstance(inner, dict))
+    while isinstance(value, dict | list):
+        inside = list(value.values()) if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            yield value
+            yield from (inner for inner in inside if isinstance(inner, dict))
+        value = inside[0] if len(inside) == 1 else None

@@ -60,7 +60,7 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
             return [{"type": kind}]
         if kind == "array" and room > 1:
             return [array(union(branches(part.get("items"), room - 1)))]
-        if kind == "object" and room > 1 and _is_closed(part):
+        if kind == "object" and room > 1 and _is_closed(part, is_root=room == levels):
             fields = {
                 name: union(
                     branches(field, room - 1)
@@ -78,13 +78,15 @@ def from_strict(value: Any, schema: Schema) -> Any:
     """Undo `to_strict` on a reply: open the boxes, and drop nulls so that defaults apply."""
 
     def convert(item: Any, part: Any) -> Any:
-        options = {option.get("type"): option for option in alternatives(part, schema)}
+        branches = alternatives(part, schema)
+        options = {option.get("type"): option for option in branches}
         if isinstance(item, dict) and list(item) == [BOX]:
             return _parsed(item[BOX])
         if isinstance(item, list):
             return [convert(inner, options.get("array", {}).get("items")) for inner in item]
         if isinstance(item, dict):
-            shape = options.get("object") or options.get(None, {})
+            shapes = [option for option in branches if "properties" in option]
+            shape = max(shapes, key=lambda option: _likeness(item, option), default={})
             fields, required = shape.get("properties", {}), shape.get("required", ())
             return {
                 name: convert(inner, fields.get(name))
@@ -97,9 +99,22 @@ def from_strict(value: Any, schema: Schema) -> Any:
     return convert(value, schema)
 
 
-def _is_closed(part: Schema) -> bool:
+def _is_closed(part: Schema, *, is_root: bool) -> bool:
+    """No properties at all mean a tool without arguments, but an argument that is free-form."""
     others = part.get("additionalProperties")
-    return others is False or (others is None and "properties" in part)
+    listed = "properties" in part if is_root else bool(part.get("properties"))
+    return "patternProperties" not in part and (others is False or (others is None and listed))
+
+
+def _likeness(item: dict[str, Any], shape: Schema) -> tuple[int, int]:
+    """How well an object matches one branch of a union: by its tags, then by its field names."""
+    fields = shape.get("properties", {})
+    tags = [
+        item.get(name) in field.get("enum", [field.get("const")])
+        for name, field in fields.items()
+        if isinstance(field, dict) and field.keys() & {"const", "enum"} and item.get(name)
+    ]
+    return -tags.count(False), -len(item.keys() ^ fields.keys())
 
 
 def _parsed(text: Any) -> Any:

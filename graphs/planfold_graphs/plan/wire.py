@@ -24,6 +24,9 @@ from planfold_graphs.strict import (
 from planfold_graphs.tool import Tool
 
 _REFERENCE: Schema = {"type": "string", "pattern": r"^\$\{[^\x22\x5c{}]+\}$"}
+# Left free, a small model writes ids that no reference can name.
+_IDENTIFIER: Schema = {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}
+_ID: Schema = {"$ref": "#/$defs/id"}
 _ARGUMENT_LEVELS = 5
 # These keep the whole schema well inside strict mode's caps on properties and enum values.
 _MAX_TOOL_BYTES = 6_000
@@ -46,11 +49,11 @@ def plan_schema(
         fits = size + cost <= _MAX_SCHEMA_BYTES and enum_values + values <= _MAX_ENUM_VALUES
         if fits and cost <= _MAX_TOOL_BYTES:
             size, enum_values = size + cost, enum_values + values + 1
-            branches.append(record(id=TEXT, tool=choice(tool.name), args=args, **order))
+            branches.append(record(id=_ID, tool=choice(tool.name), args=args, **order))
         else:
             has_odd_tools = True
     if has_odd_tools:
-        branches.append(record(id=TEXT, tool=TEXT, args=BOXED, **order))
+        branches.append(record(id=_ID, tool=TEXT, args=BOXED, **order))
 
     steps = array({"$ref": "#/$defs/step"})
     forms: list[tuple[tuple[str, ...], dict[str, Schema]]] = [
@@ -64,9 +67,9 @@ def plan_schema(
     ]
     for names, fields in forms:
         if offered := [name for name in names if name in kinds]:
-            branches.append(record(id=TEXT, kind=choice(*offered), **fields))
-    step = union(branches or [record(id=TEXT, kind=choice("llm"), prompt=TEXT)])
-    return {**record(steps=steps), "$defs": {"step": step, "ref": _REFERENCE}}
+            branches.append(record(id=_ID, kind=choice(*offered), **fields))
+    step = union(branches or [record(id=_ID, kind=choice("llm"), prompt=TEXT)])
+    return {**record(steps=steps), "$defs": {"step": step, "id": _IDENTIFIER, "ref": _REFERENCE}}
 
 
 def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str]) -> list[Step]:
