@@ -225,6 +225,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(reply.status, reply.body, {"content-type": reply.content_type})
             case HttpError():
                 error = {"message": reply.message, "code": reply.code, "param": reply.param}
+                error["type"] = "server_error" if reply.status >= 500 else "invalid_request_error"
                 self._send(reply.status, json.dumps({"error": error}), reply.headers)
             case Reply():
                 self._complete(body, reply)

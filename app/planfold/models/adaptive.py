@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from planfold.models import prompted
 from planfold.models.abilities import Abilities
+from planfold.models.failures import silent_cut
 from planfold.models.names import ToolNames, wire_name
 from planfold.models.prices import Pricing
 from planfold.models.transport import Call, Feature, Rejected, Transport
@@ -63,6 +64,8 @@ class AdaptiveModel:
                 raise ModelError(str(error), adapted=True) from None
             raise
         self._abilities.accepted(call)
+        if cut := silent_cut(self.name, call, reply.input_tokens):
+            raise cut
         if emulated and reply.finish == "stop":
             reply.message = prompted.read_action(reply.message.content, request.tools)
         reply.message = names.from_wire(reply.message)

@@ -26,6 +26,7 @@ from planfold.models.messages import NATIVE, to_langchain
 from planfold.models.transport import Call, function_of
 from planfold_graphs.errors import ModelError
 from planfold_graphs.model import ModelReply, OnText
+from planfold_graphs.values import to_json_value
 
 _CONNECT_TIMEOUT_S = 10
 _LINGER_S = 0.25
@@ -134,7 +135,7 @@ class ChatCompletions:
 
     def _read(self, text: str, completion: Completion) -> None:
         try:
-            body = json.loads(text)
+            body = to_json_value(json.loads(text))
         except (ValueError, RecursionError):
             cut = text.lstrip()[:1] in ("{", "")
             raise (self._server.cut_short() if cut else self._server.unreadable(text)) from None

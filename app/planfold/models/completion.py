@@ -54,13 +54,15 @@ class Completion:
     def _add_call(self, part: dict[str, Any], *, whole: bool) -> None:
         function = part.get("function") or {}
         name, arguments = function.get("name"), function.get("arguments") or ""
-        call = self._call_at.get(part.get("index"))
-        # Some servers give every call the same index, or none.
-        if whole or not call or (name and call.name and part.get("id") not in (None, "", call.id)):
-            call = self._call_at[part.get("index")] = _PartialCall()
+        index, call_id = part.get("index"), part.get("id")
+        call = self._call_at.get(index)
+        # Some servers give every call the same index, or none; some repeat the name in each piece.
+        is_another = call and (call_id != call.id if call_id else index is None)
+        if whole or not call or (name and call.name and is_another):
+            call = self._call_at[index] = _PartialCall()
             self._calls.append(call)
         text = arguments if isinstance(arguments, str) else to_json(arguments)
-        call.id = call.id or part.get("id")
+        call.id = call.id or call_id
         call.name = call.name or name or ""
         call.arguments += text
         _merge(call.opaque, part, _CALL_FIELDS)

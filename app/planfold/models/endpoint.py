@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
@@ -23,6 +24,8 @@ _OPENAI_URL = "https://api.openai.com/v1"
 _AZURE_API_VERSION = "2024-10-21"
 # The SDK insists on a key, which most self-hosted servers ignore.
 _NO_KEY = "not-needed"
+
+_hidden_in_logs: set[str] = set()
 
 
 def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
@@ -49,8 +52,13 @@ def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
     }
     chat: BaseChatOpenAI
     if azure:
-        version = options.azure_api_version or _AZURE_API_VERSION
-        chat = AzureChatOpenAI(azure_endpoint=address.url, api_version=version, **common)
+        # Azure's portal shows a deployment's whole URL, with the version in its query.
+        address.url = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", address.url)
+        in_url = address.query.pop("api-version", None)
+        version = options.azure_api_version or in_url or _AZURE_API_VERSION
+        chat = AzureChatOpenAI(
+            azure_endpoint=address.url, base_url=None, api_version=version, **common
+        )
     else:
         chat = ChatOpenAI(base_url=address.url, **common)
     server = Server(
@@ -120,7 +128,7 @@ def _address(url: str, setting: str) -> _Address:
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
     host = parts.netloc.rpartition("@")[2]
     address = _Address(f"{parts.scheme}://{host}{path}", dict(parse_qsl(parts.query)))
-    hidden = list(address.query.values())
+    hidden = [value for name, value in address.query.items() if name != "api-version"]
     if parts.username or parts.password:
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
         token = base64.b64encode(f"{user}:{password}".encode()).decode()
@@ -132,11 +140,12 @@ def _address(url: str, setting: str) -> _Address:
 
 def _hide_in_logs(secrets: tuple[str, ...]) -> None:
     """The HTTP client and the SDK log each request's URL, with its query."""
-
-    def hide(record: logging.LogRecord) -> bool:
-        record.msg, record.args = redact(record.getMessage(), secrets), None
-        record.exc_info = None
-        return True
-
+    _hidden_in_logs.update(secrets)
     for name in ("httpx2", "openai._base_client"):
-        logging.getLogger(name).addFilter(hide)
+        logging.getLogger(name).addFilter(_without_secrets)
+
+
+def _without_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage(), tuple(_hidden_in_logs)), None
+    record.exc_info = None
+    return True

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
-from planfold.models.transport import Rejected
+from planfold.models.transport import Call, Rejected
 from planfold_graphs.errors import ModelError
 
 _MAX_QUOTED = 300
@@ -33,8 +33,13 @@ _BAD_SAMPLE = re.compile(r"tool_use_failed|json_validate_failed|output_parse_fai
 # Some servers say this with 404, 500 or 501 where 400 was due.
 _LACKS_FEATURE = re.compile(
     r"(?=.*(tool|response.format|json.schema|grammar|requested parameters|system role))"
-    r"(?=.*(not support|unsupported|not implemented|requires --|no endpoints found|failed to parse))"
+    r"(?=.*(not support|unsupported|not implemented|requires --|no endpoints found"
+    r"|failed to parse))"
 )
+_SMALLEST_WINDOW = 1024
+_KEPT_HEAD_TOKENS = 8
+# Prose has between four and five, and JSON fewer.
+_MAX_CHARACTERS_A_TOKEN = 5.5
 
 
 def redact(text: str, secrets: tuple[str, ...]) -> str:
@@ -52,6 +57,26 @@ def overflow(model: str, said: str) -> ModelError:
     return ModelError(
         f"The request does not fit the context window{size} of the model {model}. "
         "Offer fewer tools, shorten the input, or use a model with a larger window.",
+        code="context_window",
+    )
+
+
+def silent_cut(model: str, call: Call, counted: int | None) -> ModelError | None:
+    """Ollama drops the start of a prompt that does not fit, and answers as if all were well.
+
+    It keeps the window or half of it, so its count is about a power of two, and too low.
+    """
+    if not counted or counted < _SMALLEST_WINDOW:
+        return None
+    if counted - 2 ** (counted.bit_length() - 1) > _KEPT_HEAD_TOKENS:
+        return None
+    characters = sum(len(" ".join(message.content.split())) for message in call.messages)
+    if characters <= counted * _MAX_CHARACTERS_A_TOKEN:
+        return None
+    return ModelError(
+        f"The request does not fit the context window of the model {model}: the server read only "
+        f"{counted} tokens of it. Enlarge the window (on Ollama, with OLLAMA_CONTEXT_LENGTH), "
+        "offer fewer tools, or shorten the input.",
         code="context_window",
     )
 

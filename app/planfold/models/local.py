@@ -4,6 +4,7 @@ import asyncio
 import importlib.util
 import json
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,7 +48,10 @@ class LocalModel(AdaptiveModel):
         )
 
     def load(self) -> None:
-        """Download the weights if need be and load them, once in a process. This blocks."""
+        """Download the weights if need be and load them, once in a process.
+
+        Loading holds the interpreter's lock, so it stops every thread: do it before serving.
+        """
         self._embedded.runner()
 
 
@@ -129,9 +133,13 @@ def _load(weights: str) -> "Runner":
     os.environ.setdefault("RUST_LOG", "off")
     from mistralrs import Runner, Which
 
+    print(f"Loading {weights}. This can take a minute.", file=sys.stderr, flush=True)
+    which = Which.Plain(model_id=str(folder))
     try:
-        return Runner(Which.Plain(model_id=str(folder)), in_situ_quant="Q8_0", token_source="none")
-    except ValueError as error:
+        return Runner(which, in_situ_quant="Q8_0", token_source="none")  # type: ignore[arg-type]
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # A panic in Rust is no Exception.
         said = " ".join(str(error).split())[:300]
         raise ConfigError(f"The model {weights} cannot be loaded: {said}") from None
 
@@ -144,8 +152,8 @@ def _folder(weights: str) -> Path:
         folder = _cached(weights) or _download(weights)
     if not _is_complete(folder):
         raise ConfigError(
-            f"{weights} does not hold a model: config.json, tokenizer.json and all of its "
-            "*.safetensors files are needed. Check --model."
+            f"{weights} does not hold a model: config.json, tokenizer.json, "
+            "tokenizer_config.json and all of its *.safetensors files are needed. Check --model."
         )
     return folder.resolve()
 
@@ -175,6 +183,7 @@ def _cached(repository: str) -> Path | None:
 def _download(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 
+    print(f"Downloading {repository} from Hugging Face, once.", file=sys.stderr, flush=True)
     try:
         return Path(snapshot_download(repository, allow_patterns=_FILES, ignore_patterns="*/*"))
     except Exception as error:  # The hub raises HTTP, file system and validation errors alike.

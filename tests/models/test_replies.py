@@ -1,0 +1,73 @@
+"""Finding the real plan in a reply, and never half of one."""
+
+import json
+
+import pytest
+
+from planfold_graphs.replies import UnusableReply, json_object
+
+PLAN = {
+    "steps": [
+        {"id": "s1", "tool": "find", "args": {"text": 'a } ] " ``` b', "steps": []}},
+        {"id": "s2", "kind": "sequence", "steps": [{"id": "s3", "tool": "now", "args": {}}]},
+    ]
+}
+REAL, DECOY = json.dumps(PLAN), '{"steps": [{"id": "s1", "tool": "decoy", "args": {}}]}'
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "REAL",
+        "\ufeff REAL\n",
+        "```json\nREAL\n```",
+        "Here is the plan [1], with {braces} and ${s1}:\n\nREAL\n\nAsk me [anything",
+        "REAL\nSee [1] and {}.",
+        '{"plan": REAL}',
+        '{"name": "plan", "arguments": REAL}',
+        '{"response": {"plan": REAL}}',
+        "[REAL]",
+        "<tool_call>REAL</tool_call>",
+        "<think>Perhaps DECOY. No.</think>\nREAL",
+        "Perhaps DECOY. No.</think>```json\nREAL\n```",
+        '<thinking>Perhaps {"steps": [{"id": "</thinking>REAL',
+        "[THINK]Perhaps DECOY[/THINK]REAL",
+        "A first idea was DECOY, but this is better: REAL",
+    ],
+)
+def test_the_real_plan_is_found(form):
+    assert json_object(form.replace("REAL", REAL).replace("DECOY", DECOY), "steps") == PLAN
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>Hm.</think>{}"])
+def test_a_plan_may_speak_of_thinking_tags(form):
+    plan = {"steps": [{"id": "s1", "tool": "find", "args": {"text": "</think>"}}]}
+    assert json_object(form.format(json.dumps(plan)), "steps") == plan
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I would look up the order first.",
+        f"<think>Perhaps {DECOY}",
+        f"<think>Perhaps {DECOY}</think>I cannot plan this.",
+        f"Perhaps {DECOY}</think>",
+        f"[THINK]Perhaps {DECOY}[/THINK]",
+        '[{"id": "s1", "tool": "find", "args": {"steps": []}}, {"id": "s2", "steps": []}]',
+        f"An example is {DECOY}. Mine: {REAL[:-2]}",
+        '{"steps": [oops, {"id": "s2", "kind": "sequence", "steps": []}]}',
+        REAL.replace("}}, ", "}} "),
+        "[" * 100_000,
+    ],
+    ids=lambda text: text[:24],
+)
+def test_what_holds_no_whole_plan_is_refused(text):
+    with pytest.raises(UnusableReply):
+        json_object(text, "steps")
+
+
+@pytest.mark.parametrize("opening", ["", "```json\n", f"An example is {DECOY}. Mine: "])
+def test_no_beginning_of_a_plan_is_taken_for_a_plan(opening):
+    for end in range(2, len(REAL)):
+        with pytest.raises(UnusableReply):
+            json_object(opening + REAL[:end], "steps")
