@@ -43,7 +43,9 @@ def write_orders(path, megabytes):
     cents = dict.fromkeys(COUNTRIES, 0)
     with path.open("w", encoding="utf-8") as file:
         size = file.write("id,day,customer,country,postcode,quantity,price,remark\n")
-        for number in itertools.count(1):
+        number = 0
+        while size < megabytes * 1_000_000:
+            number += 1
             country, quantity = rng.choice(COUNTRIES), rng.randint(1, 9)
             price = rng.randint(100, 99_999)
             cents[country] += quantity * price
@@ -52,8 +54,7 @@ def write_orders(path, megabytes):
                 f"C{rng.randrange(200_000)},{country},{rng.randrange(100_000):05},{quantity},"
                 f'{price / 100:.2f},"{", ".join(rng.choices(words, k=4))}"\n'
             )
-            if size >= megabytes * 1_000_000:
-                return number, cents
+    return number, cents
 
 
 def write_documents(folder, count):
@@ -101,13 +102,16 @@ def measure_sql(folder, cents):
 def measure_search(folder, queries):
     search = open_tool("search_files", folder)
     first, _ = timed(search, queries[0])
+    start = time.process_time()
     times = sorted(timed(search, query)[0] * 1000 for query in queries)
+    processor = (time.process_time() - start) * 1000 / len(queries)
     median, slow = statistics.median(times), times[len(times) * 95 // 100 - 1]
     (folder / "part0" / "note0.md").write_text("zeppelin", encoding="utf-8")
     edited, hits = timed(search, "zeppelin")
     right = [hit["source"] for hit in hits] == ["part0/note0.md"]
     print(f"  first search, which indexes        {first:.1f} s")
     print(f"  later searches                     median {median:.0f} ms, p95 {slow:.0f} ms")
+    print(f"  their processor time               mean {processor:.0f} ms")
     print(f"  search after an edit               {edited * 1000:.0f} ms")
     print(f"  peak memory                        {peak_megabytes():.0f} MB")
     print(f"  the edit is found                  {right}", flush=True)

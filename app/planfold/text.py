@@ -17,6 +17,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _OTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{5}")
+# What the letters of Mac, DOS and Central European code pages turn into in Windows-1252:
+# a sign in the middle of a word, or a capital after a small letter.
+_OTHER_LETTER = re.compile(
+    rb"(?<=[A-Za-z])[\x82-\x84\x86-\x89\x94\x9f\xa1-\xa5\xb1\xb3\xb9\xbe\xbf][a-z]"
+    rb"|(?<=[a-z])[\x8a\x8c\x8e\x9f]"
+)
 
 
 def read_text(path: Path) -> str:
@@ -51,7 +57,9 @@ def decode_chunks(stream: BinaryIO, name: str) -> Iterator[str]:
                 f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
             ) from None
         if "\0" in text:
-            raise ConfigError(f"{name} holds binary data, not text. Save it as UTF-8 text.")
+            raise ConfigError(
+                f"{name} holds NUL bytes, as binary data does. Save it as UTF-8 text."
+            )
         # Files that were joined have marks in the middle. Ctrl-Z is how DOS ended a file.
         yield text.replace("\ufeff", "").removesuffix("" if following else "\x1a")
         data = following
@@ -73,7 +81,7 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
     # Western words have few accents in a row; Cyrillic, Greek and Chinese ones have nothing else.
     run = _OTHER_SCRIPT.match(error.object, error.start)
-    if run and len(set(run[0])) > 2:
+    if (run and len(set(run[0])) > 2) or _OTHER_LETTER.match(error.object, error.start):
         raise error
     return error.object[error.start : error.end].decode("cp1252"), error.end
 

@@ -26,6 +26,11 @@ SAVED = {
     "empty rows": CLEAN.replace("\nBob", "\n\n  \n,,,\nBob"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "total and footer": f"{CLEAN}Total,,1239.5,\n\nPrinted by the till\n",
+    "subtotals": CLEAN.replace("\nAl", "\nNorth Total,,1232.5,\nAl")
+    + "South Total,,7,\nGrand Total,,1239.5,\nAverage,,413.17,\n",
+    "total on top": f"{HEADER}\nTotal,,1239.5,\n{BODY}",
+    "total with no label": f"{CLEAN},,1239.5,\n",
+    "codes guarded for Excel": CLEAN.replace("007", '="007"'),
     "two files joined": CLEAN.replace("\nBob", f"\n{HEADER}\nBob"),
 }
 
@@ -75,6 +80,9 @@ def test_a_column_is_read_in_the_one_way_that_fits(shop, values, expected):
         (["31/01/24", "01/02/24"], "such as '31/01/24'"),
         (["2024-01-31", "2024-02-30"], "because of '2024-02-30'"),
         (["$5", "€6"], r"mixes \$ and €"),
+        (["Jan 2024", "Feb 2024"], "such as 'Jan 2024'"),
+        (["9:30", "10:15"], "such as '9:30'"),
+        (["5", "open", "open", "10", "open"], "because of 'open'"),
         (["5 kg", "12 kg"], "such as '5 kg'"),
         ([*map(str, range(30_000)), "about 3"], "because of 'about 3'"),
     ],
@@ -111,6 +119,12 @@ def test_a_clear_column_settles_its_neighbours(shop):
     assert shop.rows("FROM t") == [(1234, 0.5, "2024-02-01", "2024-02-25")]
 
 
+def test_grouped_whole_numbers_stay_whole_and_versions_stay_text(shop):
+    shop.save("t.csv", "n;version\n1.200.000;1.10\n3;1.1\n")
+    assert "t(n BIGINT, version VARCHAR)" in shop.briefing()
+    assert shop.rows("FROM t") == [(1_200_000, "1.10"), (3, "1.1")]
+
+
 def test_a_point_is_decimal_in_a_comma_separated_file(shop):
     assert one_column(shop, ["1.234", "2.500"], mark=",") == [1.234, 2.5]
 
@@ -126,6 +140,12 @@ def test_a_point_is_decimal_in_a_comma_separated_file(shop):
         ("name\nAnn\nBob; Al\n\nEve\nSam\n", ["name"], 4),
         ("firm,sales\nShell,5\nBP,6\nTotal,7\n", ["firm", "sales"], 3),
         ('name\tsize\n"Big" disk\t5"\n', ["name", "size"], 1),
+        ("item,n\nSoap,1\nComb,1\nGel Total,2\nSoap,3\nGel Total,9\n", ["item", "n"], 5),
+        ("name,n\nAnn,1\nBob,2\nEve\n", ["name", "n"], 3),
+        ("name,n\r\r\nAnn,1\r\r\nBob,2\r\r\nEve,\r\r\n", ["name", "n"], 3),
+        ("Account,12345\nPeriod,2024\n\nitem,n\nSoap,5\nComb,6\n", ["item", "n"], 2),
+        ("# exported, by Ann\nitem,n\nSoap,5\n", ["item", "n"], 1),
+        ("Sales\n\namount\n1\n2\n", ["amount"], 2),
         ("name,note,n\nAnn,,\nBob,,\nEve,late,3\n", ["name", "note", "n"], 3),
         ("name,n\nAnn,unknown\nBob,2\nEve,3\nSam,4\n", ["name", "n"], 4),
     ],
@@ -142,6 +162,8 @@ def test_no_data_row_is_taken_for_something_else(shop, text, names, count):
         ("a,b\nx,1\nSmith, Ann,2\ny,3\n", "line 3 has 3 cells but the header has 2"),
         ("amount\n1,5\n2,5\n", "line 2 has 2 cells"),
         ('a,b\nx,1\n"open,2\ny,3\n', "line 3 has a quote that is not closed"),
+        ("a,b\nx,1\ny,2\n\ncity,people\nOslo,7\n", "line 5 starts a second table"),
+        ("<!DOCTYPE html><title>Sign in</title>", "it holds a web page"),
         ("", "it is empty"),
     ],
 )
@@ -158,5 +180,5 @@ def test_the_planner_is_told_what_was_left_out(shop):
     shop.save("t.csv", "Sales in thousands\n" + SAVED["total and footer"])
     briefing = shop.briefing()
     assert "t(name VARCHAR, code VARCHAR, amount DOUBLE, day DATE) 3 rows" in briefing
-    for told in ("Sales in thousands", "Printed by the till", "the total of the others"):
+    for told in ("Sales in thousands", "Printed by the till", "totals of the other rows"):
         assert told in briefing

@@ -100,6 +100,13 @@ def test_search_ranks_passages(shop):
     assert len(shop.search_files("shop", limit=3)) == 3
 
 
+def test_a_word_that_most_passages_hold_counts_last(shop):
+    for name, text in {"a": "shop", "b": "shop", "c": "shop refund", "d": "other"}.items():
+        shop.save(f"{name}.txt", text)
+    assert sources(shop, "shop refund", limit=1) == ["c.txt"]
+    assert sources(shop, "shop refund") == ["c.txt", "a.txt", "b.txt"]
+
+
 @pytest.mark.parametrize(
     ("query", "source"),
     [

@@ -21,7 +21,7 @@ def test_files_are_listed_by_pattern(shop):
 def test_nothing_hidden_or_outside_is_offered(shop, tmp_path):
     outside = tmp_path / "outside.txt"
     outside.write_text("private")
-    for name in (".env", ".git/config", "planfold.toml", "~$draft.txt"):
+    for name in (".env", ".git/config", "planfold.toml", "mcp.json", "~$draft.txt"):
         shop.save(name, "private")
     public = shop.save("public.txt", "public")
     links = {

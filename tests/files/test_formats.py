@@ -72,6 +72,11 @@ def test_json_keeps_nesting_and_its_dates_are_not_guessed(shop):
     ]
 
 
+def test_an_array_of_one_record_is_one_row(shop):
+    shop.save("t.json", '[{"id": 7, "lines": [{"n": 1}, {"n": 2}]}]')
+    assert shop.sql("FROM t") == [{"id": 7, "lines": [{"n": 1}, {"n": 2}]}]
+
+
 def test_sqlite_values_decide_the_types(shop):
     database(
         shop.folder / "x.sqlite",

@@ -14,6 +14,11 @@ def test_every_way_of_saving_gives_the_same_text(encoding, line_end):
     assert decode_text(TEXT.replace("\n", line_end).encode(encoding), "f") == TEXT
 
 
+def test_western_signs_are_not_taken_for_another_code_page():
+    text = "“Cœur” isn\u2019t £5/m³… ¿Qué? Škoda—Größe"
+    assert decode_text(text.encode("cp1252"), "f") == text
+
+
 def test_a_file_that_two_programs_wrote_to_keeps_both_parts():
     assert decode_text(TEXT.encode() + TEXT.encode("cp1252"), "f") == TEXT * 2
 
@@ -29,6 +34,9 @@ def test_a_character_across_two_chunks_is_whole(tail):
     [
         ("Привет, мир".encode("cp1251"), "Save it as UTF-8"),
         ("退款政策说明".encode("gbk"), "Save it as UTF-8"),
+        ("Müller".encode("mac_roman"), "Save it as UTF-8"),
+        ("Köln".encode("cp850"), "Save it as UTF-8"),
+        ("Wrocław".encode("cp1250"), "Save it as UTF-8"),
         (TEXT.encode("utf-16")[:-1], "Save it as UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "binary"),
     ],

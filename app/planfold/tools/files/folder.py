@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ from planfold_graphs.errors import ToolError
 from planfold_graphs.schemas import suggest
 
 MAX_LISTED = 10_000
-# planfold.toml may hold keys, and "~$" marks the lock file of a document that Office has open.
-_HIDDEN_NAMES = {"planfold.toml", "__macosx", "__pycache__", "node_modules"}
+# Settings may hold keys, and "~$" marks the lock file of a document that Office has open.
+_HIDDEN_NAMES = {"planfold.toml", "mcp.json", "__macosx", "__pycache__", "node_modules"}
 _HIDDEN_PREFIXES = (".", "~$")
 
 
@@ -46,7 +47,7 @@ class Folder:
         self._cache = str(cache.resolve())
 
     def files(self) -> list[File]:
-        return sorted(self._walk(str(self.root), ""))
+        return sorted(self._walk(str(self.root), ""), key=attrgetter("name"))
 
     def listing(self, pattern: str) -> list[Listing]:
         wanted = fold(pattern).removeprefix("./").replace("**/", "*").strip("/")

@@ -33,6 +33,7 @@ _BEST = """
         ORDER BY score LIMIT ?
     ) USING (id) ORDER BY score, source, id
 """
+_HOLDING = "SELECT count(*) FROM words WHERE words MATCH ?"
 _PROBLEMS = "SELECT problem FROM files WHERE problem IS NOT NULL ORDER BY name"
 # Thai, Japanese and Chinese put no spaces between words, so each character is indexed alone.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -57,22 +58,22 @@ class Index:
     def search(self, query: str, limit: int) -> list[Hit]:
         if not 1 <= limit <= MAX_HITS:
             raise ToolError(f"limit must be from 1 to {MAX_HITS}.")
-        if not (expression := _expression(query)):
+        if not (terms := _terms(query)):
             raise ToolError("The query has no words. Give the keywords to look for.")
         with locked(self._path):
             try:
-                return self._search(expression, limit)
+                return self._search(terms, limit)
             except sqlite3.DatabaseError:
                 # The index is only a copy, so a damaged one is built again.
                 for part in ("", "-wal", "-shm"):
                     Path(f"{self._path}{part}").unlink(missing_ok=True)
-                return self._search(expression, limit)
+                return self._search(terms, limit)
 
-    def _search(self, expression: str, limit: int) -> list[Hit]:
+    def _search(self, terms: list[str], limit: int) -> list[Hit]:
         with closing(sqlite3.connect(self._path)) as db:
             db.executescript(_SCHEMA)
             self._follow(db)
-            rows = db.execute(_BEST, (expression, limit)).fetchall()
+            rows = _best(db, terms, limit)
             if not rows and (unread := db.execute(_PROBLEMS).fetchall()):
                 causes = " ".join(problem for (problem,) in unread[:3])
                 raise ToolError(f"No match, but {len(unread)} file(s) were not searched. {causes}")
@@ -89,6 +90,17 @@ class Index:
             if count % 200 == 0:  # so that an interrupted first search keeps its work
                 db.commit()
         db.commit()
+
+
+def _best(db: sqlite3.Connection, terms: list[str], limit: int) -> list[tuple[str, str]]:
+    # BM25 gives no weight to a word that half the passages hold, and scoring those takes longest.
+    [(half,)] = db.execute("SELECT count(*) / 2 FROM passages")
+    rare = [term for term in terms if db.execute(_HOLDING, [term]).fetchone()[0] <= half]
+    if 0 < len(rare) < len(terms):
+        rows = db.execute(_BEST, (" OR ".join(rare), limit)).fetchall()
+        if len(rows) == limit:
+            return rows
+    return db.execute(_BEST, (" OR ".join(terms), limit)).fetchall()
 
 
 def _forget(db: sqlite3.Connection, name: str) -> None:
@@ -126,11 +138,11 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().replace("\N{SOFT HYPHEN}", "")
 
 
-def _expression(query: str) -> str:
-    """Any of the query's words. Each is quoted, so none is read as FTS5 syntax."""
+def _terms(query: str) -> list[str]:
+    """The query's words. Each is quoted, so none is read as FTS5 syntax."""
     plain = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in _plain(query))
     words = re.sub(f"[{_UNSPACED}]", " ", plain).split()
     for run in re.findall(f"[{_UNSPACED}]+", plain):
         words += [" ".join(run[at : at + 2]) for at in range(max(1, len(run) - 1))]
     telling = [word for word in words if not _COMMON.fullmatch(word)] or words
-    return " OR ".join(f'"{word}"' for word in list(dict.fromkeys(telling))[:200])
+    return [f'"{word}"' for word in list(dict.fromkeys(telling))[:200]]

@@ -71,6 +71,7 @@ _OTHER_GROUP = "['\u2019\xa0\u202f]"
 _MINUS = "[-\N{MINUS SIGN}]"
 _ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d:\d\d(\.\d+)?"
 _MONTH = r"[A-Za-z]{3,9}\.?"
+_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 
 # A long number after a plus is a phone number.
 _WHOLE = Reading("whole", r"-?(0|[1-9]\d{0,17})|\+[1-9]\d{0,5}", "TRY_CAST(@ AS BIGINT)")
@@ -104,15 +105,24 @@ _CHOICES = {
 }
 _DATE_NAME = re.compile(r"date|datum|(\b|_)(day|when|time|at|on)\b", re.I)
 _CODE_NAME = re.compile(r"(?i:(code|zip|phone|fax|sku|version|\bid|_id)$)|[a-z]I[dD]$")
+_VERSION_NAME = re.compile("version$", re.I)
+_TIME = re.compile(r"\d+:\d\d(:\d\d)?( ?[AaPp][Mm])?")
 _NEAR_MISS = re.compile(
     r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d{2,4}([ T].*)?"  # a date
+    rf"|(\d\d?[-/.]|(?i:{_MONTH_NAME})[-/ ])\d{{4}}|(?i:{_MONTH_NAME})-\d\d"  # a month
+    rf"|(\w+,? )?(?i:{_MONTH_NAME}) \d\d?\w*,? \d{{4}}.*|\w+, \d\d? \w+ \d{{4}}.*"  # in words
     r"|([A-Z]{3} |\W{1,2})?(0[.,]|[1-9])[\d., ]*(%|\W?[^\W\d]{1,4}|[$€£])?"  # a quantity
 )
 
 
 def cleaned(column: str) -> str:
     """SQL for a cell without its padding, and NULL for an empty one."""
-    return f"nullif(trim(nfc_normalize({column}), ' \t\n\xa0\u202f\u200b'), '')"
+    # Exports write ="007" to keep Excel from dropping the zeros.
+    bare = f"""if({column} LIKE '="%"', {column}[3:-2], {column})"""
+    trimmed = f"trim(nfc_normalize({bare}), ' \t\n\xa0\u202f\u200b')"
+    # Most cells need none of this, and looking is the cheaper.
+    untidy = rf"regexp_matches({column}, '^[\s=]|\s$|[^[:ascii:]]')"
+    return f"nullif(if({untidy}, {trimmed}, {column}), '')"
 
 
 @dataclass(frozen=True)
@@ -169,7 +179,7 @@ class Typist:
         near: list[tuple[int, str]] = []
         for reading in readings:
             fitting = sum(bool(re.fullmatch(reading.pattern, value)) for value in sample)
-            if not sample or fitting * 2 < len(sample):
+            if not sample or fitting * 3 < len(sample):
                 continue
             if (misfit := self._misfit(column, reading)) is not None:
                 near.append((fitting, misfit))
@@ -186,6 +196,8 @@ class Typist:
             is_code = re.fullmatch(r"0\d+|\d{16,}", misfit)
             return _Finding(note="" if is_code else f"is text because of {misfit[:40]!r}.")
         alike = [value for value in sample if _NEAR_MISS.fullmatch(value)]
+        if any(re.match(r"\d:\d\d", value) for value in sample):  # as text, 9:30 is after 10:15
+            alike += [value for value in sample if _TIME.fullmatch(value)]
         if len(alike) * 2 > len(sample):
             return _Finding(note=f"is text such as {alike[0]!r}. Convert it to compare or add it.")
         return _Finding()
@@ -201,6 +213,11 @@ class Typist:
             if least != most:
                 return Column(column, note=f"is text: it mixes {least} and {most}.")
             notes += [f"is in {least}"] if least else []
+            point = "." if reading is _POINT else ","
+            if not self._first(column, f"regexp_matches({column}, '[{point}eE]')"):
+                sql = f"CAST({sql} AS BIGINT)"
+        if reading in _NUMBERS and reading is not _WHOLE and _VERSION_NAME.search(name):
+            return Column(column)  # 1.10 is not 1.1
         if reading in _DATES and not self._first(column, f"contains({column}, ':')"):
             sql = f"CAST({sql} AS DATE)"
         if reading in _NUMBERS and _DATE_NAME.search(name):

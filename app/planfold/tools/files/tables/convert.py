@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import re
 import shutil
 import sqlite3
@@ -23,9 +22,8 @@ from planfold.tools.files.tables.columns import Column, Typist, cleaned
 from planfold.tools.files.tables.layout import Layout, Row
 from planfold.tools.files.tables.sheets import csv_rows, separator, sheet_rows
 from planfold.tools.files.tables.table import FORMATS, Table, connect, literal, quote
+from planfold.tools.files.tables.totals import set_totals_aside
 from planfold_graphs.errors import ToolError
-
-_TOTAL = r"(?i)((grand|sub)[- ]?)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計)\b.{0,20}"
 
 
 def convert(file: File, target: Path, scratch: Path) -> list[Table]:
@@ -99,7 +97,7 @@ class _Reader:
         lists = [name for name, kind in types.items() if re.fullmatch(r"STRUCT.*\[\]", kind)]
         if self._count("raw") == 0:
             raise ToolError("it is empty.")
-        if len(lists) == 1 and self._count("raw") == 1 and self.file.suffix == ".json":
+        if len(lists) == 1 and self._count("raw") == 1 and self._is_one_object(path):
             records = f"SELECT unnest({quote(lists[0])}) AS record FROM raw"
             self.db.execute(f"CREATE OR REPLACE TABLE raw AS SELECT record.* FROM ({records})")
             notes.append(f"The rows are the file's {lists[0]!r} list; read_file shows the rest.")
@@ -193,32 +191,12 @@ class _Reader:
             for name, unnamed in zip(layout.names, layout.unnamed, strict=True)
             if not unnamed or self._count(f"raw WHERE {quote(name)} IS NOT NULL")
         ]
-        notes = layout.notes + self._set_totals_aside(names, locale)
+        notes = layout.notes + set_totals_aside(self.db, names, locale)
         columns = Typist(self.db, "raw").columns(names, **locale)
         for name, column in columns.items():
             if column.sql == quote(name):
                 columns[name] = replace(column, sql=f"replace({column.sql}, '\xa0', ' ')")
         return self._save(columns, notes)
-
-    def _set_totals_aside(self, names: list[str], locale: dict[str, bool]) -> list[str]:
-        """Drops a last row that is called a total and is one. Total may also be a firm's name."""
-        label = f"coalesce({', '.join(map(quote, names))})"
-        labelled = f"raw WHERE regexp_full_match({label}, '{_TOTAL}')"
-        if not self._count(labelled):
-            return []
-        notes, last = [], self._count("raw") - 1
-        if "rowid" not in map(str.lower, names) and self._count(f"{labelled} AND rowid = {last}"):
-            body = f"(FROM raw WHERE rowid < {last})"
-            for column in Typist(self.db, body).columns(names, **locale).values():
-                sums = f"SELECT sum({column.sql}) FROM raw GROUP BY rowid = {last}"
-                pair = [s for (s,) in self.db.execute(sums).fetchall()] if column.numeric else []
-                if len(pair) == 2 and all(pair) and math.isclose(*pair, abs_tol=0.011):
-                    self.db.execute(f"DELETE FROM raw WHERE rowid = {last}")
-                    notes.append("Left out: the last row, which is the total of the others.")
-                    break
-        if kept := self.db.execute(f"SELECT {label} FROM {labelled} LIMIT 1").fetchone():
-            notes.append(f"A row is labelled {kept[0]!r}. Leave out totals when you add up rows.")
-        return notes
 
     def _partly_typed(self, mixed: list[str], texts: list[str]) -> dict[str, Column]:
         """Where a format has types, its text is not taken for numbers; it may still be dates."""
@@ -247,6 +225,10 @@ class _Reader:
         with self.file.path.open("rb") as source, path.open("w", encoding="utf-8") as text:
             text.writelines(decode_chunks(source, self.file.name))
         return path
+
+    def _is_one_object(self, path: Path) -> bool:
+        with path.open(encoding="utf-8") as text:
+            return self.file.suffix == ".json" and text.read(1000).lstrip().startswith("{")
 
     def _types(self, source: str) -> dict[str, str]:
         return {row[0]: row[1] for row in self.db.execute(f"DESCRIBE FROM {source}").fetchall()}

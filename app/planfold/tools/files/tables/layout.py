@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from planfold.tools.files.tables.columns import MISSING
 from planfold.tools.files.tables.table import unique
@@ -29,7 +29,7 @@ class Layout:
         head = list(islice(self._rows, _HEAD_ROWS))
         if not head:
             raise ToolError("it is empty.")
-        at = _header_position(head)
+        at = _past_preamble(head, _header_position(head))
         above, self._header, self._head = head[:at], head[at][1], head[at + 1 :]
         if above:
             self.notes.append(f"Left out, above the header: {_excerpt(above)}")
@@ -51,10 +51,18 @@ class Layout:
         full = self.unnamed.count(False)
         held: list[Row] = []  # lone cells, which are a footer if no row follows them
         short: list[int] = []
-        previous = self._head[0][0] if self._head else 0
+        previous: Row = (self._head[0][0] if self._head else 0, [])
+        spaced = all(one[0] + 1 < other[0] for one, other in pairwise(self._head[:3]))
+        spaced &= len(self._head) > 2  # then an empty line sets nothing apart
+        words = max((len(row[0].split()) for _, row in self._head if _filled(row) > 1), default=0)
         for line, cells in chain(self._head, self._rows):
-            set_apart = bool(held) or line > previous + 1 or len(cells) == 1
-            previous = line
+            after_gap = line > previous[0] + 1 and not spaced
+            if after_gap and cells != header and _starts_table(cells, previous[1]):
+                raise ToolError(
+                    f"line {line} starts a second table. Give each table a file or a sheet."
+                )
+            previous = line, cells
+            set_apart = held or after_gap or (len(cells) == 1 and _is_prose(cells[0], words))
             if set_apart and full > 1 and len(held) < _FOOTER_ROWS and _is_remark(cells):
                 held.append((line, cells))
                 continue
@@ -112,6 +120,26 @@ def _header_position(head: list[Row]) -> int:
     return full
 
 
+def _past_preamble(head: list[Row], found: int) -> int:
+    """A title or details can be as wide as the table. Then a gap or a # sets them apart."""
+    if _heads_values(head, found) and head[found + 1][0] == head[found][0] + 1:
+        return found
+    for at in range(found + 1, min(len(head) - 1, 15)):
+        above, (line, cells) = head[at - 1], head[at]
+        apart = line > above[0] + 1 or all(row[0].startswith("# ") for _, row in head[:at])
+        is_full = _filled(cells) >= max(_filled(row) for _, row in head[at:])
+        if apart and is_full and cells != head[found][1] and _heads_values(head, at):
+            return at if head[at + 1][0] == line + 1 else found
+    return found
+
+
+def _starts_table(cells: Cells, above: Cells) -> bool:
+    """Whether this row has a name under each of the numbers and dates of the row above."""
+    under = [name for name, value in zip(cells, above, strict=False) if _has_values([value])]
+    named = bool(under) and all(_kind(name) == "text" for name in under)
+    return named and _filled(cells) > 1 and not _has_values(cells) and not _is_label(cells)
+
+
 def _heads_values(head: list[Row], at: int) -> bool:
     """Whether this row is all words, with numbers or dates under some of them."""
     cells = head[at][1]
@@ -157,6 +185,11 @@ def _is_label(cells: Cells) -> bool:
 
 def _is_remark(cells: Cells) -> bool:
     return _filled(cells) == 1 and _kind(cells[0]) == "text"
+
+
+def _is_prose(cell: str, usual_words: int) -> bool:
+    """Whether a lone cell reads as a remark, rather than as a row that was cut short."""
+    return len(cell.split()) > usual_words or bool(re.search(r"^\W|:", cell.strip()))
 
 
 def _filled(cells: Cells) -> int:

@@ -21,6 +21,8 @@ def separator(text: TextIO) -> str:
     """The separator that cuts the most of the first lines into the same number of cells."""
     lines = [line for line in islice(text, 200) if line.strip()]
     text.seek(0)
+    if lines and re.match(r"\s*<(!doctype|html|\?xml)", lines[0], re.I):
+        raise ToolError("it holds a web page or XML, not a table. Export it again as CSV.")
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n?', lines[0], re.I)):
         return declared[1]
 
