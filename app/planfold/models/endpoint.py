@@ -49,6 +49,8 @@ def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
         "default_headers": address.headers or None,
         "default_query": address.query or None,
         "use_responses_api": False,
+        # Stands in for the blocking client, which is never used and is slow to make.
+        "client": object(),
     }
     chat: BaseChatOpenAI
     if azure:
