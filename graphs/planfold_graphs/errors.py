@@ -57,6 +57,18 @@ class PlanError(RequestError):
         self.issues = issues
 
 
+class NoModelError(ConfigError):
+    """The request needs a model, and the operator has named none."""
+
+    code = "no_model"
+
+
+class RejectedError(PlanfoldError):
+    """A person rejected the plan."""
+
+    code = "rejected"
+
+
 class StepError(PlanfoldError):
     """One step failed. The run goes on without it."""
 

@@ -29,6 +29,15 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def nesting(value: Any) -> int:
+    """How many lists and objects deep `value` is, up to a thousand."""
+    depth, level = 0, [value]
+    while depth < 1000 and (level := [v for v in level if isinstance(v, list | dict)]):
+        depth += 1
+        level = [v for part in level for v in (part.values() if isinstance(part, dict) else part)]
+    return depth
+
+
 def is_empty(value: Any) -> bool:
     return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
 

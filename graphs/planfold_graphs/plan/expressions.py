@@ -47,7 +47,9 @@ def parse(code: Code) -> tuple[ast.expr, dict[str, Any]]:
             raise _refusal(code, "it must be one expression; compare with ==")
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id not in (known := {*variables, *_WORDS}):
-            hint = suggest(node.id, known - {*variables}) or " Quote text, and write results as ${id}."
+            hint = (
+                suggest(node.id, known - {*variables}) or " Quote text, and write results as ${id}."
+            )
             raise _refusal(code, f"{node.id} is not known.{hint}".removesuffix("."))
         if type(node) not in _SYNTAX:
             raise _refusal(code, f"{type(node).__name__} syntax is not allowed")

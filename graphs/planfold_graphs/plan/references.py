@@ -7,7 +7,7 @@ from typing import Any
 
 from planfold_graphs.code import Code, placeholder
 from planfold_graphs.errors import StepError
-from planfold_graphs.plan.model import RESERVED, LoopStep, Step, walk
+from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
 from planfold_graphs.schemas import suggest
 from planfold_graphs.values import preview, to_text
 
@@ -35,7 +35,7 @@ def escape(value: Any) -> Any:
     return map_texts(value, lambda text: text.replace("${", "$${"))
 
 
-def references(step: Step) -> Iterator[tuple[str, str]]:
+def references(step: BaseStep) -> Iterator[tuple[str, str]]:
     """The name and the path of each reference in a step's own fields."""
     return ((match["root"], match["path"]) for match in _tokens(step) if match["root"])
 
@@ -44,7 +44,7 @@ def malformed_references(step: Step) -> list[str]:
     return [match[0] for match in _tokens(step) if match["malformed"]]
 
 
-def needs(step: Step) -> list[str]:
+def needs(step: BaseStep) -> list[str]:
     """The ids of the steps that must finish before this one starts."""
     named = [root for root, _ in references(step) if root not in RESERVED]
     if isinstance(step, LoopStep) and step.until:
@@ -53,13 +53,13 @@ def needs(step: Step) -> list[str]:
     return list(dict.fromkeys([*step.depends_on, *named]))
 
 
-def resolve(template: Any, values: Values) -> Any:
+def resolve(template: Any, values: Values, fit: Callable[[Any], Any] = lambda value: value) -> Any:
     """Fill in the references at any depth of `template`. What is filled in is never scanned."""
 
     def fill(text: str) -> Any:
         if whole := _WHOLE.fullmatch(text):
-            return _look_up(whole, values)
-        return _substitute(text, lambda match: to_text(_look_up(match, values)))
+            return fit(_look_up(whole, values))
+        return _substitute(text, lambda match: to_text(fit(_look_up(match, values))))
 
     return map_texts(template, fill)
 
@@ -104,7 +104,9 @@ def redirect(step: Step, names: Mapping[str, str], *, rename: bool = False) -> S
         return name if rename and name == step.id else names.get(name, name)
 
     def change(text: str) -> str:
-        return _TOKEN.sub(lambda m: f"${{{target(m['root'])}{m['path']}}}" if m["root"] else m[0], text)
+        return _TOKEN.sub(
+            lambda m: f"${{{target(m['root'])}{m['path']}}}" if m["root"] else m[0], text
+        )
 
     update = {name: map_texts(getattr(step, name), change) for name in step.templates}
     update["depends_on"] = list(dict.fromkeys(map(target, step.depends_on)))
@@ -142,7 +144,7 @@ def segments(path: str) -> list[str | slice]:
     ]
 
 
-def _tokens(step: Step) -> list[re.Match[str]]:
+def _tokens(step: BaseStep) -> list[re.Match[str]]:
     found: list[re.Match[str]] = []
     for name in step.templates:
         map_texts(getattr(step, name), lambda text: found.extend(_TOKEN.finditer(text)))
@@ -164,7 +166,7 @@ def _look_up(match: re.Match[str], values: Values) -> Any:
 
 def _follow(value: Any, path: list[str | slice]) -> Any:
     for position, key in enumerate(path):
-        value = _as_data(value)
+        value = as_data(value)
         if isinstance(value, list) and isinstance(key, slice):
             return [_follow(item, path[position + 1 :]) for item in value]
         if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", str(key)):
@@ -181,7 +183,7 @@ def _follow(value: Any, path: list[str | slice]) -> Any:
     return value
 
 
-def _as_data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """Many tools return JSON as text; a path may reach into it."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import count
 
-from planfold_graphs.plan.model import RESERVED, LoopStep, Step, walk
+from planfold_graphs.plan.model import RESERVED, GroupStep, LoopStep, Step, walk
 from planfold_graphs.plan.references import NAME, redirect
 
 
@@ -35,6 +35,27 @@ def with_fresh_ids(steps: list[Step], taken: Collection[str]) -> list[Step]:
             names[step.id] = next(name for name in candidates if name not in used)
             used.add(names[step.id])
     return [redirect(step, names, rename=True) for step in steps] if names else steps
+
+
+def with_repair(steps: list[Step], repair: list[Step], *, as_one: bool = False) -> list[Step]:
+    """`steps` with a repair in the place of the step whose id its last step took over."""
+    if as_one and len(repair) > 1:  # a parallel group's output has one item for each step
+        stand_in: list[Step] = [
+            GroupStep(id=f"{repair[-1].id}_repair", kind="sequence", steps=repair)
+        ]
+    else:
+        stand_in = repair
+    mended: list[Step] = []
+    for step in steps:
+        if step.id == repair[-1].id:
+            mended += stand_in
+            continue
+        blocks = {
+            name: with_repair(getattr(step, name), repair, as_one=step.kind == "parallel")
+            for name in step.blocks
+        }
+        mended.append(step.model_copy(update=blocks) if blocks else step)
+    return mended
 
 
 def _work(step: Step) -> dict[str, object]:

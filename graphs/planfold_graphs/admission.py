@@ -1,0 +1,153 @@
+"""Checks what a caller or a person sends, before it can change a run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
+from planfold_graphs.events import InputRequest
+from planfold_graphs.plan.model import Plan, walk
+from planfold_graphs.plan.revision import finished_steps, without_repeats
+from planfold_graphs.plan.validation import Rules, parse_plan, validated
+from planfold_graphs.request import Decision, Limits, RunRequest
+from planfold_graphs.run import Run
+from planfold_graphs.schemas import schema_problem, suggest
+from planfold_graphs.session import rules_for
+from planfold_graphs.strategies import STRATEGIES
+from planfold_graphs.strategy import Strategy
+from planfold_graphs.values import nesting, to_json
+
+MAX_NESTING = 64
+_NO_MODEL = (
+    "No model is configured. Set PLANFOLD_MODEL or --model to a model's name (with OPENAI_API_KEY, "
+    "and OPENAI_BASE_URL for another server), or to `local` for the embedded model."
+)
+
+
+def parse_request(data: Mapping[str, Any]) -> RunRequest:
+    """A request from Python or JSON data. Raises `RequestError`."""
+    if nesting(data) > MAX_NESTING:
+        raise RequestError(f"The request is nested more than {MAX_NESTING} deep.")
+    try:
+        request = RunRequest.model_validate(data)
+        to_json(request.model_dump(mode="json")).encode()
+    except ValidationError as error:
+        raise RequestError(explain(error.errors(), _REQUEST_FIELDS)) from None
+    except ValueError as error:
+        raise RequestError(f"The request is not JSON data: {error}") from None
+    return request
+
+
+_REQUEST_FIELDS = [*RunRequest.model_fields, *Limits.model_fields]
+
+
+def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUEST_FIELDS) -> str:
+    """Pydantic's errors as plain sentences."""
+    sentences: dict[str, str] = {}
+    for detail in errors:
+        place = [str(part) for part in detail["loc"] if part != "body"]
+        place = place[:1] if place[:1] in (["plan"], ["success_criteria"]) else place
+        name = ".".join(place)
+        message = detail["msg"].removeprefix("Value error, ")
+        if detail["type"] == "extra_forbidden":
+            sentence = f"`{name}` is not a known field.{suggest(place[-1], fields)}"
+        elif name:
+            sentence = f"`{name}`: {message}."
+        else:
+            sentence = f"{message[0].upper()}{message[1:]}."
+        sentences[name] = sentence
+    return " ".join(list(sentences.values())[:10])
+
+
+def admit(request: RunRequest, engine: Engine) -> RunRequest:
+    """The request as it will run: its plan validated, and every limit filled in."""
+    request, rules = scoped(request, engine)
+    if request.approve == "none" and not engine.allow_unapproved_writes:
+        raise RequestError("This server does not allow `approve: none`. Use `writes` or `plan`.")
+    if request.output_schema is not None:
+        if request.goal is None:
+            raise RequestError("`output_schema` shapes the answer to a goal. Give a `goal` too.")
+        if problem := schema_problem(request.output_schema):
+            raise RequestError(f"`output_schema`: {problem}.")
+    plan = None if request.plan is None else validated(request.plan, rules)
+    kinds = {step.kind for step in walk(plan.steps)} if plan else set()
+    if not engine.models and (request.goal or kinds & {"llm", "agent", "subtask"}):
+        raise NoModelError(_NO_MODEL)
+    for model in engine.models.values() if request.limits.max_cost_usd else ():
+        if model.cost(1, 1) is None:
+            message = f"`max_cost_usd` needs a price for {model.name}, and none is known."
+            raise RequestError(f"{message} Add it to the setting `prices`, or use `max_tokens`.")
+    return request.model_copy(update={"plan": plan})
+
+
+def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
+    """The request with its limits filled in, and the rules for its plan."""
+    if (strategy := STRATEGIES.get(request.strategy)) is None:
+        hint = suggest(request.strategy, STRATEGIES) or f" There are: {', '.join(STRATEGIES)}."
+        raise RequestError(f"There is no strategy {request.strategy}.{hint}")
+    try:
+        strategy.options.model_validate(request.options)
+    except ValidationError as error:
+        reason = explain(error.errors(), strategy.options.model_fields)
+        raise RequestError(f"The options of {strategy.name}: {reason}") from None
+    for name in request.tools or ():
+        if name not in engine.tools:
+            hint = suggest(name, engine.tools) or " `tools` can only narrow the server's tools."
+            raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
+    request = request.model_copy(update={"limits": _limits(request, strategy, engine.ceilings)})
+    return request, rules_for(engine, request, strategy)
+
+
+def check_decision(
+    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, engine: Engine
+) -> None:
+    """Raise `RequestError` unless `decision` can settle what was asked."""
+    kind, value = decision.decision, decision.value
+    if kind not in asked.decisions:
+        choices = ", ".join(asked.decisions)
+        raise RequestError(f"A request of kind `{asked.kind}` takes {choices}; not {kind}.")
+    if kind == "revise" and not (isinstance(value, str) and value.strip()):
+        raise RequestError("`revise` needs feedback for the planner, as text in `value`.")
+    if kind == "revise" and request.goal is None:
+        raise RequestError("A run without a goal has no planner. Use `edit` to change its plan.")
+    if kind == "answer" and asked.kind == "question" and value is None:
+        raise RequestError("`answer` needs the answer in `value`.")
+    if kind == "edit" and asked.kind == "plan":
+        _check_edited_plan(value, run, rules_for(engine, request, STRATEGIES[request.strategy]))
+    elif kind == "edit":
+        if not isinstance(value, dict):
+            raise RequestError("`edit` needs the call's new arguments, as an object in `value`.")
+        try:
+            if asked.tool in engine.tools:
+                engine.tools[asked.tool].checked(value)
+        except ToolError as error:
+            raise RequestError(str(error), code=error.code) from None
+
+
+def _check_edited_plan(value: Any, run: Run, rules: Rules) -> None:
+    done = {path for path, result in run.steps.items() if result.status == "completed"}
+    finished = list(finished_steps(run.plan.steps if run.plan else [], done.__contains__))
+    steps = without_repeats(parse_plan(value).steps, finished)
+    used = {path for path, result in run.steps.items() if result.status != "pending"}
+    message = "A step of this run already has this id, and cannot be changed. Take another id."
+    if clashes := [step.id for step in walk(steps) if step.id in used]:
+        raise PlanError(
+            [Issue(step_id=id_, code="duplicate_id", message=message) for id_ in clashes]
+        )
+    validated(Plan(steps=steps), replace(rules, known=done))
+
+
+def _limits(request: RunRequest, strategy: Strategy, ceilings: Limits) -> Limits:
+    given = request.limits.model_dump(exclude_unset=True, exclude_none=True)
+    filled = {**Limits().model_dump(), **strategy.limits, **given}
+    for name, ceiling in ceilings:
+        if ceiling is None or (filled[name] is not None and filled[name] <= ceiling):
+            continue
+        if name in given:
+            message = f"`limits.{name}` is {given[name]:g}; this server allows {ceiling:g} at most."
+            raise RequestError(message, code="limit_too_high")
+        filled[name] = ceiling
+    return Limits(**filled)

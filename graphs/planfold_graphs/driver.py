@@ -1,0 +1,68 @@
+"""Takes a run through the graph, from wherever its journal leaves off."""
+
+import logging
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from langgraph.runtime import Runtime
+
+from planfold_graphs.errors import StoreError
+from planfold_graphs.events import RunResumed, RunStarted, RunWaiting
+from planfold_graphs.graph import Node, build_graph
+from planfold_graphs.nodes.synthesize import finish
+from planfold_graphs.people import Parked
+from planfold_graphs.request import Decision
+from planfold_graphs.session import Drained, Session
+from planfold_graphs.state import RunState, Stop, Update
+
+_log = logging.getLogger("planfold.engine")
+# The run's own limits end it; the graph's count of node visits must never be what does.
+_NODE_VISITS = 1_000_000
+
+
+async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
+    """Work until the run ends, waits for a person or is drained. Raises only `StoreError`."""
+    journal, request = session.journal, session.request
+    begin(session)
+    for decision, owner in decisions:
+        session.people.receive(decision, owner)
+    config = {"recursion_limit": _NODE_VISITS, "run_name": request.strategy}
+    config["metadata"] = {"planfold_run_id": journal.run.id}
+    try:
+        await _graph().ainvoke({}, config, context=session)
+    except Parked:
+        journal.add(RunWaiting())
+    except Drained:
+        pass
+    except StoreError:
+        raise
+    except Exception as error:
+        _log.exception("The engine failed", extra={"run_id": journal.run.id})
+        abort(session, Stop.because("internal_error", f"planfold failed: {error!r}"))
+    await journal.stored()
+
+
+def begin(session: Session) -> None:
+    request = session.request
+    started = RunStarted(goal=request.goal, strategy=request.strategy)
+    session.journal.add(RunResumed() if session.journal.entries else started)
+
+
+def abort(session: Session, stop: Stop) -> None:
+    """End a run here and now, without the graph."""
+    finish(RunState(stop=stop), session)
+
+
+def _bind(node: Node) -> Any:
+    async def run(state: RunState, runtime: Runtime[Session]) -> Update:
+        if runtime.context.is_draining and node.__name__ != "synthesize":
+            raise Drained
+        return await node(state, runtime.context)
+
+    return run
+
+
+@cache
+def _graph() -> Any:
+    return build_graph(_bind, context_schema=Session).compile(name="planfold")

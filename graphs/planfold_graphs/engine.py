@@ -1,0 +1,40 @@
+"""What the operator gives to every run."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from planfold_graphs.errors import Issue
+from planfold_graphs.model import Model, Role
+from planfold_graphs.plan.model import KINDS, Plan
+from planfold_graphs.request import Limits, RunRequest
+from planfold_graphs.tool import Tool
+
+# An operator's own rule. It gives an issue, or a message, for each thing that a plan breaks.
+PlanCheck = Callable[[Plan, RunRequest], Iterable[Issue | str] | None]
+
+CEILINGS = Limits(
+    max_plan_steps=1000,
+    max_steps=10_000,
+    max_replans=20,
+    max_rounds=1000,
+    max_model_calls=10_000,
+    max_seconds=86_400,
+    max_parallel=256,
+    max_depth=10,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    # Empty, or a model for every role.
+    models: Mapping[Role, Model] = field(default_factory=dict)
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    checks: Sequence[PlanCheck] = ()
+    # The kinds of step that models are offered.
+    step_kinds: Collection[str] = KINDS
+    ceilings: Limits = CEILINGS
+    early_start: bool = True
+    # Whether a request may say `approve: none`.
+    allow_unapproved_writes: bool = True
+    # For a call whose step sets no `timeout_s`.
+    tool_timeout_s: float = 120

@@ -1,0 +1,239 @@
+"""Everything that happens in a run, as the events that clients receive."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field
+
+from planfold_graphs.errors import Error
+from planfold_graphs.fields import (
+    Citation,
+    Open,
+    Record,
+    RequestKind,
+    RunStatus,
+    SkipCause,
+    StopReason,
+    Time,
+    Usage,
+    VerdictKind,
+    now,
+)
+from planfold_graphs.plan.model import Plan, Step
+from planfold_graphs.request import DecisionKind
+
+
+def _if_set() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class Event(Record):
+    """An event of a type that this version does not know keeps its fields as attributes."""
+
+    model_config = ConfigDict(extra="allow")
+
+    run_id: str = ""
+    seq: int = 0
+    time: Time = Field(default_factory=now)
+    type: str
+
+
+class CutEvent(Event):
+    """An event with a value that may be large. It is cut here, and whole in the run."""
+
+    bulky: ClassVar[str]
+    truncated: bool = Field(default=False, exclude_if=lambda value: not value)
+
+
+class RunStarted(Event):
+    type: Literal["run.started"] = "run.started"
+    goal: str | None
+    strategy: str
+
+
+class RunWaiting(Event):
+    """Nothing can go on without a person."""
+
+    type: Literal["run.waiting"] = "run.waiting"
+
+
+class RunResumed(Event):
+    """The run goes on after a decision, a restart or a takeover."""
+
+    type: Literal["run.resumed"] = "run.resumed"
+
+
+class RunFinished(CutEvent):
+    bulky = "answer"
+    type: Literal["run.finished"] = "run.finished"
+    status: RunStatus
+    stop_reason: StopReason
+    answer: Any = None
+    citations: list[Citation] = []
+    usage: Usage
+    error: Error | None = None
+
+
+class PlanCreated(Event):
+    type: Literal["plan.created"] = "plan.created"
+    plan: Annotated[Plan, Open]
+
+
+class PlanRevised(Event):
+    type: Literal["plan.revised"] = "plan.revised"
+    plan: Annotated[Plan, Open]
+    reason: str
+    replan_count: int
+
+
+class StepStarted(CutEvent):
+    bulky = "args"
+    type: Literal["step.started"] = "step.started"
+    step_id: str
+    kind: str
+    attempt: int = 1
+    tool: str | None = _if_set()
+    args: Any = _if_set()
+
+
+class StepRetrying(CutEvent):
+    bulky = "args"
+    type: Literal["step.retrying"] = "step.retrying"
+    step_id: str
+    attempt: int
+    tool: str | None = _if_set()
+    args: Any = _if_set()
+    error: Error
+
+
+class StepPlanned(Event):
+    """A subtask has its own plan. Its steps are reported as `subtask_id.step_id`."""
+
+    type: Literal["step.planned"] = "step.planned"
+    step_id: str
+    steps: Annotated[list[Step], Open]
+
+
+class StepRepairing(Event):
+    """A step went wrong, and a repair is being sought."""
+
+    type: Literal["step.repairing"] = "step.repairing"
+    step_id: str
+    error: Error
+
+
+class StepRepaired(Event):
+    type: Literal["step.repaired"] = "step.repaired"
+    step_id: str
+    steps: Annotated[list[Step], Open]
+
+
+class StepCompleted(CutEvent):
+    bulky = "output"
+    type: Literal["step.completed"] = "step.completed"
+    step_id: str
+    output: Any = None
+
+
+class StepFailed(Event):
+    type: Literal["step.failed"] = "step.failed"
+    step_id: str
+    error: Error
+
+
+class StepSkipped(Event):
+    type: Literal["step.skipped"] = "step.skipped"
+    step_id: str
+    reason: str
+    cause: SkipCause
+
+
+class StepCancelled(Event):
+    type: Literal["step.cancelled"] = "step.cancelled"
+    step_id: str
+    reason: str
+
+
+class ToolCalled(CutEvent):
+    bulky = "args"
+    type: Literal["tool.called"] = "tool.called"
+    step_id: str
+    tool: str
+    args: Any = None
+    attempt: int = 1
+
+
+class ToolReturned(CutEvent):
+    bulky = "output"
+    type: Literal["tool.returned"] = "tool.returned"
+    step_id: str
+    tool: str
+    output: Any = None
+    error: Error | None = _if_set()
+
+
+class ModelCalled(Event):
+    type: Literal["model.called"] = "model.called"
+    role: str
+    purpose: str
+    model: str
+    step_id: str | None = _if_set()
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = None
+    seconds: float
+    error: Error | None = _if_set()
+
+
+class JudgeVerdict(Event):
+    type: Literal["judge.verdict"] = "judge.verdict"
+    verdict: VerdictKind
+    reason: str
+
+
+class InputRequest(Record):
+    """Something that a person must decide."""
+
+    request_id: str
+    kind: RequestKind
+    step_id: str | None = None
+    question: str
+    decisions: list[str] = Field(description="The decisions that this request takes.")
+    plan: Annotated[Plan | None, Open] = _if_set()
+    tool: str | None = _if_set()
+    args: Any = _if_set()
+
+
+class InputRequired(InputRequest, CutEvent):
+    bulky = "args"
+    type: Literal["input.required"] = "input.required"
+
+
+class InputReceived(CutEvent):
+    bulky = "value"
+    type: Literal["input.received"] = "input.received"
+    request_id: str
+    kind: RequestKind
+    step_id: str | None = None
+    decision: Annotated[DecisionKind, Open]
+    value: Any = None
+    owner: str | None = None
+
+
+class AnswerDelta(Event):
+    type: Literal["answer.delta"] = "answer.delta"
+    text: str
+
+
+class AnswerReset(Event):
+    type: Literal["answer.reset"] = "answer.reset"
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    kind.model_fields["type"].default: kind
+    for kind in (*Event.__subclasses__(), *CutEvent.__subclasses__())
+    if kind is not CutEvent
+}
+
+
+def parse_event(data: dict[str, Any]) -> Event:
+    return EVENT_TYPES.get(data.get("type", ""), Event).model_validate(data)

@@ -1,0 +1,134 @@
+"""The one model-and-tool loop."""
+
+import asyncio
+import re
+from typing import Any
+
+from planfold_graphs.errors import Error, StepError
+from planfold_graphs.events import Event, ToolCalled, ToolReturned
+from planfold_graphs.execution.attempt import Attempt
+from planfold_graphs.execution.calls import Call
+from planfold_graphs.execution.simple_steps import unquoted_inputs
+from planfold_graphs.gateway import Asking
+from planfold_graphs.model import Message, ModelRequest, ToolCall, ToolSpec
+from planfold_graphs.plan.model import AgentStep
+from planfold_graphs.policies.background import background
+from planfold_graphs.policies.toolbox import briefings, relevant
+from planfold_graphs.prompts import conversation
+from planfold_graphs.replies import without_thoughts
+from planfold_graphs.run import Entry
+from planfold_graphs.schemas import suggest
+from planfold_graphs.tool import Args, Tool
+from planfold_graphs.values import shrink, to_text
+
+_RESULT_BYTES = 16_000
+_CALLS_A_TURN = 32
+_GAVE_UP = re.compile(r"\W*FAILED\W*:\s*(.*)", re.DOTALL)
+
+
+async def run_agent(work: Attempt[AgentStep]) -> Any:
+    step, session = work.step, work.session
+    work.start()
+    goal = work.text(step.goal)
+    tools = {n: t for n, t in work.scope.tools.items() if step.tools is None or n in step.tools}
+    offered = relevant(tools, goal)
+    specs = [ToolSpec(tool.name, tool.description, tool.parameters) for tool in offered.values()]
+    messages = conversation(
+        "agent_step",
+        goal=goal,
+        inputs=unquoted_inputs(work),
+        background=background(session),
+        briefings=await briefings(offered.values()),
+    )
+    has_evidence = False
+    for turn in range(1, step.max_turns + 1):
+        if session.is_draining:
+            work.slot.give_back()
+            await work.slot.take()
+        request = ModelRequest(
+            role="executor", purpose="step", step_id=work.path, messages=[*messages], tools=specs
+        )
+        asking = Asking(key=f"{work.key}/turn{turn}", retries=step.max_retries)
+        reply = await session.gateway.call(request, asking)
+        if reply.finish != "stop":
+            cause = "refused" if reply.finish == "refusal" else "was cut at its length limit"
+            raise StepError(f"The model's reply {cause}.", code="unusable_reply")
+        if not (calls := reply.message.tool_calls[:_CALLS_A_TURN]):
+            return _result(reply.message.content, has_evidence or not tools)
+        returned = await _run_calls(work, tools, calls, f"{work.key}/turn{turn}")
+        has_evidence |= any(entry.data.get("returned") for entry in returned)
+        messages.append(reply.message.model_copy(update={"tool_calls": calls}))
+        messages += map(_as_message, calls, returned)
+    raise StepError(f"The agent did not finish in {step.max_turns} turns.", code="max_turns")
+
+
+def _result(content: str, has_evidence: bool) -> str:
+    text = without_thoughts(content).strip()
+    if gave_up := _GAVE_UP.match(text):
+        raise StepError(f"The agent gave up: {shrink(gave_up[1], 600)}", code="gave_up")
+    if not has_evidence:
+        message = "The agent executed no tool with success, so nothing bears out its reply."
+        raise StepError(message, code="no_tool_executed")
+    if not text:
+        raise StepError("The agent's last reply was empty.", code="unusable_reply")
+    return text
+
+
+async def _run_calls(
+    work: Attempt[AgentStep], tools: dict[str, Tool], calls: list[ToolCall], key: str
+) -> list[Entry]:
+    """Reads run side by side in slots that are spare; anything else runs in the order given."""
+    only_reads = all(c.name not in tools or tools[c.name].effect == "read" for c in calls)
+    spare = max(0, min(len(calls) - 1, work.scheduler.free)) if only_reads else 0
+    waiting = iter(enumerate(calls))
+    returned: dict[int, Entry] = {}
+
+    async def take_calls() -> None:
+        for number, call in waiting:
+            returned[number] = await _run_call(work, tools, call, f"{key}/{number}")
+
+    helpers = [asyncio.create_task(take_calls()) for _ in range(spare)]
+    for helper in helpers:
+        work.scheduler.occupy(helper)
+    try:
+        await take_calls()
+        await asyncio.gather(*helpers)
+    finally:
+        for helper in helpers:
+            helper.cancel()
+    return [returned[number] for number in range(len(calls))]
+
+
+async def _run_call(
+    work: Attempt[AgentStep], tools: dict[str, Tool], wanted: ToolCall, key: str
+) -> Entry:
+    journal = work.session.journal
+    if recorded := journal.find(f"returned/{key}"):
+        return recorded
+
+    def announce(attempt: int, args: Args, _: Error | None) -> Event:
+        return ToolCalled(step_id=work.path, tool=wanted.name, args=args, attempt=attempt)
+
+    event, call = ToolReturned(step_id=work.path, tool=wanted.name), None
+    try:
+        if wanted.name not in tools:
+            hint = suggest(wanted.name, tools)
+            raise StepError(f"{wanted.name} is not one of your tools.{hint}", code="unknown_tool")
+        if wanted.malformed:
+            raise StepError(f"Bad arguments: {wanted.malformed}", code="bad_arguments")
+        call = Call(
+            work=work, tool=tools[wanted.name], args=wanted.args, key=key, announce=announce
+        )
+        event.output = await call.result()
+    except StepError as error:
+        if error.code == "rejected":  # the model gets no chance to find another way
+            raise
+        event.error = error.error
+    journal.add(event, f"returned/{key}", returned=not event.error, **(call.marks if call else {}))
+    return journal.entries[-1]
+
+
+def _as_message(call: ToolCall, entry: Entry) -> Message:
+    error = getattr(entry.event, "error", None)
+    content = f"Error: {error.message}" if error else to_text(shrink(entry.whole, _RESULT_BYTES))
+    return Message(role="tool", tool_call_id=call.id, content=content)

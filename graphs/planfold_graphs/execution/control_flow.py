@@ -1,0 +1,112 @@
+"""The steps that hold other steps. They take no slot themselves."""
+
+from collections import ChainMap
+from collections.abc import Iterable
+from typing import Any
+
+from planfold_graphs.errors import StepError
+from planfold_graphs.events import StepSkipped
+from planfold_graphs.execution.attempt import Attempt, InnerFailure
+from planfold_graphs.execution.scheduler import join
+from planfold_graphs.execution.scope import Scope
+from planfold_graphs.plan.expressions import holds
+from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
+from planfold_graphs.plan.references import as_data, bind, resolve
+from planfold_graphs.values import preview
+
+# Iterations in progress at one time, so that a long list costs little until it is worked on.
+_LEAST_WINDOW = 64
+
+
+async def run_group(work: Attempt[GroupStep]) -> Any:
+    work.start()
+    in_order = work.step.kind == "sequence"
+    outputs = await run_inner(work, work.step.steps, work.scope, in_order=in_order)
+    return outputs[-1] if in_order else outputs
+
+
+async def run_condition(work: Attempt[ConditionStep]) -> Any:
+    step, scope = work.step, work.scope
+    work.start()
+    is_true = holds(bind(step.if_, work.values))
+    taken, other = (step.then, step.else_) if is_true else (step.else_, step.then)
+    reason = f"The condition of {work.path} is {'true' if is_true else 'false'}."
+    for unused in walk(other, into_loops=False):
+        path = scope.prefix + unused.id
+        event = StepSkipped(step_id=path, reason=reason, cause="not_taken")
+        work.session.journal.add(event, f"end/{path}")
+        scope.released[unused.id].set()
+    outputs = await run_inner(work, taken, scope)
+    return outputs[-1] if outputs else None
+
+
+async def run_loop(work: Attempt[LoopStep]) -> Any:
+    work.start()
+    return await (_until(work, work.step.until) if work.step.until else _for_each(work))
+
+
+async def run_inner(
+    work: Attempt[Any], steps: list[Step], scope: Scope, *, in_order: bool = False
+) -> list[Any]:
+    """The outputs of `steps`. Raises `InnerFailure` if one of them ended badly."""
+    await work.run_block(steps, scope, in_order)
+    if failures := [f for step in steps if (f := _failure(scope, step))]:
+        raise _weightiest(failures)
+    return [scope.get(step.id) for step in steps]
+
+
+async def _for_each(work: Attempt[LoopStep]) -> list[Any]:
+    items = as_data(resolve(work.step.over, work.values))
+    if not isinstance(items, list):
+        raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
+    outputs: list[Any] = [None] * len(items)
+    failures: list[InnerFailure] = []
+    waiting = iter(enumerate(items))
+
+    async def take_items() -> None:
+        for index, item in waiting:
+            variables = {"item": item, "index": index}
+            scope = work.scope.inner(f"{work.path}[{index}].", variables=variables)
+            try:
+                outputs[index] = (await run_inner(work, work.step.steps, scope))[-1]
+            except InnerFailure as failure:
+                failures.append(failure)
+                if failure.code == "budget":
+                    return
+
+    window = min(len(items), max(_LEAST_WINDOW, work.session.limits.max_parallel))
+    await join([work.scheduler.spawn(take_items()) for _ in range(window)])
+    if failures:
+        raise _weightiest(failures)
+    return outputs
+
+
+async def _until(work: Attempt[LoopStep], condition: str) -> Any:
+    previous = None
+    for index in range(work.step.max_iterations):
+        variables = {"previous": previous, "index": index}
+        scope = work.scope.inner(f"{work.path}[{index}].", variables=variables, is_polling=True)
+        previous = (await run_inner(work, work.step.steps, scope))[-1]
+        if holds(bind(condition, ChainMap({"deps": work.values["deps"]}, scope))):  # type: ignore[arg-type]
+            return previous
+    message = f"`until` did not hold after {work.step.max_iterations} iterations."
+    raise StepError(f"{message} The last gave {preview(previous, 300)}.", code="max_iterations")
+
+
+def _failure(scope: Scope, step: Step) -> InnerFailure | None:
+    path = scope.prefix + step.id
+    result = scope.results[path]
+    if result.is_sound:
+        return None
+    if result.error:
+        code = result.error.code if result.error.code in ("budget", "rejected") else None
+        is_passed_up = result.error.code == "inner_step_failed"
+        message = result.error.message if is_passed_up else f"{path}: {result.error.message}"
+        return InnerFailure(message, code=code or "inner_step_failed")
+    code = "budget" if result.cause == "budget" else "inner_step_skipped"
+    return InnerFailure(f"{path}: {result.reason}", code=code)
+
+
+def _weightiest(failures: Iterable[InnerFailure]) -> InnerFailure:
+    weights = {"rejected": 0, "budget": 1, "inner_step_failed": 2}
+    return min(failures, key=lambda failure: weights.get(failure.code, 3))

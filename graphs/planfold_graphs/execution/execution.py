@@ -1,0 +1,295 @@
+"""Runs a plan: each step starts when its own dependencies have finished."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+from planfold_graphs import events
+from planfold_graphs.errors import (
+    BudgetError,
+    Error,
+    ModelError,
+    PlanError,
+    PlanfoldError,
+    StepError,
+)
+from planfold_graphs.execution import control_flow, simple_steps
+from planfold_graphs.execution.agent_step import run_agent
+from planfold_graphs.execution.attempt import Attempt, InnerFailure
+from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
+from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot, join
+from planfold_graphs.execution.scope import Scope
+from planfold_graphs.execution.subtask import rules_in, run_subtask
+from planfold_graphs.fields import SkipCause
+from planfold_graphs.plan.model import Plan, Step, walk
+from planfold_graphs.plan.references import needs
+from planfold_graphs.run import is_top_level
+from planfold_graphs.session import Session
+from planfold_graphs.strategy import Failure
+
+_RUNNERS: dict[str, Callable[[Attempt[Any]], Awaitable[Any]]] = {
+    "tool": simple_steps.run_tool,
+    "llm": simple_steps.run_llm,
+    "ask": simple_steps.run_ask,
+    "agent": run_agent,
+    "subtask": run_subtask,
+    "sequence": control_flow.run_group,
+    "parallel": control_flow.run_group,
+    "condition": control_flow.run_condition,
+    "loop": control_flow.run_loop,
+}
+_FAILURES = (StepError, ModelError, BudgetError, PlanError)
+# The same fault in every iteration of a loop is the plan's, and a replan mends it at once.
+_REPAIRS_IN_A_LOOP = 3
+
+
+class Execution:
+    """One pass over a plan. Whatever the journal holds as done is not done again."""
+
+    def __init__(self, session: Session, reviewed: Collection[str]) -> None:
+        self._session, self._journal = session, session.journal
+        self._results = session.journal.run.steps
+        self._reviewed = set(reviewed)
+        request = session.request
+        is_judged = session.strategy.reviews_steps and request.goal and request.judge != "rules"
+        self._review = request.judge if is_judged else None
+        # Whether completed steps keep their dependants waiting until the judge has seen them.
+        self.awaits_review = False
+        self._scheduler = Scheduler(session.limits.max_parallel, self._may_start)
+
+    async def run(self, plan: Plan) -> bool:
+        """Whether the plan ran to its end, and not only until nothing more could move."""
+        session = self._session
+        scope = Scope(
+            results=self._results,
+            tools=session.tools,
+            goal=session.request.goal,
+            levels=session.limits.max_depth,
+            variables={"params": session.request.params},
+            is_approved=session.request.approve == "plan",
+        )
+        for call in session.early.running if session.early else ():
+            self._scheduler.occupy(call)
+        try:
+            return await self._scheduler.run(self._run_block(plan.steps, scope, False))
+        finally:
+            if session.early:
+                session.early.discard()
+
+    def _may_start(self) -> bool:
+        is_paused = self.awaits_review and self._review == "every_step"
+        return not (is_paused or self._session.is_draining)
+
+    async def _run_block(self, steps: list[Step], scope: Scope, in_order: bool) -> None:
+        for step in walk(steps, into_loops=False):
+            if step.id not in scope.steps:
+                scope.steps[step.id], scope.released[step.id] = step, Signal(self._scheduler)
+        earlier: list[list[str]] = [[s.id] if in_order else [] for s in steps]
+        jobs = [
+            self._scheduler.spawn(self._run_step(step, scope, after))
+            for step, after in zip(steps, [[], *earlier], strict=False)
+        ]
+        await join(jobs)
+        for step in steps:
+            await scope.released[step.id].wait()
+
+    async def _run_step(self, step: Step, scope: Scope, after: list[str]) -> None:
+        path = scope.prefix + step.id
+        if not (path in self._results and self._results[path].is_settled):
+            if obstacle := await self._obstacle(step, scope, after):
+                self._skip(step, scope, *obstacle)
+            else:
+                await self._work_on(step, scope)
+        for inner in walk([step], into_loops=False):
+            self._release(inner, scope)
+
+    async def _obstacle(
+        self, step: Step, scope: Scope, after: list[str]
+    ) -> tuple[SkipCause, str] | None:
+        """Wait for the step's dependencies, and give the reason if they keep it from running."""
+        untaken: tuple[SkipCause, str] | None = None
+        needed = needs(step)
+        for name in (*needed, *after):
+            if signal := scope.home_of(name).released.get(name):
+                await signal.wait()
+            result = scope.result_of(name)
+            if result and result.cause == "not_taken" and name in needed:
+                untaken = "not_taken", f"It depends on {name}, whose branch was not taken."
+            elif result and result.cause == "budget":
+                return "budget", str(result.reason)
+            elif not (result and result.is_sound):
+                return "dependency", f"It depends on {name}, which did not complete."
+        return untaken
+
+    def _release(self, step: Step, scope: Scope) -> None:
+        path = scope.prefix + step.id
+        is_due = (self._review == "every_step" and not step.children) or (
+            self._review and (step.expect or (self._review == "every_step" and step.kind == "loop"))
+        )
+        is_fresh = is_top_level(path) and path not in self._reviewed
+        if is_due and is_fresh and step.id in scope:
+            self.awaits_review = True
+        else:
+            scope.released[step.id].set()
+
+    def _skip(self, step: Step, scope: Scope, cause: SkipCause, reason: str) -> None:
+        for inner in walk([step], into_loops=False):
+            path = scope.prefix + inner.id
+            if not (path in self._results and self._results[path].is_settled):
+                event = events.StepSkipped(step_id=path, reason=reason, cause=cause)
+                self._journal.add(event, f"end/{path}")
+
+    async def _work_on(self, step: Step, scope: Scope) -> None:
+        path = scope.prefix + step.id
+        work = Attempt(
+            step=step,
+            scope=scope,
+            session=self._session,
+            scheduler=self._scheduler,
+            slot=Slot(self._scheduler, step.priority),
+            key=path,
+            run_block=self._run_block,
+        )
+        try:
+            try:
+                await self._begin(work)
+            except BudgetError as error:
+                return self._skip(step, scope, "budget", str(error))
+            await self._climb(work)
+        finally:
+            work.slot.give_back()
+
+    async def _begin(self, work: Attempt[Step]) -> None:
+        """Take a slot, if the step needs one, and its share of the budget."""
+        budget = self._session.budget
+        if work.step.blocks:
+            work.slot.give_back()
+        else:
+            await work.slot.take()
+        needs_model = work.step.kind in ("llm", "agent", "subtask")
+        if needs_model and budget.calls_left < 1 and not self._journal.find(work.start_key):
+            raise budget.exceeded("max_model_calls")
+        budget.take_step(work.start_key)
+
+    async def _climb(self, work: Attempt[Step]) -> None:
+        """The step with its retries, and then one repair."""
+        path = work.path
+        recorded = self._journal.find(f"failure/{path}")
+        error: Error | None = getattr(recorded.event, "error", None) if recorded else None
+        if error is None:
+            try:
+                return self._complete(work, await self._perform(work))
+            except _FAILURES as failure:
+                error = failure.error
+                self._abandon_inner(work, f"{path} failed.")
+                if not self._may_repair(work, failure):
+                    return self._fail(work, error)
+                event = events.StepRepairing(step_id=path, error=error)
+                self._journal.add(event, f"failure/{path}", returned=False, **work.call)
+        for inner in walk(work.step.children, into_loops=False):
+            self._release(inner, work.scope)
+        if not (steps := await self._repair_of(work, error)):
+            return self._fail(replace(work, call={}), error)
+        scope = replace(work.scope, is_repair=True, is_approved=False)
+        last = replace(work, step=steps[-1], scope=scope, key=f"{path}#repair", call={})
+        try:
+            work.slot.give_back()
+            await control_flow.run_inner(work, steps[:-1], scope)
+            await self._begin(last)
+            self._complete(last, await self._perform(last))
+        except _FAILURES as failure:
+            self._abandon_inner(last, f"{path} failed.")
+            message = f"{error.message} Its repair failed too: {failure}"
+            self._fail(last, Error(code=failure.code, message=message))
+
+    async def _perform(self, work: Attempt[Step]) -> Any:
+        step = work.step
+        # Tool and llm steps time each attempt themselves.
+        timeout_s = None if step.kind in ("tool", "llm", "ask") else step.timeout_s
+        try:
+            async with asyncio.timeout(timeout_s) as timeout:
+                return await _RUNNERS[step.kind](work)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            raise StepError(f"It did not finish in {timeout_s:g} s.", code="timeout") from None
+        finally:
+            if not work.call and work.scope.goal and self._session.strategy.revise:
+                work.call["call"] = step_fingerprint(step, work.scope, work.scope.tools)
+
+    def _complete(self, work: Attempt[Step], output: Any) -> None:
+        event = events.StepCompleted(step_id=work.path, output=output)
+        self._journal.add(event, f"end/{work.path}", returned=True, **work.call)
+
+    def _fail(self, work: Attempt[Step], error: Error) -> None:
+        # A call that was refused, or whose outcome is unknown, has not been tried to its end.
+        marks = {} if error.code in ("budget", "rejected") else work.call
+        event = events.StepFailed(step_id=work.path, error=error)
+        self._journal.add(event, f"end/{work.path}", returned=False, **marks)
+
+    def _abandon_inner(self, work: Attempt[Step], reason: str) -> None:
+        """Settle what a failed step leaves open inside it."""
+        if not work.step.blocks and work.step.kind != "subtask":
+            return
+        inner = [work.scope.prefix + s.id for s in walk(work.step.children, into_loops=False)]
+        starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
+        paths = [p for p in self._results if p in inner or p.startswith(starts)]
+        settle_open_steps(self._session, paths, "dependency", reason)
+
+    def _may_repair(self, work: Attempt[Step], failure: PlanfoldError) -> bool:
+        session = self._session
+        if not (session.strategy.mend and session.request.goal) or work.scope.is_repair:
+            return False
+        if isinstance(failure, InnerFailure | ModelError | BudgetError):
+            return False
+        in_loop = "[" in work.path and sum(
+            entry.event.type == "step.repairing" and str(entry.key).endswith(f"].{work.step.id}")
+            for entry in self._journal.entries
+        )
+        has_calls = session.budget.calls_left > 0
+        return failure.code != "rejected" and has_calls and in_loop < _REPAIRS_IN_A_LOOP
+
+    async def _repair_of(self, work: Attempt[Step], error: Error) -> list[Step]:
+        session, scope, key = self._session, work.scope, f"repair/{work.path}"
+        if (entry := self._journal.find(key)) and isinstance(entry.event, events.StepRepaired):
+            return entry.event.steps
+        assert session.strategy.mend and scope.goal
+        await work.slot.take()
+        values = {name: value for name, value in scope.items() if name != "params"}
+        every = [step for outer in scope.outwards() for step in walk(outer.steps.values())]
+        failure = Failure(
+            path=work.path,
+            step=work.step,
+            error=error,
+            goal=scope.goal,
+            values=values,
+            rules=rules_in(work, scope.tools, scope.levels, known=list(values)),
+            taken_ids={step.id for step in every},
+            dependants=[step for step in scope.steps.values() if work.step.id in needs(step)],
+        )
+        try:
+            steps = await session.strategy.mend(failure, session)
+        except _FAILURES:
+            return []
+        if are_all_tried(steps, scope, scope.tools, self._journal):
+            return []
+        self._journal.add(events.StepRepaired(step_id=work.path, steps=steps), key)
+        return steps
+
+
+def settle_open_steps(
+    session: Session, paths: Collection[str], cause: SkipCause, reason: str
+) -> None:
+    """Cancel those of `paths` that had begun, and skip those that had not."""
+    journal = session.journal
+    for path in list(paths):
+        result = journal.run.steps[path]
+        if result.is_settled:
+            continue
+        if not result.attempts:
+            journal.add(events.StepSkipped(step_id=path, reason=reason, cause=cause), f"end/{path}")
+            continue
+        tool = session.tools.get(result.tool or "")
+        doubt = " The call may still have taken effect." if tool and tool.effect != "read" else ""
+        journal.add(events.StepCancelled(step_id=path, reason=reason + doubt), f"end/{path}")

@@ -1,0 +1,65 @@
+"""Where a step runs: the plan itself, one iteration of a loop, or a subtask."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from planfold_graphs.execution.scheduler import Signal
+from planfold_graphs.plan.model import Step
+from planfold_graphs.run import StepResult
+from planfold_graphs.tool import Tool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scope(Mapping[str, Any]):
+    """As a mapping, it holds the values that references can reach."""
+
+    results: Mapping[str, StepResult]
+    tools: Mapping[str, Tool]
+    goal: str | None
+    # Levels of subtasks that may still be opened.
+    levels: int
+    prefix: str = ""
+    parent: "Scope | None" = None
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    steps: dict[str, Step] = field(default_factory=dict)
+    # For each step, set once its dependants may look at how it ended.
+    released: dict[str, Signal] = field(default_factory=dict)
+    # Inside a repair, a person has not seen the steps, and finished calls are not made again.
+    is_repair: bool = False
+    # Inside an `until` loop, reading the same thing again is the point.
+    is_polling: bool = False
+    # Whether a person approved these very steps.
+    is_approved: bool = False
+
+    def inner(self, prefix: str, **changes: Any) -> "Scope":
+        fresh: dict[str, Any] = {"variables": {}, "steps": {}, "released": {}}
+        return replace(self, prefix=prefix, parent=self, **{**fresh, **changes})
+
+    def home_of(self, step_id: str) -> "Scope":
+        """The scope that has this step. The outermost also has the steps of earlier plans."""
+        return self.parent.home_of(step_id) if self.parent and step_id not in self.steps else self
+
+    def result_of(self, step_id: str) -> StepResult | None:
+        return self.results.get(self.home_of(step_id).prefix + step_id)
+
+    def outwards(self) -> Iterator["Scope"]:
+        yield self
+        if self.parent:
+            yield from self.parent.outwards()
+
+    def __getitem__(self, name: str) -> Any:
+        for scope in self.outwards():
+            if name in scope.variables:
+                return scope.variables[name]
+        if (result := self.result_of(name)) and result.status == "completed":
+            return result.output
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        scopes = reversed(list(self.outwards()))
+        names = (name for scope in scopes for name in (*scope.steps, *scope.variables))
+        return (name for name in dict.fromkeys(names) if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

@@ -1,0 +1,79 @@
+"""A subtask: planned when it is reached, run inside the same budget, and answered."""
+
+from dataclasses import replace
+from typing import Any
+
+from planfold_graphs.errors import StepError
+from planfold_graphs.events import StepPlanned
+from planfold_graphs.execution.attempt import Attempt
+from planfold_graphs.execution.control_flow import run_inner
+from planfold_graphs.gateway import Asking
+from planfold_graphs.plan.model import Step, SubtaskStep
+from planfold_graphs.plan.revision import with_fresh_ids
+from planfold_graphs.plan.validation import Rules
+from planfold_graphs.policies.answer_stream import MISSING
+from planfold_graphs.policies.answering import answer_request
+from planfold_graphs.policies.citations import Citing
+from planfold_graphs.policies.evidence import FULL, Evidence, evidence, listed_values
+from planfold_graphs.policies.planning import write_steps
+from planfold_graphs.run import is_top_level
+
+
+async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
+    step, session, outer = work.step, work.session, work.scope
+    work.start()
+    goal = work.text(step.goal)
+    tools = {n: t for n, t in outer.tools.items() if step.tools is None or n in step.tools}
+    prefix = f"{work.path}."
+    scope = outer.inner(prefix, tools=tools, goal=goal, levels=outer.levels - 1, is_approved=False)
+    steps = await _planned(work, goal, rules_in(work, tools, scope.levels, known=[*work.inputs]))
+    work.slot.give_back()
+    await run_inner(work, steps, scope)
+    await work.slot.take()
+
+    results = {p.removeprefix(prefix): r for p, r in scope.results.items() if p.startswith(prefix)}
+    found = [listed_values(work.inputs), evidence(steps, results, size=FULL).text]
+    shown = Evidence("\n".join(filter(None, found)))
+    request = answer_request(session, shown, goal=goal, step_id=work.path)
+    text = await session.gateway.text(request, Asking(key=f"{work.key}/answer"))
+    if lack := MISSING.match(text):
+        raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
+    # The ids that it cites mean nothing outside the subtask.
+    return Citing(results).stripped(text)
+
+
+def rules_in(work: Attempt[Any], tools: Any, levels: int, known: list[str]) -> Rules:
+    """The rules for steps that a model writes in mid-run."""
+    rules = work.session.model_rules
+    return replace(
+        rules,
+        tools=tools,
+        out_of_scope=work.session.engine.tools.keys() - tools.keys(),
+        known=known,
+        subtask_levels=levels,
+        kinds=[kind for kind in rules.kinds if kind != "subtask" or levels > 0],
+    )
+
+
+async def _planned(work: Attempt[SubtaskStep], goal: str, rules: Rules) -> list[Step]:
+    journal, key = work.session.journal, f"planned/{work.key}"
+    if (entry := journal.find(key)) and isinstance(entry.event, StepPlanned):
+        return entry.event.steps
+    # A subtask that repairs another is reported under the same path.
+    inside = (
+        p.removeprefix(f"{work.path}.") for p in journal.run.steps if p.startswith(f"{work.path}.")
+    )
+    taken = [*rules.known, *filter(is_top_level, inside)]
+    steps = await write_steps(
+        work.session,
+        "plan",
+        Asking(key=f"{work.key}/plan", retries=work.step.max_retries),
+        rules,
+        fit=lambda steps: with_fresh_ids(steps, taken),
+        step_id=work.path,
+        goal=goal,
+        inputs=listed_values(work.inputs),
+        advice="",
+    )
+    journal.add(StepPlanned(step_id=work.path, steps=steps), key)
+    return steps

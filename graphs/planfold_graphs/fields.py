@@ -1,0 +1,84 @@
+"""The types that runs and events share."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    WrapValidator,
+)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def timestamp(time: datetime) -> str:
+    return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _or_as_it_is(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return value
+
+
+# A newer server may send values that this version does not know.
+Open = WrapValidator(_or_as_it_is)
+
+Time = Annotated[
+    datetime,
+    PlainSerializer(timestamp, when_used="json"),
+    WithJsonSchema({"type": "string", "format": "date-time"}),
+]
+RunStatus = Annotated[
+    Literal["queued", "running", "waiting", "completed", "partial", "failed", "cancelled"], Open
+]
+StepStatus = Annotated[
+    Literal["pending", "running", "waiting", "completed", "failed", "skipped", "cancelled"], Open
+]
+StopReason = Annotated[
+    Literal[
+        "answered",
+        "no_progress",
+        "replan_limit",
+        "step_failed",
+        "budget",
+        "invalid_plan",
+        "model_error",
+        "rejected",
+        "cancelled",
+        "internal_error",
+    ],
+    Open,
+]
+SkipCause = Annotated[Literal["not_taken", "dependency", "budget", "replaced", "stopped"], Open]
+RequestKind = Annotated[Literal["plan", "tool", "question", "unknown_outcome"], Open]
+VerdictKind = Annotated[Literal["continue", "replan", "no_progress", "finish"], Open]
+
+ENDED = ("completed", "partial", "failed", "cancelled")
+
+
+class Record(BaseModel):
+    """Data that planfold reports: each field is there, even one that has a default."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+
+class Usage(Record):
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+class Citation(Record):
+    step_id: str
+    source: str | None = None

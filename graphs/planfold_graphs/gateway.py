@@ -1,0 +1,207 @@
+"""The one way to a model. Each call is budgeted, retried, recorded and never made twice."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+from planfold_graphs.backoff import backoff
+from planfold_graphs.budget import Budget
+from planfold_graphs.errors import Error, ModelError, PlanError
+from planfold_graphs.events import ModelCalled
+from planfold_graphs.journal import Journal
+from planfold_graphs.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
+from planfold_graphs.replies import UnusableReply, json_object, json_values, without_thoughts
+from planfold_graphs.schemas import Schema, coerce, mismatches
+from planfold_graphs.strict import from_strict, record, to_strict
+from planfold_graphs.values import shrink, to_json, to_json_value
+
+T = TypeVar("T")
+
+_ASKS = 3
+_MAX_ADAPTATIONS = 8
+_MAX_CUTS = 4
+_SCHEMA_LEVELS = 8
+
+
+class Listener(Protocol):
+    """Reads a reply while it streams."""
+
+    def restart(self) -> None:
+        """What came so far is void, and a new reply begins."""
+
+    def feed(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asking:
+    """How one call is made."""
+
+    # Names the call within its run. A resumed run gets the recorded reply.
+    key: str
+    listener: Listener | None = None
+    # Whether the call may be the one that is kept for the answer.
+    may_be_last: bool = False
+    retries: int = 3
+    timeout_s: float | None = None
+    on_retry: Callable[[Error], None] | None = None
+
+
+class Gateway:
+    def __init__(self, models: Mapping[Role, Model], budget: Budget, journal: Journal) -> None:
+        self._models, self._budget, self._journal = models, budget, journal
+
+    async def text(self, request: ModelRequest, asking: Asking) -> str:
+        return await self.read(request, asking, _as_text)
+
+    async def data(self, request: ModelRequest, asking: Asking, name: str, schema: Schema) -> Any:
+        """A value that satisfies any JSON Schema; `name` is the schema's name on the wire."""
+        strict = to_strict(schema, levels=_SCHEMA_LEVELS)
+        # Strict mode wants an object at the root.
+        is_wrapped = not (strict.get("type") == "object" and "properties" in schema)
+        wire = record(value=strict) if is_wrapped else strict
+
+        def read(text: str) -> Any:
+            found = json_values(text) or [without_thoughts(text).strip()]
+            value = found[0]
+            if is_wrapped and isinstance(value, dict) and list(value) == ["value"]:
+                value = value["value"]
+            elif not is_wrapped and (required := schema.get("required")):
+                value = json_object(text, required[0])
+            value = coerce(from_strict(value, schema), schema, schema)
+            if problems := mismatches(value, schema):
+                raise UnusableReply(f"The reply misses its schema: {'; '.join(problems[:8])}")
+            return value
+
+        return await self.read(replace(request, schema=ReplySchema(name, wire)), asking, read)
+
+    async def read(self, request: ModelRequest, asking: Asking, read: Callable[[str], T]) -> T:
+        """What `read` makes of the reply. A reply that it refuses goes back with the reason."""
+        messages = request.messages
+        for number in range(1, _ASKS + 1):
+            again = replace(asking, key=f"{asking.key}/{number}")
+            reply = await self.call(replace(request, messages=messages), again)
+            try:
+                return read(whole_text(reply))
+            except (UnusableReply, PlanError) as error:
+                refusal = error
+            said = Message(role="assistant", content=shrink(reply.message.content, 8000) or "…")
+            advice = Message(role="user", content=f"{refusal}\nGive the whole reply again, mended.")
+            messages = [*request.messages, said, advice]
+        if isinstance(refusal, PlanError):
+            raise refusal
+        message = f"The model gave no usable {request.purpose} in {_ASKS} tries. {refusal}"
+        raise ModelError(message, code="unusable_reply")
+
+    async def call(self, request: ModelRequest, asking: Asking) -> ModelReply:
+        """One reply, however many tries it takes. Raises `ModelError` or `BudgetError`."""
+        if recorded := self._journal.find(f"model/{asking.key}"):
+            return ModelReply.model_validate(recorded.data["reply"])
+        failures = adaptations = cuts = 0
+        while True:
+            try:
+                return await self._call_once(request, asking)
+            except ModelError as error:
+                if error.adapted and adaptations < _MAX_ADAPTATIONS:
+                    adaptations += 1
+                elif error.code == "context_window" and cuts < _MAX_CUTS:
+                    cuts += 1
+                    request = _shortened(request)
+                elif error.transient and failures < asking.retries:
+                    failures += 1
+                    wait = backoff(failures) if error.retry_after is None else error.retry_after
+                    if wait >= self._budget.seconds_left:
+                        raise
+                    if asking.on_retry:
+                        asking.on_retry(error.error)
+                    await asyncio.sleep(wait)
+                else:
+                    raise
+
+    async def _call_once(self, request: ModelRequest, asking: Asking) -> ModelReply:
+        if (model := self._models.get(request.role)) is None:
+            raise ModelError("No model is configured. Name one with --model.", code="no_model")
+        size = _size(request)
+        # A worker that has lost its run must find out before it spends.
+        await self._journal.stored()
+        # Dense text has about three bytes a token, and prose about four.
+        async with self._budget.model_call(
+            model, size // 3, may_be_last=asking.may_be_last, is_parallel=bool(request.step_id)
+        ) as allowed:
+            if allowed is not None:
+                most = min(allowed, request.max_output_tokens or allowed)
+                request = replace(request, max_output_tokens=most)
+            began = time.monotonic()
+
+            def note(read: int, written: int, error: Error | None = None, **entry: Any) -> None:
+                event = ModelCalled(
+                    role=request.role,
+                    purpose=request.purpose,
+                    model=model.name,
+                    step_id=request.step_id,
+                    input_tokens=read,
+                    output_tokens=written,
+                    cost_usd=model.cost(read, written),
+                    seconds=round(time.monotonic() - began, 4),
+                    error=error,
+                )
+                self._journal.add(event, **entry)
+
+            try:
+                reply = await _complete(model, request, asking)
+            except ModelError as error:
+                note(0, 0, error.error)
+                raise
+            except asyncio.CancelledError:
+                note(size // 4, 0, Error(code="cancelled", message="The call was cut off."))
+                raise
+            plain = to_json_value(reply.model_dump(exclude_defaults=True))
+            written = reply.output_tokens or len(to_json(plain["message"])) // 4
+            note(reply.input_tokens or size // 4, written, key=f"model/{asking.key}", reply=plain)
+            return ModelReply.model_validate(plain)
+
+
+def whole_text(reply: ModelReply) -> str:
+    """The reply's content. Raises `UnusableReply` if the model refused or was cut short."""
+    if reply.finish == "length":
+        raise UnusableReply("The reply was cut at its length limit. It must be shorter.")
+    if reply.finish == "refusal":
+        raise UnusableReply(f"The model refused: {shrink(reply.message.content, 300)}")
+    return reply.message.content
+
+
+async def _complete(model: Model, request: ModelRequest, asking: Asking) -> ModelReply:
+    if asking.listener:
+        asking.listener.restart()
+    try:
+        async with asyncio.timeout(asking.timeout_s) as timeout:
+            return await model.complete(request, asking.listener.feed if asking.listener else None)
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+        message = f"The model gave no reply within {asking.timeout_s:g} s."
+        raise ModelError(message, code="timeout", transient=True) from None
+
+
+def _as_text(text: str) -> str:
+    if not (said := without_thoughts(text).strip()):
+        raise UnusableReply("The reply was empty.")
+    return said
+
+
+def _size(request: ModelRequest) -> int:
+    calls = [call.args for message in request.messages for call in message.tool_calls]
+    tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
+    rest = to_json([calls, tools, request.schema and request.schema.schema])
+    return len(rest) + sum(len(m.content.encode(errors="replace")) + 32 for m in request.messages)
+
+
+def _shortened(request: ModelRequest) -> ModelRequest:
+    """`request` with its long messages cut to half of the longest. Their ends are kept."""
+    limit = max(len(message.content) for message in request.messages) // 2
+    messages = [
+        message.model_copy(update={"content": shrink(message.content, max(limit, 400))})
+        for message in request.messages
+    ]
+    return replace(request, messages=messages)

@@ -1,0 +1,28 @@
+"""Runs the plan until it ends, the judge is due, or only a person can help."""
+
+from planfold_graphs.execution.execution import Execution
+from planfold_graphs.nodes.plan_changes import changes_of
+from planfold_graphs.people import Parked
+from planfold_graphs.session import Drained, Session
+from planfold_graphs.state import Halted, RunState, Update
+
+
+async def executor(state: RunState, session: Session) -> Update:
+    try:
+        async with session.haltable():
+            while True:
+                execution = Execution(session, state.reviewed)
+                decisions = session.people.decisions
+                if await execution.run(state.plan):
+                    break
+                if session.is_draining:
+                    raise Drained
+                if execution.awaits_review:
+                    break
+                # A decision that came as the steps were being put away must not be slept on.
+                if decisions == session.people.decisions:
+                    raise Parked
+    except Halted as halt:
+        state.stop = halt.stop
+    changes_of(state, session)
+    return {"plan": state.plan, "results": state.results, "stop": state.stop}

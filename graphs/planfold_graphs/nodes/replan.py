@@ -1,0 +1,66 @@
+"""Replaces what is left of the plan. Finished work is kept, and nothing is merely tried again."""
+
+from planfold_graphs.errors import PlanfoldError
+from planfold_graphs.events import JudgeVerdict
+from planfold_graphs.execution.repeats import are_all_tried
+from planfold_graphs.nodes.plan_changes import approved, changes_of, revise_plan
+from planfold_graphs.plan.complexity import may_write
+from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState, Stop, Update, Verdict
+
+
+async def replan(state: RunState, session: Session) -> Update:
+    verdict, revise = state.verdict, session.strategy.revise
+    assert verdict is not None and revise is not None
+    try:
+        if session.journal.revision == state.revision:
+            async with session.haltable():
+                steps = await revise(state, session)
+            if not verdict.is_round and _leads_nowhere(steps, state, session):
+                return _give_up(verdict, state, session)
+            state.rounds += verdict.is_round
+            state.replan_count += not verdict.is_round
+            state.needs_approval = _adds_a_write(steps, state, session)
+            revise_plan(state, session, steps, verdict.reason)
+        else:
+            # Studio runs this node again from its top once a person has decided.
+            state = RunState.saved_in(session.journal)
+        await approved(state, session)
+    except PlanfoldError as error:
+        state.stop = Stop.of(error)
+        if state.stop.reason != "cancelled":
+            state.stop.error.message = f"{verdict.reason} The replan failed: {error}"
+    return changes_of(state, session)
+
+
+def _leads_nowhere(steps: list[Step], state: RunState, session: Session) -> bool:
+    is_healthy_review = session.request.judge == "every_step" and not state.setbacks()
+    if is_healthy_review and state.has_work_left and not steps:
+        return False  # a good result made the rest of the plan pointless
+    values = {**state.outputs(), "params": session.request.params}
+    return are_all_tried(steps, values, session.tools, session.journal)
+
+
+def _give_up(verdict: Verdict, state: RunState, session: Session) -> Update:
+    reason = f"{verdict.reason} The replan had nothing new to try."
+    session.journal.add(JudgeVerdict(verdict="no_progress", reason=reason), state.key("gave_up"))
+    stop = Stop.because("no_progress", reason)
+    return {"verdict": Verdict(verdict="no_progress", reason=reason, stop=stop), "stop": stop}
+
+
+def _adds_a_write(steps: list[Step], state: RunState, session: Session) -> bool:
+    """Whether a person who approves plans has a write to see that they have not seen."""
+    if session.request.approve != "plan":
+        return False
+    unused = [
+        step.model_dump(exclude={"id"})
+        for step in state.plan.steps
+        if not state.results[step.id].attempts
+    ]
+    for step in steps:
+        if any(may_write(inner, session.tools) for inner in walk([step])):
+            if (work := step.model_dump(exclude={"id"})) not in unused:
+                return True
+            unused.remove(work)
+    return False

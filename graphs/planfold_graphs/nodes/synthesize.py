@@ -1,0 +1,88 @@
+"""Answers, and ends the run with an honest account of how it went."""
+
+from typing import Any
+
+from planfold_graphs.errors import PlanfoldError
+from planfold_graphs.events import RunFinished
+from planfold_graphs.execution.execution import settle_open_steps
+from planfold_graphs.fields import Citation, RunStatus
+from planfold_graphs.journal import MAX_EVENT_VALUE
+from planfold_graphs.nodes.plan_changes import changes_of
+from planfold_graphs.policies.answer_stream import AnswerStream
+from planfold_graphs.policies.answering import gap, without_a_model
+from planfold_graphs.policies.citations import Citing
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState, Stop, Update
+from planfold_graphs.values import shrink
+
+
+async def synthesize(state: RunState, session: Session) -> Update:
+    _close_steps(state, session)
+    answer = None
+    if session.request.goal is None:
+        last = state.plan.steps[-1:]
+        answer = state.results[last[0].id].output if last else None
+    elif _is_worth_a_call(state):
+        try:
+            async with session.haltable():
+                draft = await session.strategy.answer(state, session)
+            if draft.objection is not None and state.objection is None and state.stop is None:
+                AnswerStream(session.journal).show("")
+                return {"objection": draft.objection, "draft": draft.answer, "notes": state.notes}
+            answer = draft.answer
+        except PlanfoldError as error:
+            stop = Stop.of(error)
+            state.stop = stop if stop.reason == "cancelled" else state.stop or stop
+    return finish(state, session, answer)
+
+
+def finish(state: RunState, session: Session, answer: Any = None) -> Update:
+    """End the run with `answer`, or with what there is where it stopped short."""
+    _close_steps(state, session)
+    request, stop, journal = session.request, state.stop, session.journal
+    status: RunStatus = "completed"
+    if stop:
+        status = "partial" if state.outputs() else "failed"
+        status = "cancelled" if stop.reason == "cancelled" else status
+    citations: list[Citation] = []
+    is_text = request.goal and request.output_schema is None
+    if is_text and status == "partial" and not answer:
+        answer = without_a_model(state)
+    if is_text and isinstance(answer, str):
+        answer, citations = Citing(state.results).check(answer)
+        answer = f"{answer.strip()}\n\n{gap(state)}".strip() if stop else answer.strip()
+    is_streamed = isinstance(answer, str) and (
+        request.goal or shrink(answer, MAX_EVENT_VALUE) is answer
+    )
+    AnswerStream(journal).show(answer if is_streamed else "")
+    usage = journal.run.usage
+    journal.add(
+        RunFinished(
+            status=status,
+            stop_reason=stop.reason if stop else "answered",
+            answer=answer,
+            citations=citations,
+            usage=usage.model_copy(
+                update={"tool_calls": usage.tool_calls + journal.unlisted_calls}
+            ),
+            error=stop.error if stop else None,
+        )
+    )
+    return {"status": status, "answer": answer, "stop": stop, "results": state.results}
+
+
+def _is_worth_a_call(state: RunState) -> bool:
+    if state.stop is None:
+        return True
+    has_run = any(result.attempts for result in state.results.values())
+    return has_run and state.stop.reason not in ("cancelled", "model_error")
+
+
+def _close_steps(state: RunState, session: Session) -> None:
+    if session.early:
+        session.early.discard()
+    if state.stop:
+        cause: Any = "budget" if state.stop.reason == "budget" else "stopped"
+        reason = shrink(state.stop.error.message, 300)
+        settle_open_steps(session, session.journal.run.steps, cause, reason)
+        changes_of(state, session)

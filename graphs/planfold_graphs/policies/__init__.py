@@ -1,0 +1,1 @@
+"""The standard ways to plan, judge, mend and answer, which strategies combine."""

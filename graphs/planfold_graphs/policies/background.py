@@ -1,0 +1,17 @@
+"""What the caller said beside the goal, for the prompts."""
+
+from typing import Any
+
+from planfold_graphs.session import Session
+
+
+def background(session: Session) -> list[tuple[str, Any]]:
+    request = session.request
+    parts = {
+        "Context": request.context,
+        "Constraints": request.constraints,
+        "Resources": request.resources,
+        "Parameters": request.params,
+        "Success criteria": request.success_criteria,
+    }
+    return [(title, value) for title, value in parts.items() if value not in (None, "", [], {})]

@@ -1,0 +1,113 @@
+"""The progress judge: free checks first, and a model only in doubt."""
+
+from typing import Any
+
+from planfold_graphs.errors import BudgetError, ModelError
+from planfold_graphs.gateway import Asking
+from planfold_graphs.model import ModelRequest
+from planfold_graphs.plan.model import walk
+from planfold_graphs.policies.background import background
+from planfold_graphs.policies.evidence import evidence, final_steps, listed_steps
+from planfold_graphs.prompts import conversation
+from planfold_graphs.run import is_top_level
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState, Stop, Verdict
+from planfold_graphs.strict import TEXT, choice, record
+from planfold_graphs.values import is_empty
+
+_VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
+
+
+async def by_rules(state: RunState, session: Session) -> Verdict:
+    """Judge by how the steps ended, without a model."""
+    if state.objection is not None:
+        return Verdict(verdict="replan", reason=f"The answer lacks evidence: {state.objection}")
+    if state.has_work_left:
+        return Verdict(verdict="continue", reason="Steps remain.")
+    if stop := setback(state):
+        return Verdict(verdict="replan", reason=stop.error.message)
+    reason = "Every step completed." if state.plan.steps else "The goal needs no steps."
+    return Verdict(verdict="finish", reason=reason)
+
+
+async def by_evidence(state: RunState, session: Session) -> Verdict:
+    """The rules, and then a model where there are criteria, a review is due or there is doubt."""
+    ruled = await by_rules(state, session)
+    if ruled.verdict == "replan" or session.request.judge == "rules":
+        return ruled
+    reviewed = set(state.reviewed)
+    fresh = [path for path in state.outputs() if path not in reviewed]
+    expected = {step.id: step.expect for step in walk(state.plan.steps) if step.expect}
+    expectations = {name: expected[name] for name in map(_own_id, fresh) if name in expected}
+    is_last = ruled.verdict == "finish"
+    is_owed = bool(
+        expectations
+        or (session.request.judge == "every_step" and fresh)
+        or (is_last and session.request.success_criteria)
+    )
+    if not is_owed and not (is_last and _has_doubt(state, session, fresh)):
+        return ruled
+    try:
+        said = await _ask(state, session, fresh, expectations)
+    except (BudgetError, ModelError):
+        if is_owed:
+            raise
+        return ruled
+    verdict = "replan" if said["verdict"] == "replan" else ruled.verdict
+    return Verdict(verdict=verdict, reason=said["reason"])
+
+
+def setback(state: RunState) -> Stop | None:
+    """The weightiest thing that went wrong in the plan: a rejection, the budget, or a failure."""
+    stops = []
+    for step_id, result in state.setbacks().items():
+        if result.cause == "budget" or (result.error and result.error.code == "budget"):
+            why = result.error.message if result.error else result.reason
+            stops.append(Stop.because("budget", f"{why} {step_id} did not finish."))
+        elif result.error:
+            message = f"{step_id} failed: {result.error.message}"
+            error = result.error.model_copy(update={"message": message})
+            is_rejected = result.error.code == "rejected"
+            stops.append(Stop(reason="rejected" if is_rejected else "step_failed", error=error))
+        else:
+            stops.append(Stop.because("step_failed", f"{step_id} did not run: {result.reason}"))
+    weights = {"rejected": 0, "budget": 1}
+    return min(stops, key=lambda stop: weights.get(stop.reason, 2), default=None)
+
+
+def _own_id(path: str) -> str:
+    return path.rpartition(".")[2]
+
+
+def _has_doubt(state: RunState, session: Session, fresh: list[str]) -> bool:
+    """Whether a step whose result was to answer the goal found nothing."""
+
+    def found_nothing(path: str) -> bool:
+        result = state.results[path]
+        tool = session.tools.get(result.tool or "")
+        is_action = tool is not None and tool.effect != "read" and result.output is None
+        return is_empty(result.output) and not is_action and result.kind != "ask"
+
+    finals = final_steps(state.plan.steps, state.results)
+    return any(found_nothing(path) for path in finals if path in fresh)
+
+
+async def _ask(
+    state: RunState, session: Session, fresh: list[str], expectations: dict[str, str]
+) -> dict[str, Any]:
+    focus = [path for path in fresh if _own_id(path) in expectations or is_top_level(path)]
+    messages = conversation(
+        "verdict",
+        goal=session.request.goal,
+        background=background(session),
+        evidence=evidence(state.plan.steps, state.results, focus=focus).text,
+        expectations=expectations,
+        remaining=listed_steps(
+            step for step in state.plan.steps if not state.results[step.id].is_settled
+        ),
+    )
+    request = ModelRequest(role="judge", purpose="verdict", messages=messages)
+    said: dict[str, Any] = await session.gateway.data(
+        request, Asking(key=state.key("verdict")), "verdict", _VERDICT
+    )
+    return said
