@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from planfold_graphs.engine import Engine
 from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
@@ -20,6 +20,8 @@ from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.strategy import Strategy
 from planfold_graphs.values import nesting, to_json
 
+M = TypeVar("M", bound=BaseModel)
+
 MAX_NESTING = 64
 _NO_MODEL = (
     "No model is configured. Set PLANFOLD_MODEL or --model to a model's name (with OPENAI_API_KEY, "
@@ -29,16 +31,24 @@ _NO_MODEL = (
 
 def parse_request(data: Mapping[str, Any]) -> RunRequest:
     """A request from Python or JSON data. Raises `RequestError`."""
+    return _parsed(RunRequest, data, _REQUEST_FIELDS)
+
+
+def parse_decision(data: Mapping[str, Any]) -> Decision:
+    return _parsed(Decision, data, Decision.model_fields)
+
+
+def _parsed(kind: type[M], data: Mapping[str, Any], fields: Iterable[str]) -> M:
     if nesting(data) > MAX_NESTING:
         raise RequestError(f"The request is nested more than {MAX_NESTING} deep.")
     try:
-        request = RunRequest.model_validate(data)
-        to_json(request.model_dump(mode="json")).encode()
+        parsed = kind.model_validate(data)
+        to_json(parsed.model_dump(mode="json")).encode()
     except ValidationError as error:
-        raise RequestError(explain(error.errors(), _REQUEST_FIELDS)) from None
+        raise RequestError(explain(error.errors(), fields)) from None
     except ValueError as error:
         raise RequestError(f"The request is not JSON data: {error}") from None
-    return request
+    return parsed
 
 
 _REQUEST_FIELDS = [*RunRequest.model_fields, *Limits.model_fields]
@@ -121,7 +131,7 @@ def check_decision(
         if not isinstance(value, dict):
             raise RequestError("`edit` needs the call's new arguments, as an object in `value`.")
         try:
-            if asked.tool in engine.tools:
+            if asked.tool and asked.tool in engine.tools:
                 engine.tools[asked.tool].checked(value)
         except ToolError as error:
             raise RequestError(str(error), code=error.code) from None

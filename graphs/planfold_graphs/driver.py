@@ -55,7 +55,7 @@ def abort(session: Session, stop: Stop) -> None:
 
 
 def _bind(node: Node) -> Any:
-    async def run(state: RunState, runtime: Runtime[Session]) -> Update:
+    async def run(state: RunState, runtime: Runtime[Any]) -> Update:
         if runtime.context.is_draining and node.__name__ != "synthesize":
             raise Drained
         return await node(state, runtime.context)
@@ -65,4 +65,4 @@ def _bind(node: Node) -> Any:
 
 @cache
 def _graph() -> Any:
-    return build_graph(_bind, context_schema=Session).compile(name="planfold")
+    return build_graph(_bind).compile(name="planfold")

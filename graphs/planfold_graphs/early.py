@@ -50,10 +50,11 @@ class EarlyCalls:
     def feed(self, text: str) -> None:
         self._text += text
         if not self._is_open or "}" not in text:
-            return None
+            return
         if not self._position:
             if not (opening := _OPENING.match(self._text)):
-                return self.close()
+                self.close()
+                return
             self._position = opening.end()
         while self._is_open and (item := self._next_item()) is not None:
             self._take(item)
@@ -87,14 +88,15 @@ class EarlyCalls:
         try:
             [step] = read_steps([item], self._rules.tools, ids)
         except PlanError:
-            return self.close()
+            self.close()
+            return
         self._steps.append(step)
         so_far = Plan(steps=self._steps)
         if step.id in ids or any(any(check(so_far)) for check in self._rules.checks):
-            return self.close()
-        is_valid = not find_issues([step], replace(self._rules, known=ids, checks=()))
-        if is_valid and isinstance(step, ToolStep) and not step.expect:
-            if self._rules.tools[step.tool].effect == "read":
+            self.close()
+        elif isinstance(step, ToolStep) and not step.expect:
+            is_valid = not find_issues([step], replace(self._rules, known=ids, checks=()))
+            if is_valid and self._rules.tools[step.tool].effect == "read":
                 self._waiting.append(step)
 
     def _start_ready(self, _: object = None) -> None:

@@ -57,6 +57,24 @@ class PlanError(RequestError):
         self.issues = issues
 
 
+class NotFoundError(RequestError):
+    """There is no such thing, or it is another owner's."""
+
+    code = "not_found"
+
+
+class ConflictError(RequestError):
+    """The run is past the point at which this could be done."""
+
+    code = "conflict"
+
+
+class BusyError(RequestError):
+    """The owner has too many runs in hand. The same request may succeed later."""
+
+    code = "too_many_runs"
+
+
 class NoModelError(ConfigError):
     """The request needs a model, and the operator has named none."""
 

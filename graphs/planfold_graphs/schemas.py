@@ -101,7 +101,7 @@ def _describe(error: ValidationError) -> str:
     message = error.message.replace(repr(error.instance), preview(error.instance, 120))
     if error.validator == "additionalProperties" and isinstance(error.schema, dict):
         known = error.schema.get("properties", {})
-        extra = [name for name in error.instance if name not in known]  # type: ignore[attr-defined]
+        extra = [name for name in error.instance if name not in known]  # type: ignore[union-attr]
         message = " ".join(f"{name!r} is not expected.{suggest(name, known)}" for name in extra)
     return f"{place}: {message}" if place else message
 

@@ -53,10 +53,10 @@ class Tool:
 
     def checked(self, args: Args) -> Args:
         """`args` as the tool takes them. Raises `ToolError` if they miss its schema."""
-        args = coerce(args, self.parameters, self.parameters)
-        if problems := mismatches(args, self.parameters):
+        fitted: Args = coerce(args, self.parameters, self.parameters)
+        if problems := mismatches(fitted, self.parameters):
             raise bad_arguments(self.name, problems)
-        return args
+        return fitted
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the decorated function directly, as its own tests would."""

@@ -1,0 +1,1 @@
+"""The life of a run: submitting, working, following, resuming and cancelling."""

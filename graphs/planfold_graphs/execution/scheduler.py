@@ -83,7 +83,7 @@ class Scheduler:
     async def run(self, work: Coroutine[Any, Any, None]) -> bool:
         """Run `work` until it is done, giving True, or until nothing can move."""
         root = self.spawn(work)
-        root.task.add_done_callback(lambda _: self._still.done() or self._still.set_result(None))
+        root.task.add_done_callback(lambda _: self._stand_still())
         try:
             await self._still
             return root.task.done()
@@ -105,7 +105,11 @@ class Scheduler:
                     granted.append(turn)
             for turn in granted:
                 turn.set()
-        if not self.awake and self.free == self._slots and not self._still.done():
+        if not self.awake and self.free == self._slots:
+            self._stand_still()
+
+    def _stand_still(self) -> None:
+        if not self._still.done():
             self._still.set_result(None)
 
     def enqueue(self, priority: int) -> Signal:

@@ -40,7 +40,7 @@ class _PlainLoader(yaml.SafeLoader):
     """YAML with JSON's idea of a plain value: `no`, `007`, `12:30` and dates stay text."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+        if self.check_event(yaml.AliasEvent):
             _refuse(self.line + 1, "YAML aliases are not supported")
         return super().compose_node(parent, index)
 
@@ -60,7 +60,7 @@ for _tag, _pattern in {
     "int": r"-?(0|[1-9]\d*)$",
     "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$",
 }.items():
-    _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)  # type: ignore[no-untyped-call]
+    _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)
 
 
 def read_yaml(text: str) -> Any:

@@ -54,10 +54,10 @@ def file_tools(
         tool(search_files),
         replace(tool(sql), code_argument="query", briefing=partial(in_thread, catalog.briefing)),
     ]
-    return tools if output_folder is None else [*tools, _write_tool(output_folder)]
+    return tools if output_folder is None else [*tools, write_tool(output_folder)]
 
 
-def _write_tool(folder: Path) -> Tool:
+def write_tool(folder: Path) -> Tool:
     if folder.exists() and not folder.is_dir():
         raise ConfigError(f"{folder} is a file. Name a folder for write_file to write into.")
     root = folder.resolve()

@@ -1,0 +1,195 @@
+"""planfold inside your own program."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from planfold.assembly import ROLES, assemble
+from planfold.blocking import iterate, wait_for
+from planfold.runs.service import Runs
+from planfold.settings import load_settings
+from planfold.store import Store
+from planfold.store.connecting import IN_MEMORY
+from planfold.text import read_text
+from planfold_graphs.admission import parse_decision, parse_request
+from planfold_graphs.drafting import check_plan, write_plan
+from planfold_graphs.engine import PlanCheck
+from planfold_graphs.events import Event, parse_event
+from planfold_graphs.fields import ENDED
+from planfold_graphs.plan.model import Plan
+from planfold_graphs.plan.reading import read_plan
+from planfold_graphs.reports import PlanReport
+from planfold_graphs.request import DecisionKind, RunRequest
+from planfold_graphs.run import Run
+
+_MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
+
+
+class Agent:
+    """Plans and executes goals in this process.
+
+    `model` is a name or a LangChain chat model. `tools` is a list of tools, or a mapping of names
+    to callables. Any setting is a keyword, such as `files`, `mcp` or `judge_model`; those left out
+    come from the environment and `planfold.toml`. Without `db`, runs are kept in memory, and only
+    until they have ended.
+
+    The keywords of `run`, `stream` and `plan` are the fields of a request, such as `plan`,
+    `context`, `approve` and `limits`. A `plan` may also be the path of a plan file.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        tools: Any = None,
+        *,
+        checks: Iterable[PlanCheck] = (),
+        **settings: Any,
+    ) -> None:
+        given = {"model": model, **settings}
+        models = {name: m for name in _MODEL_SETTINGS if (m := given.pop(name, None)) is not None}
+        loaded = load_settings(**given, tools=None if tools is None else [])
+        self._assembly = assemble(loaded, models=models, tools=tools or (), checks=checks)
+        self._engine = self._assembly.engine
+        self._store = Store(loaded.db or IN_MEMORY)
+        self._runs: dict[asyncio.AbstractEventLoop, Runs] = {}
+        self._callers: Counter[str] = Counter()
+        self._assembly.load_models()
+
+    def run(self, goal: str | None = None, **request: Any) -> Run:
+        """The run, once it has ended or is `waiting` for a person."""
+        return wait_for(self.arun(goal, **request))
+
+    async def arun(self, goal: str | None = None, **request: Any) -> Run:
+        runs = self._here()
+        run = await runs.submit(self._request(goal, request))
+        async with self._minding(run.id):
+            return await runs.settled(run.id)
+
+    def stream(self, goal: str | None = None, **request: Any) -> Iterator[Event]:
+        """The run's events, until it has ended or is left `waiting`. Leaving early cancels it."""
+        return iterate(self.astream(goal, **request))
+
+    async def astream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
+        runs = self._here()
+        run = await runs.submit(self._request(goal, request))
+        async with self._minding(run.id), aclosing(runs.until_settled(run.id)) as frames:
+            async for frame in frames:
+                yield parse_event(json.loads(frame.json))
+
+    def resume(
+        self,
+        run_id: str,
+        request_id: str | None = None,
+        decision: DecisionKind | None = None,
+        value: Any = None,
+        *,
+        wait: bool = True,
+    ) -> Run:
+        """Decide one of a run's `waiting_for` or, given no request, take up a run that was cut off.
+
+        Gives the run once it has ended or waits again. Inside a stream, pass `wait=False`.
+        """
+        return wait_for(self.aresume(run_id, request_id, decision, value, wait=wait))
+
+    async def aresume(
+        self,
+        run_id: str,
+        request_id: str | None = None,
+        decision: DecisionKind | None = None,
+        value: Any = None,
+        *,
+        wait: bool = True,
+    ) -> Run:
+        runs = self._here()
+        await runs.owner_of(run_id)
+        if request_id is None and decision is None:
+            await runs.take_up(run_id)
+        else:
+            said = {"request_id": request_id, "decision": decision, "value": value}
+            await runs.decide(run_id, parse_decision(said))
+        if not wait:
+            return await runs.get(run_id)
+        async with self._minding(run_id):
+            return await runs.settled(run_id)
+
+    def cancel(self, run_id: str) -> Run:
+        return wait_for(self.acancel(run_id))
+
+    async def acancel(self, run_id: str) -> Run:
+        await self._here().owner_of(run_id)
+        return await self._here().cancel(run_id)
+
+    def plan(self, goal: str, **request: Any) -> Plan:
+        """Plan without executing. `run(goal, plan=...)` then runs it."""
+        return wait_for(self.aplan(goal, **request))
+
+    async def aplan(self, goal: str, **request: Any) -> Plan:
+        plan = (await write_plan(self._request(goal, request), self._engine)).plan
+        assert plan is not None
+        return plan
+
+    def validate(self, plan: Any, **request: Any) -> PlanReport:
+        """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
+        return self.edit(plan, **request)
+
+    def edit(
+        self,
+        plan: Any,
+        *,
+        remove: Iterable[str] = (),
+        add: Iterable[Any] = (),
+        optimise: bool = False,
+        **request: Any,
+    ) -> PlanReport:
+        """Remove steps by id, add steps, merge identical read-only ones, and validate the result."""
+        asked = self._request(request.pop("goal", None), {**request, "plan": plan})
+        return check_plan(asked, self._engine, add=add, remove=remove, optimise=optimise)
+
+    def close(self) -> None:
+        """Close the database and the connections to MCP servers."""
+        self._assembly.close()
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _request(self, goal: str | None, fields: dict[str, Any]) -> RunRequest:
+        if isinstance(path := fields.get("plan"), str | Path):
+            fields = {**fields, "plan": read_plan(read_text(Path(path)), self._engine.tools)}
+        return parse_request({"goal": goal, **fields})
+
+    def _here(self) -> Runs:
+        """Async tools run on their caller's loop, where their own connections are."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._runs:
+            self._runs = {old: runs for old, runs in self._runs.items() if not old.is_closed()}
+            self._runs[loop] = Runs(self._engine, self._store)
+        return self._runs[loop]
+
+    @asynccontextmanager
+    async def _minding(self, run_id: str) -> AsyncIterator[None]:
+        """Cancel a run that its caller walks away from, and forget one that has ended."""
+        runs = self._here()
+        self._callers[run_id] += 1
+        try:
+            yield
+        except asyncio.CancelledError:
+            await runs.worker.cancel(run_id)
+            raise
+        except GeneratorExit:
+            # One that has asked something may be resumed.
+            if not (await runs.get(run_id)).waiting_for:
+                await runs.worker.cancel(run_id)
+            raise
+        finally:
+            self._callers -= Counter([run_id])
+            is_unwanted = self._store.database.is_in_memory and run_id not in self._callers
+            if is_unwanted and await runs.status(run_id) in ENDED:
+                await self._store.runs.delete(run_id)

@@ -1,0 +1,157 @@
+"""Puts an engine together from the settings: its models, its tools and the operator's rules."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, get_args
+
+from planfold.importing import imported, tools_in
+from planfold.models import ModelOptions, is_local, open_model
+from planfold.settings import Settings, environment
+from planfold_graphs.engine import CEILINGS, Engine, PlanCheck
+from planfold_graphs.errors import ConfigError
+from planfold_graphs.model import Model, Role
+from planfold_graphs.plan.model import KINDS
+from planfold_graphs.tool import Tool
+
+if TYPE_CHECKING:
+    from planfold.tools.mcp import McpServers
+
+_log = logging.getLogger("planfold")
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+@dataclass
+class Assembly:
+    engine: Engine
+    mcp: "McpServers | None" = field(default=None, repr=False)
+
+    def load_models(self) -> None:
+        """Load embedded weights now, since doing so stops every thread."""
+        for model in self.engine.models.values():
+            if is_local(model.name) and hasattr(model, "load"):
+                model.load()
+
+    def close(self) -> None:
+        if self.mcp:
+            self.mcp.close()
+
+
+def assemble(
+    settings: Settings,
+    *,
+    models: Mapping[str, Any] | None = None,
+    tools: Any = (),
+    checks: Iterable[PlanCheck] = (),
+    with_models: bool = True,
+) -> Assembly:
+    """`models` holds objects in the place of the settings `model`, `judge_model` and so on."""
+    opened = open_models(settings, models or {}) if with_models else {}
+    rules = [*map(_check, settings.checks), *checks]
+    toolset = _tools(settings, tools_in([settings.tools, tools]))
+    mcp = None
+    if settings.mcp:
+        from planfold.tools.mcp import McpServers
+
+        mcp = McpServers(settings.mcp, environ=environment())
+        toolset |= {tool.name: tool for tool in mcp.connect(taken=toolset)}
+        for server, problem in mcp.problems.items():
+            _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
+    is_small = "planner" in opened and is_local(opened["planner"].name)
+    engine = Engine(
+        models=opened,
+        tools=toolset,
+        checks=rules,
+        step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
+        ceilings=CEILINGS.model_copy(update=settings.ceilings.model_dump(exclude_unset=True)),
+        early_start=settings.early_start,
+        allow_unapproved_writes=settings.allow_unapproved_writes,
+        tool_timeout_s=settings.tool_timeout,
+    )
+    return Assembly(engine, mcp)
+
+
+def open_models(settings: Settings, objects: Mapping[str, Any]) -> dict[Role, Model]:
+    def named(setting: str) -> Any:
+        return objects[setting] if setting in objects else getattr(settings, setting)
+
+    chosen = {role: named(f"{role}_model") or named("model") for role in ROLES}
+    if lacking := [role for role, model in chosen.items() if model is None]:
+        if len(lacking) == len(ROLES):
+            return {}
+        raise ConfigError(f"There is no model for the {', '.join(lacking)}. Set `model` too.")
+    options = _model_options(settings)
+    # Roles that share a model share what has been learnt about its server.
+    opened: dict[Any, Model] = {}
+    for model in chosen.values():
+        if _identity(model) not in opened:
+            is_ready = hasattr(model, "complete") and hasattr(model, "cost")
+            opened[_identity(model)] = model if is_ready else open_model(model, options)
+    return {role: opened[_identity(model)] for role, model in chosen.items()}
+
+
+def _identity(model: Any) -> Any:
+    return model if isinstance(model, str) else id(model)
+
+
+def _model_options(settings: Settings) -> ModelOptions:
+    variables = {name: value.strip() for name, value in environment().items() if value.strip()}
+    azure = variables.get("AZURE_OPENAI_ENDPOINT")
+    azure_key = variables.get("AZURE_OPENAI_API_KEY") if azure else None
+    return ModelOptions(
+        base_url=variables.get("OPENAI_BASE_URL"),
+        api_key=azure_key if azure else variables.get("OPENAI_API_KEY"),
+        azure_endpoint=azure,
+        azure_api_version=variables.get("OPENAI_API_VERSION"),
+        timeout_s=settings.model_timeout,
+        temperature=settings.temperature,
+        prices=settings.prices,
+    )
+
+
+def _check(name: str) -> PlanCheck:
+    check: PlanCheck = imported(name)
+    if not callable(check):
+        raise ConfigError(f"The check {name} is not a function. Name one as FILE.py:function.")
+    return check
+
+
+def _tools(settings: Settings, own: list[Tool]) -> dict[str, Tool]:
+    """The user's own tools first. One of them takes the place of a built-in one of its name."""
+    toolset: dict[str, Tool] = {}
+    for tool in own:
+        other = toolset.setdefault(tool.name, tool)
+        if other.run is not tool.run:
+            raise ConfigError(f"Two tools are named {tool.name}. Rename one: tool(f, name='...').")
+    for tool in _built_in(settings):
+        toolset.setdefault(tool.name, tool)
+    return toolset
+
+
+def _built_in(settings: Settings) -> list[Tool]:
+    from planfold.tools.calculate import calculate
+    from planfold.tools.clock import now
+    from planfold.tools.python import python
+
+    tools = [tool for tool in (calculate, now, python) if tool.name in settings.builtin_tools]
+    if settings.files:
+        from planfold.tools.files import file_tools
+
+        cache = settings.data_folder / "cache"
+        tools += file_tools(
+            settings.files, output_folder=settings.output_folder, cache_folder=cache
+        )
+    elif settings.output_folder:
+        from planfold.tools.files import write_tool
+
+        tools.append(write_tool(settings.output_folder))
+    if settings.fetch:
+        from planfold.tools.fetch import fetch_tool
+
+        tools.append(fetch_tool(allow=settings.fetch_allow))
+    if settings.searxng_url or settings.brave_api_key:
+        from planfold.tools.search import web_search_tool
+
+        key = settings.brave_api_key.get_secret_value() if settings.brave_api_key else None
+        tools.append(web_search_tool(searxng_url=settings.searxng_url, brave_api_key=key))
+    return tools

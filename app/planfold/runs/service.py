@@ -1,0 +1,144 @@
+"""Starting, following, deciding on and ending runs. The API, the CLI and `Agent` present this."""
+
+import asyncio
+import re
+import secrets
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from planfold.runs.feeds import Feeds
+from planfold.runs.queues import Queue
+from planfold.runs.worker import Worker
+from planfold.store import Store
+from planfold.store.leases import LEASE_SECONDS
+from planfold.store.records import Frame, Idempotency, no_such_run
+from planfold_graphs.admission import admit, check_decision
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
+from planfold_graphs.request import Decision, RunRequest
+from planfold_graphs.run import Run
+from planfold_graphs.threads import in_thread
+from planfold_graphs.values import digest, shrink
+
+_RUN_ID = re.compile(r"run_[0-9a-f]{24}")
+
+
+class Runs:
+    """Belongs to one event loop. Without a `queue`, runs are worked on here and at once."""
+
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self.engine, self.store = engine, store
+        self.feeds = Feeds(store.runs)
+        self.worker = Worker(engine, store, self.feeds)
+        self.queue: Queue | None = None
+        # Queued and running runs that one owner may have.
+        self.most_active: int | None = None
+
+    async def submit(
+        self, request: RunRequest, owner: str | None = None, idempotency_key: str | None = None
+    ) -> Run:
+        """Store a run and have it started. Raises `RequestError` or `NoModelError`."""
+        idempotency = None
+        if idempotency_key is not None:
+            idempotency = Idempotency(
+                digest(idempotency_key), digest(request.model_dump(mode="json"))
+            )
+            # Before the checks: a retry gets its run even if the tools have changed since.
+            if earlier := await self.store.runs.with_key(owner, idempotency):
+                return await self.store.runs.get(earlier)
+        admitted = await in_thread(lambda: admit(request, self.engine))
+        given = admitted.model_dump(include={"goal", "strategy", "metadata"})
+        run = Run(id=f"run_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}", **given)
+        run_id = await self.store.runs.create(
+            run,
+            admitted,
+            owner,
+            is_served=self.queue is not None,
+            idempotency=idempotency,
+            most_active=self.most_active,
+        )
+        if run_id != run.id:
+            return await self.store.runs.get(run_id)
+        await self._dispatch(run_id)
+        return run
+
+    async def owner_of(self, run_id: str) -> str | None:
+        """Raises `NotFoundError`. The other methods take it that the caller may see the run."""
+        if not _RUN_ID.fullmatch(run_id):
+            raise no_such_run(run_id)
+        return await self.store.runs.owner_of(run_id)
+
+    async def get(self, run_id: str) -> Run:
+        return await self.store.runs.get(run_id)
+
+    def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Frame]]:
+        return self.feeds.follow(run_id, after)
+
+    async def until_settled(self, run_id: str, after: int = 0) -> AsyncGenerator[Frame]:
+        """The run's events, until it has ended or waits for a person."""
+        if await self._waits_at(run_id, after):
+            return
+        async with aclosing(self.follow(run_id, after)) as batches:
+            async for frames in batches:
+                for frame in frames:
+                    yield frame
+                last = frames[-1]
+                if last.type == "run.waiting" and await self._waits_at(run_id, last.seq):
+                    return
+
+    async def settled(self, run_id: str) -> Run:
+        """The run, once it has ended or waits for a person."""
+        async for _ in self.until_settled(run_id):
+            pass
+        run = await self.get(run_id)
+        if self.worker.is_draining and run.status in ("queued", "running"):
+            message = f"This process is stopping. The run {run_id} goes on elsewhere or later."
+            raise StoreError(message, code="stopping")
+        return run
+
+    async def decide(self, run_id: str, decision: Decision) -> None:
+        """Settle an open request. Raises `ConflictError` if it is settled already."""
+        stored = await self.store.runs.load(run_id)
+        run = stored.folded()
+        asked = next((r for r in run.waiting_for if r.request_id == decision.request_id), None)
+        if asked is None:
+            if any(entry.key == f"request/{decision.request_id}" for entry in stored.entries):
+                raise ConflictError(f"The request {decision.request_id} is already settled.")
+            name = shrink(decision.request_id, 100)
+            raise NotFoundError(f"The run has no request {name}. See its `waiting_for`.")
+        await in_thread(lambda: check_decision(decision, asked, run, stored.request, self.engine))
+        if await self.store.runs.decide(run_id, decision, is_served=self.queue is not None):
+            await self._dispatch(run_id)
+        else:
+            await self.worker.deliver(run_id)
+
+    async def take_up(self, run_id: str) -> None:
+        """Go on here with a run whose process died. Its lease may have to run out first."""
+        deadline = time.monotonic() + LEASE_SECONDS + 1
+        while await self.status(run_id) in ("queued", "running"):
+            if any(held.run_id == run_id for held in self.worker.leases):
+                return
+            if await self.worker.take(run_id):
+                return
+            if time.monotonic() > deadline:
+                raise ConflictError(f"Another process is at work on {run_id}.")
+            await asyncio.sleep(0.25)
+
+    async def cancel(self, run_id: str) -> Run:
+        """The run as it ended. One that had ended already is left as it is."""
+        await self.worker.cancel(run_id)
+        return await self.get(run_id)
+
+    async def delete(self, run_id: str) -> None:
+        await self.worker.cancel(run_id)
+        await self.store.runs.delete(run_id)
+
+    async def _dispatch(self, run_id: str) -> None:
+        await (self.queue.put(run_id) if self.queue else self.worker.take(run_id))
+
+    async def status(self, run_id: str) -> str | None:
+        return (await self.store.runs.positions([run_id])).get(run_id, (0, None))[1]
+
+    async def _waits_at(self, run_id: str, seq: int) -> bool:
+        return seq > 0 and await self.store.runs.positions([run_id]) == {run_id: (seq, "waiting")}

@@ -1,0 +1,189 @@
+"""Works on runs in this process, for as long as it holds their leases."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from planfold.runs.feeds import Feeds
+from planfold.store import Store
+from planfold.store.leases import LEASE_SECONDS, Lease, LostRun
+from planfold_graphs.driver import abort, begin, drive
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import NotFoundError, StoreError
+from planfold_graphs.journal import Journal
+from planfold_graphs.run import Entry, Run
+from planfold_graphs.session import Session
+from planfold_graphs.state import Stop
+from planfold_graphs.strategies import STRATEGIES
+
+_log = logging.getLogger("planfold.runs")
+_WATCH_SECONDS = 0.2
+_MOST_CRASHES = 4
+_CANCELLED = Stop.because("cancelled", "The run was cancelled.")
+
+# Told of entries once they are stored.
+Observer = Callable[[Session, list[Entry]], None]
+
+
+@dataclass(kw_only=True)
+class _Job:
+    lease: Lease
+    task: "asyncio.Task[None]"
+    session: Session | None = None
+    # The run's status in the store.
+    status: str = "running"
+
+
+class Worker:
+    def __init__(self, engine: Engine, store: Store, feeds: Feeds) -> None:
+        self._engine, self._store, self._feeds = engine, store, feeds
+        self._jobs: dict[str, _Job] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self.is_draining = False
+        self.observers: list[Observer] = []
+
+    @property
+    def leases(self) -> list[Lease]:
+        return [job.lease for job in list(self._jobs.values())]
+
+    async def take(self, run_id: str) -> "asyncio.Task[None] | None":
+        """Start on a run if it needs a worker. The task ends when the run ends or waits."""
+        if (job := self._jobs.get(run_id)) and job.status != "running":
+            await asyncio.wait([job.task])  # it has stored its last entry, and is on its way out
+        if self.is_draining or run_id in self._jobs:
+            return None
+        if (lease := await self._store.leases.claim(run_id)) is None:
+            return None
+        return self._start(lease).task
+
+    async def cancel(self, run_id: str) -> None:
+        """End a run. One that another process works on is taken from it."""
+        if (job := self._jobs.get(run_id)) and job.session:
+            job.session.cancel()
+            await asyncio.wait([job.task], timeout=0.8)
+        if lease := await self._store.leases.claim(run_id, by_force=True):
+            await asyncio.wait([self._start(lease, _CANCELLED).task])
+
+    async def deliver(self, run_id: str) -> None:
+        """Give a run that is at work here the decisions that are stored for it."""
+        if (job := self._jobs.get(run_id)) and (session := job.session):
+            decisions = await self._store.runs.decisions(run_id)
+            if session.journal.run.status == "running":
+                job.lease.decisions_seen = max(job.lease.decisions_seen, len(decisions))
+                for decision in decisions:
+                    session.people.receive(decision, session.owner)
+
+    async def drain(self, seconds: float) -> None:
+        """Give the calls in flight time to finish, and put their runs back in the queue."""
+        self.is_draining = True
+        for job in self._jobs.values():
+            if job.session:
+                job.session.drain()
+        if tasks := [job.task for job in self._jobs.values()]:
+            await asyncio.wait(tasks, timeout=seconds)
+        if late := list(self._jobs.values()):
+            for job in late:
+                job.task.cancel()
+            await asyncio.wait([job.task for job in late], timeout=2)
+            await asyncio.gather(*(self._store.leases.release(job.lease) for job in late))
+
+    def _start(self, lease: Lease, stop: Stop | None = None) -> _Job:
+        if earlier := self._jobs.get(lease.run_id):
+            earlier.task.cancel()
+        if stop is None and lease.crashes >= _MOST_CRASHES:
+            message = f"Its worker died {lease.crashes} times in a row, so it is not tried again."
+            stop = Stop.because("internal_error", f"{message} A tool may be ending the process.")
+
+        async def work() -> None:
+            try:
+                await self._work(job, stop)
+            except (LostRun, NotFoundError):
+                _log.info("The run is in other hands", extra={"run_id": lease.run_id})
+            except StoreError as error:
+                _log.error("%s", error, extra={"run_id": lease.run_id})
+                self._feeds.fail(lease.run_id, error)
+
+        job = self._jobs[lease.run_id] = _Job(lease=lease, task=asyncio.create_task(work()))
+        job.task.add_done_callback(lambda _: self._forget(job))
+        if self._watcher is None:
+            self._watcher = asyncio.create_task(self._watch())
+        return job
+
+    def _forget(self, job: _Job) -> None:
+        if self._jobs.get(job.lease.run_id) is job:
+            del self._jobs[job.lease.run_id]
+        if not self._jobs and self._watcher:
+            self._watcher.cancel()
+            self._watcher = None
+
+    async def _work(self, job: _Job, stop: Stop | None) -> None:
+        while True:
+            await self._one_session(job, stop)
+            if job.status == "running":
+                await self._store.leases.release(job.lease)
+            if job.status != "queued" or self.is_draining:
+                return
+            if (lease := await self._store.leases.claim(job.lease.run_id)) is None:
+                return
+            job.lease, job.status = lease, "running"
+
+    async def _one_session(self, job: _Job, stop: Stop | None) -> None:
+        job.session = None
+        stored = await self._store.runs.load(job.lease.run_id)
+
+        async def sink(batch: list[Entry], run: Run) -> None:
+            frames, job.status = await self._store.leases.append(job.lease, batch, run)
+            self._feeds.publish(run.id, frames)
+            for observe in self.observers:
+                observe(session, batch)
+
+        request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
+        session = Session(
+            self._engine, request, STRATEGIES[request.strategy], journal, stored.owner
+        )
+        if stop:
+            if not journal.entries:
+                begin(session)
+            abort(session, stop)
+            await journal.stored()
+        elif not self.is_draining:
+            job.session, job.lease.decisions_seen = session, len(stored.decisions)
+            await drive(session, [(decision, stored.owner) for decision in stored.decisions])
+
+    async def _watch(self) -> None:
+        """Notice what other processes did to these runs."""
+        stopped = threading.Event()
+        # A thread, so that a tool that blocks the event loop does not pass for a dead worker.
+        threading.Thread(target=self._beat, args=(stopped,), daemon=True).start()
+        try:
+            while True:
+                await asyncio.sleep(_WATCH_SECONDS)
+                try:
+                    await self._read_news()
+                except StoreError as error:
+                    _log.warning("%s", error)
+        finally:
+            stopped.set()
+
+    async def _read_news(self) -> None:
+        jobs = [(job, job.lease) for job in self._jobs.values()]
+        news = await self._store.leases.news(list(self._jobs))
+        for job, lease in jobs:
+            epoch, decisions = news.get(lease.run_id, (None, 0))
+            if job.lease is not lease or job.status != "running":
+                continue
+            if epoch != lease.epoch:
+                job.task.cancel()
+            elif decisions > lease.decisions_seen:
+                await self.deliver(lease.run_id)
+
+    def _beat(self, stopped: threading.Event) -> None:
+        while not stopped.wait(LEASE_SECONDS / 5):
+            try:
+                self._store.leases.renew(self.leases).result()
+            except StoreError as error:
+                _log.warning("%s", error)
+            except RuntimeError:  # the store is closed
+                return

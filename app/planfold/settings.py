@@ -1,0 +1,150 @@
+"""Settings. An option wins over a variable, a variable over `.env`, and that over the TOML file."""
+
+import io
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+
+from planfold.text import read_text
+from planfold_graphs.errors import ConfigError
+from planfold_graphs.plan.model import KINDS
+from planfold_graphs.request import Limits
+from planfold_graphs.schemas import suggest
+
+_TOML_FILE = Path("planfold.toml")
+_ENV_FILE = Path(".env")
+
+
+def _listed(value: Any) -> Any:
+    """A variable gives a list as JSON, or with commas between its items."""
+    if not isinstance(value, str) or value.lstrip().startswith('["') or value.strip() == "[]":
+        return _table(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _table(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _known_kinds(kinds: list[str]) -> list[str]:
+    if not kinds or set(kinds) - set(KINDS):
+        raise ValueError(f"choose among {', '.join(KINDS)}")
+    return kinds
+
+
+Listed = BeforeValidator(_listed)
+Names = Annotated[list[str], Listed]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Prices = dict[str, tuple[NonNegativeFloat, NonNegativeFloat]]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: str | None = None
+    planner_model: str | None = None
+    executor_model: str | None = None
+    judge_model: str | None = None
+    synthesizer_model: str | None = None
+    model_timeout: PositiveFloat = 120
+    temperature: NonNegativeFloat | None = None
+    prices: Annotated[Prices, BeforeValidator(_table)] = {}
+    step_kinds: Annotated[Names, AfterValidator(_known_kinds)] | None = None
+
+    tools: Names = []
+    builtin_tools: Annotated[list[Literal["calculate", "now", "python"]], Listed] = [
+        "calculate",
+        "now",
+        "python",
+    ]
+    tool_timeout: PositiveFloat = 120
+    files: Place | None = None
+    output_folder: Place | None = None
+    mcp: Place | None = None
+    fetch: bool = False
+    fetch_allow: Names = []
+    searxng_url: str | None = Field(None, repr=False)
+    brave_api_key: SecretStr | None = None
+
+    checks: Names = []
+    ceilings: Annotated[Limits, BeforeValidator(_table)] = Limits()
+    early_start: bool = True
+    allow_unapproved_writes: bool = True
+
+    db: str | None = Field(None, repr=False)
+    data_folder: Place = Field(default_factory=lambda: user_data_path("planfold", False))
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    concurrency: PositiveInt = 256
+    max_active_runs: PositiveInt = 1000
+    drain_seconds: NonNegativeFloat = 20
+
+    @property
+    def db_url(self) -> str:
+        return self.db or f"sqlite:///{self.data_folder / 'planfold.db'}"
+
+
+def load_settings(**options: Any) -> Settings:
+    """The settings of the working directory. An option that is None is not given."""
+    # Each value, with the words that say where it came from.
+    found = {name: (value, f"`{name}` in {_TOML_FILE}") for name, value in _toml().items()}
+    variables = environment()
+    for name in Settings.model_fields:
+        if value := variables.get(variable := f"PLANFOLD_{name.upper()}", "").strip():
+            found[name] = value, variable
+    found |= {n: (value, f"The option `{n}`") for n, value in options.items() if value is not None}
+    try:
+        return Settings.model_validate({name: value for name, (value, _) in found.items()})
+    except ValidationError as error:
+        problems = (_problem(detail, found[str(detail["loc"][0])][1]) for detail in error.errors())
+        raise ConfigError("\n".join(problems)) from None
+
+
+def environment() -> dict[str, str]:
+    """The process's variables, over those of `.env`."""
+    if not _ENV_FILE.is_file():
+        return dict(os.environ)
+    text = read_text(_ENV_FILE)
+    for line in parse_stream(io.StringIO(text)):
+        if line.error or (line.key and line.value is None):
+            original = line.original.string
+            number = line.original.line + original[: -len(original.lstrip())].count("\n")
+            raise ConfigError(f"Line {number} of {_ENV_FILE} is not of the form NAME=value.")
+    values = dotenv_values(stream=io.StringIO(text))
+    return {**{name: value or "" for name, value in values.items()}, **os.environ}
+
+
+def _toml() -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(_TOML_FILE)) if _TOML_FILE.exists() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{_TOML_FILE} is not valid TOML: {error}.") from None
+
+
+def _problem(detail: Any, source: str) -> str:
+    name, *inner = map(str, detail["loc"])
+    if detail["type"] == "extra_forbidden":
+        known = Limits.model_fields if inner else Settings.model_fields
+        what = f"has no `{inner[0]}`" if inner else "is not a setting"
+        return f"{source} {what}.{suggest(inner[0] if inner else name, known)}"
+    place = f" ({'.'.join(inner)})" if inner else ""
+    return f"{source}{place}: {detail['msg'].removeprefix('Value error, ')}."

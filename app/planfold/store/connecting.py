@@ -1,0 +1,116 @@
+"""Opening a database by its URL, and bringing it to the current format."""
+
+import sqlite3
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from planfold.store.tables import metadata
+from planfold_graphs.errors import ConfigError
+
+IN_MEMORY = "sqlite://"
+_FORMS = "Give --db as sqlite:///file.db or postgresql://user:password@host/name."
+_LOCK_SECONDS = 30
+_MIGRATION_LOCK = 0x706C616E
+
+
+def connect(address: str) -> Engine:
+    """An engine on a database in the current format. Raises `ConfigError`."""
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        raise ConfigError(f"The database's URL cannot be read. {_FORMS}") from None
+    backend = url.get_backend_name()
+    if backend not in ("sqlite", "postgresql", "postgres"):
+        raise ConfigError(f"planfold cannot store runs in {backend}. {_FORMS}")
+    try:
+        engine = _sqlite(url) if backend == "sqlite" else _postgres(url)
+        with engine.connect() as connection:
+            begin_writing(connection)
+            _migrate(connection)
+            connection.commit()
+    except (DBAPIError, OSError) as error:
+        raise ConfigError(f"The database {url} cannot be opened: {cause(error)}") from None
+    return engine
+
+
+def is_in_memory(url: URL) -> bool:
+    return url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
+
+
+def begin_writing(connection: Connection) -> None:
+    # A SQLite transaction that starts as a reader fails, and does not wait, if another has written.
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def cause(error: BaseException) -> str:
+    """The driver's own words, without the statement and its values."""
+    said = str(getattr(error, "orig", None) or error).strip()
+    return f"{(said.splitlines() or [type(error).__name__])[0].rstrip('.')}."
+
+
+def _sqlite(url: URL) -> Engine:
+    options: dict[str, Any] = {"poolclass": StaticPool}
+    if not is_in_memory(url):
+        path = Path(str(url.database)).expanduser().resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        url, options = url.set(database=str(path)), {}
+    arguments = {"timeout": _LOCK_SECONDS, "check_same_thread": False, "isolation_level": None}
+    engine = create_engine(url.set(drivername="sqlite"), connect_args=arguments, **options)
+    event.listen(engine, "connect", _tune_sqlite)
+    return engine
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    # Switching to WAL does not wait for a lock, so two processes that start together must retry.
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+    # FULL, so that the record of a write's start outlives a power cut.
+    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _postgres(url: URL) -> Engine:
+    if find_spec("psycopg") is None:
+        raise ConfigError("Postgres needs the postgres extra: pip install 'planfold[postgres]'")
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg"), connect_args={"connect_timeout": 5}
+    )
+
+    @event.listens_for(engine, "connect")
+    def limit_idleness(connection: Any, _: object) -> None:
+        # A frozen worker must not keep its rows locked against the one that takes over.
+        connection.execute("SET idle_in_transaction_session_timeout = '5s'")
+        connection.commit()
+
+    return engine
+
+
+def _migrate(connection: Connection) -> None:
+    if is_in_memory(connection.engine.url):
+        metadata.create_all(connection)
+        return
+    from alembic import command, config, util
+
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "planfold.store:migrations")
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError:
+        message = f"The database {connection.engine.url} was written by a newer planfold."
+        raise ConfigError(f"{message} Upgrade planfold to open it.") from None

@@ -1,0 +1,132 @@
+"""Who may work on a run. Every write to a journal checks the writer's claim."""
+
+import time
+from collections.abc import Collection
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, bindparam, case, insert, select, tuple_, update
+
+from planfold.store.database import Database
+from planfold.store.records import Frame, summary_json
+from planfold.store.tables import entries, runs
+from planfold_graphs.errors import StoreError
+from planfold_graphs.fields import ENDED
+from planfold_graphs.run import Entry, Run
+from planfold_graphs.values import to_json
+
+LEASE_SECONDS = 8.0
+_PROGRESS = ("step.completed", "step.failed", "tool.returned", "model.called", "input.required")
+
+_ADD_ENTRIES = insert(entries)
+_ADVANCE = update(runs).where(
+    runs.c.id == bindparam("run"),
+    runs.c.epoch == bindparam("claimed"),
+    runs.c.last_seq == bindparam("before"),
+)
+
+
+class LostRun(StoreError):
+    """The run was taken over, cancelled or deleted by another process."""
+
+
+@dataclass(kw_only=True)
+class Lease:
+    run_id: str
+    epoch: int
+    # Workers lost since the run last got something done.
+    crashes: int
+    # How many of the run's decisions its worker has read.
+    decisions_seen: int = 0
+
+
+class Leases:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def _is_free(self) -> ColumnElement[bool]:
+        is_abandoned = (runs.c.status == "running") & (runs.c.lease_until < self._db.now)
+        return (runs.c.status == "queued") | is_abandoned
+
+    async def due(self, limit: int) -> list[Lease]:
+        """The served runs that need a worker, oldest first, each with its last lease."""
+        crashes = runs.c.crashes + case((runs.c.status == "running", 1), else_=0)
+        query = select(runs.c.id, runs.c.epoch, crashes).where(runs.c.is_served, self._is_free())
+        oldest = query.order_by(runs.c.id).limit(limit)
+        rows = await self._db.read(lambda connection: connection.execute(oldest).all())
+        return [Lease(run_id=id_, epoch=epoch, crashes=lost) for id_, epoch, lost in rows]
+
+    async def claim(self, run_id: str, *, by_force: bool = False) -> Lease | None:
+        """Take a run that needs a worker or, `by_force`, any that has not ended."""
+        was_lost = 0 if by_force else case((runs.c.status == "running", 1), else_=0)
+        query = (
+            update(runs)
+            .where(runs.c.id == run_id)
+            .where(runs.c.status.not_in(ENDED) if by_force else self._is_free())
+            .values(
+                status="running",
+                epoch=runs.c.epoch + 1,
+                lease_until=self._db.now + LEASE_SECONDS,
+                crashes=runs.c.crashes + was_lost,
+            )
+            .returning(runs.c.epoch, runs.c.crashes)
+        )
+        row = await self._db.write(lambda connection: connection.execute(query).first())
+        return None if row is None else Lease(run_id=run_id, epoch=row.epoch, crashes=row.crashes)
+
+    def renew(self, leases: Collection[Lease]) -> "Future[int]":
+        held = tuple_(runs.c.id, runs.c.epoch).in_([(h.run_id, h.epoch) for h in leases])
+        query = update(runs).where(runs.c.status == "running", held)
+        renewal = query.values(lease_until=self._db.now + LEASE_SECONDS)
+        return self._db.write_soon(lambda connection: connection.execute(renewal).rowcount)
+
+    async def release(self, lease: Lease) -> None:
+        """Put an unfinished run back in the queue."""
+        held = (runs.c.id == lease.run_id, runs.c.epoch == lease.epoch, runs.c.status == "running")
+        query = update(runs).where(*held).values(status="queued")
+        await self._db.write(lambda connection: connection.execute(query).rowcount)
+
+    async def news(self, run_ids: Collection[str]) -> dict[str, tuple[int, int]]:
+        """For each of these runs that exists, its epoch and how many decisions it has."""
+        query = select(runs.c.id, runs.c.epoch, runs.c.decision_count).where(runs.c.id.in_(run_ids))
+        return await self._db.read(lambda c: {i: (epoch, n) for i, epoch, n in c.execute(query)})
+
+    async def append(self, lease: Lease, batch: list[Entry], run: Run) -> tuple[list[Frame], str]:
+        """Store entries, and give them as frames, with the run's status. Raises `LostRun`."""
+        frames = [Frame(e.event.seq, e.event.type, e.event.model_dump_json()) for e in batch]
+        rows = [
+            {"run_id": run.id, "seq": frame.seq, "type": frame.type, "event": frame.json}
+            | {"key": entry.key, "data": to_json(entry.data) if entry.data else None}
+            for frame, entry in zip(frames, batch, strict=True)
+        ]
+        if any(frame.type in _PROGRESS for frame in frames):
+            lease.crashes = 0
+        status, seen = run.status, lease.decisions_seen
+        changes = {
+            "run": run.id,
+            "claimed": lease.epoch,
+            "before": frames[0].seq - 1,
+            "last_seq": frames[-1].seq,
+            "status": status,
+            "summary": summary_json(run),
+            "crashes": lease.crashes,
+            "finished_at": time.time() if run.has_ended else None,
+        }
+        this = runs.c.id == run.id
+
+        def work(connection: Connection) -> str:
+            if not connection.execute(_ADVANCE, changes).rowcount:
+                # A commit can succeed although the connection is lost before it says so.
+                done = (this, runs.c.epoch == lease.epoch, runs.c.last_seq == frames[-1].seq)
+                if stored := connection.scalar(select(runs.c.status).where(*done)):
+                    return str(stored)
+                raise LostRun(f"The run {run.id} is no longer this process's to work on.")
+            connection.execute(_ADD_ENTRIES, rows)
+            if status == "waiting":
+                # A decision that came as the run was being put away must not be slept on.
+                unread = update(runs).where(this, runs.c.decision_count > seen)
+                if connection.execute(unread.values(status="queued")).rowcount:
+                    return "queued"
+            return status
+
+        return frames, await self._db.write(work)

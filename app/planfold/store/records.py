@@ -1,0 +1,270 @@
+"""Creating, reading and deleting runs, and the decisions that people send them."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, case, delete, func, insert, select, update
+
+from planfold.store.database import Database
+from planfold.store.tables import decisions, entries, requests, runs
+from planfold_graphs.errors import BusyError, ConflictError, NotFoundError, RequestError
+from planfold_graphs.events import parse_event
+from planfold_graphs.fields import ENDED
+from planfold_graphs.request import Decision, RunRequest
+from planfold_graphs.run import Entry, Fold, Run, RunSummary
+from planfold_graphs.values import shrink
+
+_FRAMES_A_PAGE = 500
+_LISTED_GOAL = 2000
+
+
+class Frame(NamedTuple):
+    """An event as it is stored and sent."""
+
+    seq: int
+    type: str
+    json: str
+
+
+class Idempotency(NamedTuple):
+    key: str
+    request_digest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """All that the store holds of one run."""
+
+    id: str
+    owner: str | None
+    status: str
+    request: RunRequest
+    summary: RunSummary
+    entries: list[Entry]
+    decisions: list[Decision]
+
+    def blank(self) -> Run:
+        """The run before its first entry."""
+        given = self.request.model_dump(include={"goal", "strategy", "metadata"})
+        return Run(id=self.id, created_at=self.summary.created_at, **given)
+
+    def folded(self) -> Run:
+        fold = Fold(run := self.blank())
+        for entry in self.entries:
+            fold.apply(entry)
+        # The row is ahead of the journal between a decision and its worker.
+        run.status = self.status  # type: ignore[assignment]
+        decided = {decision.request_id for decision in self.decisions}
+        run.waiting_for = [asked for asked in run.waiting_for if asked.request_id not in decided]
+        return run
+
+
+def summary_json(run: RunSummary) -> str:
+    """What a list of runs shows. It is rewritten at each step, so it is kept small."""
+    summary = run.model_dump(mode="json", include=RunSummary.model_fields.keys() - {"metadata"})
+    return json.dumps({**summary, "goal": shrink(run.goal, _LISTED_GOAL)})
+
+
+def no_such_run(run_id: str) -> NotFoundError:
+    return NotFoundError(f"There is no run {shrink(run_id, 100)}.")
+
+
+class Records:
+    """Where a method takes an `owner`, another owner's run is as if it were not there."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    async def create(
+        self,
+        run: Run,
+        request: RunRequest,
+        owner: str | None,
+        *,
+        is_served: bool,
+        idempotency: Idempotency | None = None,
+        most_active: int | None = None,
+    ) -> str:
+        """The id of the run: the new one's, or that of the one that has this idempotency key."""
+        row = {
+            "id": run.id,
+            "owner": owner or "",
+            "status": "queued",
+            "strategy": run.strategy,
+            "goal": _searchable(run.goal or "")[:_LISTED_GOAL],
+            "summary": summary_json(run),
+            "is_served": is_served,
+            "idempotency_key": idempotency and idempotency.key,
+            "request_digest": idempotency and idempotency.request_digest,
+            **dict.fromkeys(["last_seq", "decision_count", "epoch", "crashes"], 0),
+        }
+        asked = {"run_id": run.id, "request": request.model_dump_json()}
+
+        def work(connection: Connection) -> str:
+            if self._db.is_postgres:
+                # One owner's starts take turns, so that two processes cannot both pass the checks.
+                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(owner or ""))))
+                if connection.scalar(select(runs.c.id).where(runs.c.id == run.id)):
+                    return run.id
+            if idempotency and (earlier := _with_key(connection, owner, idempotency)):
+                return earlier
+            if most_active is not None:
+                _check_room(connection, owner, most_active)
+            connection.execute(insert(runs), row)
+            connection.execute(insert(requests), asked)
+            return run.id
+
+        return await self._db.write(work)
+
+    async def with_key(self, owner: str | None, idempotency: Idempotency) -> str | None:
+        return await self._db.read(lambda connection: _with_key(connection, owner, idempotency))
+
+    async def owner_of(self, run_id: str) -> str | None:
+        query = select(runs.c.owner).where(runs.c.id == run_id)
+        if (owner := await self._db.read(lambda connection: connection.scalar(query))) is None:
+            raise no_such_run(run_id)
+        return owner or None
+
+    async def load(self, run_id: str) -> Stored:
+        return await self._db.read(lambda connection: _load(connection, run_id))
+
+    async def get(self, run_id: str) -> Run:
+        return await self._db.read(lambda connection: _load(connection, run_id).folded())
+
+    async def page(
+        self,
+        owner: str | None,
+        *,
+        limit: int,
+        before: str | None = None,
+        status: str | None = None,
+        strategy: str | None = None,
+        search: str | None = None,
+        of_everyone: bool = False,
+    ) -> list[RunSummary]:
+        """The newest runs first."""
+        query = select(runs.c.status, runs.c.summary, requests.c.request).join(requests)
+        query = query if of_everyone else query.where(runs.c.owner == (owner or ""))
+        for column, wanted in ((runs.c.status, status), (runs.c.strategy, strategy)):
+            query = query.where(column == _searchable(wanted)) if wanted else query
+        if before:
+            query = query.where(runs.c.id < _searchable(before))
+        if search:
+            query = query.where(runs.c.goal.contains(_searchable(search), autoescape=True))
+
+        def summary(row: Any) -> RunSummary:
+            known = {"status": row.status, "metadata": json.loads(row.request)["metadata"]}
+            return RunSummary.model_validate(json.loads(row.summary) | known)
+
+        newest = query.order_by(runs.c.id.desc()).limit(limit)
+        return await self._db.read(lambda connection: [*map(summary, connection.execute(newest))])
+
+    async def frames(self, run_id: str, after: int) -> list[Frame]:
+        query = (
+            select(entries.c.seq, entries.c.type, entries.c.event)
+            .where(entries.c.run_id == run_id, entries.c.seq > after)
+            .order_by(entries.c.seq)
+            .limit(_FRAMES_A_PAGE)
+        )
+        return await self._db.read(lambda c: [Frame(*row) for row in c.execute(query)])
+
+    async def positions(self, run_ids: Collection[str]) -> dict[str, tuple[int, str]]:
+        """For each of these runs that exists, its last event's `seq` and its status."""
+        query = select(runs.c.id, runs.c.last_seq, runs.c.status).where(runs.c.id.in_(run_ids))
+        return await self._db.read(lambda c: {i: (seq, s) for i, seq, s in c.execute(query)})
+
+    async def decide(self, run_id: str, decision: Decision, *, is_served: bool) -> bool:
+        """Store a decision, and say whether the run now needs a worker."""
+        this = runs.c.id == run_id
+        same = (decisions.c.run_id == run_id, decisions.c.request_id == decision.request_id)
+        row = {"run_id": run_id, "request_id": decision.request_id}
+
+        def work(connection: Connection) -> bool:
+            status = connection.scalar(select(runs.c.status).where(this).with_for_update())
+            if status is None:
+                raise no_such_run(run_id)
+            if status in ENDED or connection.scalar(select(decisions.c.run_id).where(*same)):
+                raise ConflictError(f"The request {decision.request_id} is already settled.")
+            connection.execute(insert(decisions), {**row, "decision": decision.model_dump_json()})
+            woken = {"status": "queued", "is_served": is_served} if status == "waiting" else {}
+            counted = update(runs).where(this).values(decision_count=runs.c.decision_count + 1)
+            connection.execute(counted.values(woken) if woken else counted)
+            return bool(woken)
+
+        return await self._db.write(work)
+
+    async def decisions(self, run_id: str) -> list[Decision]:
+        return await self._db.read(lambda connection: _decisions(connection, run_id))
+
+    async def delete(self, run_id: str) -> None:
+        await self._db.write(lambda c: c.execute(delete(runs).where(runs.c.id == run_id)).rowcount)
+
+    async def delete_ended(self, seconds_ago: float, most: int = 100) -> int:
+        old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago).limit(most)
+        return await self._db.write(
+            lambda connection: connection.execute(delete(runs).where(runs.c.id.in_(old))).rowcount
+        )
+
+    async def counts(self) -> dict[str, int]:
+        """How many runs there are in each status that is no ending."""
+        statuses = ("queued", "running", "waiting")
+        sums = (func.count(case((runs.c.status == status, 1))) for status in statuses)
+        query = select(*sums).where(runs.c.status.in_(statuses))
+        row = await self._db.read(lambda connection: connection.execute(query).one())
+        return dict(zip(statuses, row, strict=True))
+
+
+def _searchable(text: str) -> str:
+    return text.replace("\0", " ").encode(errors="replace").decode().casefold()
+
+
+def _with_key(connection: Connection, owner: str | None, idempotency: Idempotency) -> str | None:
+    query = select(runs.c.id, runs.c.request_digest).where(
+        runs.c.owner == (owner or ""), runs.c.idempotency_key == idempotency.key
+    )
+    if (row := connection.execute(query).first()) is None:
+        return None
+    if row.request_digest != idempotency.request_digest:
+        message = "This Idempotency-Key was used with another request. Take a new key."
+        raise RequestError(message, code="idempotency_key_reused")
+    return str(row.id)
+
+
+def _check_room(connection: Connection, owner: str | None, most: int) -> None:
+    active = select(func.count()).where(
+        runs.c.status.in_(("queued", "running")), runs.c.owner == (owner or ""), runs.c.is_served
+    )
+    if connection.execute(active).scalar_one() >= most:
+        raise BusyError(f"You have {most} runs queued or running. Try again when one has ended.")
+
+
+def _load(connection: Connection, run_id: str) -> Stored:
+    query = select(runs, requests.c.request).join(requests).where(runs.c.id == run_id)
+    if (row := connection.execute(query).first()) is None:
+        raise no_such_run(run_id)
+    journal = connection.execute(
+        select(entries.c.event, entries.c.key, entries.c.data)
+        .where(entries.c.run_id == run_id, entries.c.seq <= row.last_seq)
+        .order_by(entries.c.seq)
+    ).all()
+    decided = _decisions(connection, run_id) if row.decision_count else []
+    connection.rollback()  # reading a long journal must not keep a transaction open
+    return Stored(
+        id=run_id,
+        owner=row.owner or None,
+        status=row.status,
+        request=RunRequest.model_validate(json.loads(row.request)),
+        summary=RunSummary.model_validate_json(row.summary),
+        entries=[
+            Entry(parse_event(json.loads(event)), key, json.loads(data) if data else {})
+            for event, key, data in journal
+        ],
+        decisions=decided,
+    )
+
+
+def _decisions(connection: Connection, run_id: str) -> list[Decision]:
+    query = select(decisions.c.decision).where(decisions.c.run_id == run_id)
+    return [Decision.model_validate_json(text) for text in connection.scalars(query)]

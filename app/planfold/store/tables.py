@@ -1,0 +1,69 @@
+"""The stored format. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+runs = Table(
+    "runs",
+    metadata,
+    # Ids sort by the time of creation.
+    Column("id", Text, primary_key=True),
+    # Empty where the service has no keys.
+    Column("owner", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("strategy", Text, nullable=False),
+    # In lower case, for searching.
+    Column("goal", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("last_seq", Integer, nullable=False),
+    Column("decision_count", Integer, nullable=False),
+    Column("idempotency_key", Text),
+    Column("request_digest", Text),
+    # False for a run of the command line or an Agent, whose tools a service may not have.
+    Column("is_served", Boolean, nullable=False),
+    # Rises with each claim. Only the holder of the latest can store anything.
+    Column("epoch", Integer, nullable=False),
+    Column("lease_until", Double),
+    # Workers lost since the run last got something done.
+    Column("crashes", Integer, nullable=False),
+    Column("finished_at", Double),
+    Index("runs_by_owner", "owner", "id"),
+    Index("runs_by_status", "status", "owner"),
+    Index("runs_by_key", "owner", "idempotency_key", unique=True),
+)
+
+# Apart from `runs`, whose row is rewritten at every step, since a ready plan can be large.
+requests = Table(
+    "requests",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("request", Text, nullable=False),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("type", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("key", Text),
+    Column("data", Text),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("request_id", Text, primary_key=True),
+    Column("decision", Text, nullable=False),
+)
+
+recipes = Table(
+    "recipes",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("recipe", Text, nullable=False),
+)

@@ -1,0 +1,69 @@
+"""Plans without runs: writing one, checking one and changing one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from planfold_graphs.admission import admit, scoped
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import RequestError
+from planfold_graphs.journal import Journal
+from planfold_graphs.plan import editing
+from planfold_graphs.plan.complexity import complexity
+from planfold_graphs.plan.display import mermaid
+from planfold_graphs.plan.model import Plan
+from planfold_graphs.plan.validation import find_issues, parse_plan
+from planfold_graphs.reports import PlanReport
+from planfold_graphs.request import RunRequest
+from planfold_graphs.run import Entry, Run
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState
+from planfold_graphs.strategies import STRATEGIES
+
+
+async def write_plan(request: RunRequest, engine: Engine, owner: str | None = None) -> PlanReport:
+    """The first plan for a goal. No tool is called, and nothing is stored."""
+    if request.goal is None or request.plan is not None or request.recipe is not None:
+        raise RequestError("Planning takes a `goal`, and no `plan` or `recipe`.")
+    request = admit(request, engine)
+
+    async def forget(batch: list[Entry], run: Run) -> None:
+        pass
+
+    journal = Journal(Run(id="", goal=request.goal), forget)
+    strategy = STRATEGIES[request.strategy]
+    session = Session(replace(engine, early_start=False), request, strategy, journal, owner)
+    async with session.haltable():
+        plan = Plan(steps=await strategy.plan(RunState(), session))
+    await journal.stored()
+    return _report(plan, engine).model_copy(update={"usage": journal.run.usage})
+
+
+def check_plan(
+    request: RunRequest,
+    engine: Engine,
+    *,
+    add: Iterable[Any] = (),
+    remove: Iterable[str] = (),
+    optimise: bool = False,
+) -> PlanReport:
+    """Check the request's plan after these changes. Raises `PlanError` if one cannot be made."""
+    if request.plan is None:
+        raise RequestError("Give the plan to check in `plan`.")
+    _, rules = scoped(request, engine)
+    if "params" not in request.model_fields_set:
+        rules = replace(rules, params=None)
+    data: Any = request.plan
+    for step_id in remove:
+        data = editing.remove_step(parse_plan(data), step_id)
+    for step in add:
+        data = editing.add_step(parse_plan(data), step)
+    if issues := find_issues(data, rules):
+        return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
+    plan = parse_plan(data)
+    return _report(editing.optimise(plan, engine.tools) if optimise else plan, engine)
+
+
+def _report(plan: Plan, engine: Engine) -> PlanReport:
+    size = complexity(plan, engine.tools)
+    return PlanReport(valid=True, plan=plan, complexity=size, mermaid=mermaid(plan))

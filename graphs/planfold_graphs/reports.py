@@ -1,0 +1,44 @@
+"""What callers are told of plans, tools, strategies and past runs."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from planfold_graphs.errors import Issue
+from planfold_graphs.fields import Open, Record, Usage
+from planfold_graphs.plan.complexity import Complexity
+from planfold_graphs.plan.model import Plan
+from planfold_graphs.run import RunSummary
+from planfold_graphs.tool import Effect, Tool
+
+
+class PlanReport(Record):
+    valid: bool
+    issues: list[Issue] = []
+    plan: Annotated[Plan | None, Open] = None
+    complexity: Complexity | None = Field(default=None, description="Null unless it is valid.")
+    mermaid: str | None = Field(default=None, description="The plan as a Mermaid flowchart.")
+    usage: Usage | None = Field(default=None, description="What it took to write the plan.")
+
+
+class ToolInfo(Record):
+    name: str
+    description: str
+    parameters: dict[str, Any] = Field(description="A JSON Schema of the arguments.")
+    effect: Annotated[Effect, Open]
+    idempotent: bool
+
+    @classmethod
+    def of(cls, tool: Tool) -> "ToolInfo":
+        return cls(**{name: getattr(tool, name) for name in cls.model_fields})
+
+
+class StrategyInfo(Record):
+    name: str
+    description: str
+    options: dict[str, Any] = Field(description="A JSON Schema of the request's `options`.")
+
+
+class RunPage(Record):
+    runs: list[RunSummary]
+    next: str | None = Field(description="Give it as `cursor` for older runs; null at the end.")
