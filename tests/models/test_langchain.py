@@ -32,7 +32,7 @@ class Provider(BaseChatModel):
     """Another provider's model, with tool calling. A reply is a list of chunks, or an error."""
 
     replies: list
-    seen: list = []  # noqa: RUF012
+    seen: list = []
     api_key: SecretStr = SecretStr(KEY)
     max_tokens: int | None = None
     _llm_type = "provider"

@@ -1,0 +1,21 @@
+"""Keeps the developer's own settings, keys and history out of every test."""
+
+import os
+
+import pytest
+
+KEPT = {"PLANFOLD_TEST_DATA", "PLANFOLD_TEST_LOCAL_MODEL"}
+SETTINGS = ("PLANFOLD_", "OPENAI_", "AZURE_OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.startswith(SETTINGS) and name not in KEPT:
+            del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """Runs each test in an empty folder, so that no `.env` or `planfold.toml` is found."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PLANFOLD_DATA_FOLDER", str(tmp_path.parent / f"{tmp_path.name}-data"))
