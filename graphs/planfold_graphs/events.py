@@ -190,6 +190,88 @@ class JudgeVerdict(Event):
     reason: str
 
 
+class SearchAdded(Event):
+    """A node joins a search tree: a thought, an action, a final answer or a candidate plan."""
+
+    type: Literal["search.added"] = "search.added"
+    node_id: str
+    parent_id: str | None = Field(description="Null for the root.")
+    text: str
+    is_final: bool = Field(default=False, description="Whether it is an answer.")
+    step_id: str | None = Field(default=None, description="The step that takes its action.")
+
+
+class SearchScored(Event):
+    type: Literal["search.scored"] = "search.scored"
+    node_id: str
+    score: float = Field(description="From 0 to 1.")
+    reason: str
+
+
+class SearchSelected(Event):
+    """The search goes on from these nodes, best first; or, with `is_final`, it ends on this one."""
+
+    type: Literal["search.selected"] = "search.selected"
+    round: int
+    node_ids: list[str]
+    is_final: bool = False
+
+
+class NodeStatistics(Record):
+    node_id: str
+    visits: int
+    value: float = Field(description="The mean of the scores at and below the node.")
+
+
+class SearchBackpropagated(Event):
+    """The statistics of the nodes that a round's scores have changed."""
+
+    type: Literal["search.backpropagated"] = "search.backpropagated"
+    round: int
+    nodes: list[NodeStatistics]
+
+
+class QueuedTask(Record):
+    step_id: str = Field(description="The step that executes it, once it is first in the queue.")
+    text: str
+
+
+class QueueUpdated(Event):
+    """The tasks that are still to do, in the order in which they will run."""
+
+    type: Literal["queue.updated"] = "queue.updated"
+    round: int
+    tasks: list[QueuedTask]
+
+
+class DraftWritten(Event):
+    """A round's answer, the searches that it asks for, and the sources that it truly cites."""
+
+    type: Literal["draft.written"] = "draft.written"
+    round: int
+    text: str
+    queries: list[str]
+    references: list[Citation]
+
+
+class RoundEvaluated(Event):
+    """Whether a round's trial or draft is good enough."""
+
+    type: Literal["round.evaluated"] = "round.evaluated"
+    round: int
+    passed: bool
+    reason: str
+
+
+class ReflectionWritten(Event):
+    """What the model learnt from a failed path, trial or draft. Later rounds see it."""
+
+    type: Literal["reflection.written"] = "reflection.written"
+    round: int
+    text: str
+    node_id: str | None = Field(default=None, description="The end of the path, in a search.")
+
+
 class InputRequest(Record):
     """Something that a person must decide."""
 
