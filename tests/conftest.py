@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+pytest_plugins = ["tests.support.postgres"]
+
 KEPT = {"PLANFOLD_TEST_DATA", "PLANFOLD_TEST_LOCAL_MODEL"}
 SETTINGS = ("PLANFOLD_", "OPENAI_", "AZURE_OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
 
