@@ -6,13 +6,12 @@ import pytest
 
 pytest_plugins = ["tests.support.postgres"]
 
-KEPT = {"PLANFOLD_TEST_DATA", "PLANFOLD_TEST_LOCAL_MODEL"}
 SETTINGS = ("PLANFOLD_", "OPENAI_", "AZURE_OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
 
 
 def pytest_configure():
     for name in list(os.environ):
-        if name.startswith(SETTINGS) and name not in KEPT:
+        if name.startswith(SETTINGS) and name != "PLANFOLD_TEST_DATA":
             del os.environ[name]
 
 

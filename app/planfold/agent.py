@@ -145,7 +145,7 @@ class Agent:
         optimise: bool = False,
         **request: Any,
     ) -> PlanReport:
-        """Remove steps by id, add steps, merge identical read-only ones, and validate the result."""
+        """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         asked = self._request(request.pop("goal", None), {**request, "plan": plan})
         return check_plan(asked, self._engine, add=add, remove=remove, optimise=optimise)
 

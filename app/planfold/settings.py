@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -50,6 +51,18 @@ def _known_kinds(kinds: list[str]) -> list[str]:
     return kinds
 
 
+def _owned_keys(pairs: list[SecretStr]) -> list[SecretStr]:
+    """The messages give a pair's position, since its text is a secret."""
+    owners: dict[str, str] = {}
+    for position, pair in enumerate(pairs, 1):
+        owner, _, key = (part.strip() for part in pair.get_secret_value().partition(":"))
+        if not owner or not re.fullmatch(r"[!-~]+", key):
+            raise ValueError(f"item {position} is not `owner:key`, with a key of plain ASCII")
+        if owners.setdefault(key, owner) != owner:
+            raise ValueError(f"item {position} gives one key to a second owner")
+    return pairs
+
+
 Listed = BeforeValidator(_listed)
 Names = Annotated[list[str], Listed]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -94,6 +107,11 @@ class Settings(BaseModel):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    api_keys: Annotated[list[SecretStr], Listed, AfterValidator(_owned_keys)] = []
+    allow_no_keys: bool = False
+    allowed_hosts: Names = []
+    cors_origins: Names = []
+    ping_seconds: PositiveFloat = 10
     concurrency: PositiveInt = 256
     max_active_runs: PositiveInt = 1000
     drain_seconds: NonNegativeFloat = 20

@@ -8,6 +8,7 @@ from planfold_graphs.errors import Issue
 from planfold_graphs.fields import Open, Record, Usage
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.model import Plan
+from planfold_graphs.request import Limits
 from planfold_graphs.run import RunSummary
 from planfold_graphs.tool import Effect, Tool
 
@@ -42,3 +43,10 @@ class StrategyInfo(Record):
 class RunPage(Record):
     runs: list[RunSummary]
     next: str | None = Field(description="Give it as `cursor` for older runs; null at the end.")
+
+
+class ServiceInfo(Record):
+    version: str
+    owner: str | None = Field(description="Whose key this is; null on a service without keys.")
+    models: dict[str, str] = Field(description="By role. Empty if only ready plans can run.")
+    ceilings: Annotated[Limits, Open] = Field(description="The most that `limits` may ask for.")

@@ -1,0 +1,60 @@
+"""The FastAPI application."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from pydantic.json_schema import models_json_schema
+
+from planfold.api import catalog, plans, probes, runs
+from planfold.api.access import Keys, OwnSiteOnly
+from planfold.api.problems import Problem, answer_with_problems
+from planfold.service import Service
+from planfold_graphs.events import EVENT_TYPES
+
+_SCHEMAS = "#/components/schemas/{model}"
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="planfold",
+        version=version("planfold"),
+        summary="POST a goal, watch the steps stream, get the answer.",
+        description="Ignore fields, event types and enum values that you do not know.",
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    settings = service.settings
+    app.state.service, app.state.keys = service, Keys(settings.api_keys)
+    for routes in (runs, plans, catalog, probes):
+        app.include_router(routes.router)
+    answer_with_problems(app)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
+            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID"],
+            expose_headers=["Location", "Retry-After"],
+        )
+    if not settings.api_keys:
+        app.add_middleware(OwnSiteOnly, settings=settings)
+    described = app.openapi
+    app.openapi = cache(lambda: _with_events_and_problems(described()))  # type: ignore[method-assign]
+    return app
+
+
+def _with_events_and_problems(document: dict[str, Any]) -> dict[str, Any]:
+    """Add the schemas that FastAPI cannot find in the routes' signatures."""
+    models = [(model, "serialization") for model in EVENT_TYPES.values()]
+    _, found = models_json_schema([*models, (Problem, "serialization")], ref_template=_SCHEMAS)  # type: ignore[list-item]
+    kinds = {name: _SCHEMAS.format(model=model.__name__) for name, model in EVENT_TYPES.items()}
+    event = {
+        "oneOf": [{"$ref": place} for place in kinds.values()],
+        "discriminator": {"propertyName": "type", "mapping": kinds},
+    }
+    components = document["components"]
+    components["schemas"] = {**found["$defs"], "Event": event, **components["schemas"]}
+    return document

@@ -1,0 +1,39 @@
+"""The routes that say what this service offers."""
+
+from importlib.metadata import version
+
+from planfold.api.routing import Owner, Served, versioned_router
+from planfold_graphs.reports import ServiceInfo, StrategyInfo, ToolInfo
+from planfold_graphs.strategies import STRATEGIES
+
+router = versioned_router("catalog")
+
+
+@router.get("/tools")
+async def list_tools(service: Served) -> list[ToolInfo]:
+    """The tools that a run may use."""
+    return [ToolInfo.of(tool) for tool in service.engine.tools.values()]
+
+
+@router.get("/strategies")
+async def list_strategies() -> list[StrategyInfo]:
+    """The ways to plan, with the options of each."""
+    return [
+        StrategyInfo(
+            name=name,
+            description=strategy.description,
+            options=strategy.options.model_json_schema(),
+        )
+        for name, strategy in STRATEGIES.items()
+    ]
+
+
+@router.get("/info")
+async def describe_service(service: Served, owner: Owner) -> ServiceInfo:
+    """The service's version, models and ceilings, and who you are to it."""
+    return ServiceInfo(
+        version=version("planfold"),
+        owner=owner,
+        models={role: model.name for role, model in service.engine.models.items()},
+        ceilings=service.engine.ceilings,
+    )

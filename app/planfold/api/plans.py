@@ -1,0 +1,54 @@
+"""The routes of plans that are not run."""
+
+from typing import Annotated, Any
+
+from fastapi import Body
+from pydantic import Field
+
+from planfold.api import examples
+from planfold.api.problems import documented
+from planfold.api.routing import Owner, Served, versioned_router
+from planfold_graphs.drafting import check_plan, write_plan
+from planfold_graphs.reports import PlanReport
+from planfold_graphs.request import RunRequest
+from planfold_graphs.threads import in_thread
+
+router = versioned_router("plans")
+
+
+class PlanEdit(RunRequest):
+    """A request with a `plan`, and the changes to make to it, in this order."""
+
+    remove: list[str] = Field([], description="The ids of steps to remove.")
+    add: list[dict[str, Any]] = Field([], description="Steps to add.")
+    optimise: bool = Field(False, description="Merge identical read-only steps.")
+
+
+@router.post("/plans", responses=documented(413, 502))
+async def create_plan(
+    request: Annotated[RunRequest, Body(openapi_examples=examples.GOALS)],
+    service: Served,
+    owner: Owner,
+) -> PlanReport:
+    """Plan for a goal without executing. Start a run with the `plan` to execute it."""
+    return await write_plan(request, service.engine, owner)
+
+
+@router.post("/plans/validate", responses=documented(413))
+async def validate_plan(
+    request: Annotated[RunRequest, Body(openapi_examples=examples.PLANS)], service: Served
+) -> PlanReport:
+    """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
+    return await in_thread(lambda: check_plan(request, service.engine))
+
+
+@router.post("/plans/edit", responses=documented(413))
+async def edit_plan(
+    edit: Annotated[PlanEdit, Body(openapi_examples=examples.EDITS)], service: Served
+) -> PlanReport:
+    """Remove steps, add steps or optimise, and validate the result."""
+    return await in_thread(
+        lambda: check_plan(
+            edit, service.engine, add=edit.add, remove=edit.remove, optimise=edit.optimise
+        )
+    )

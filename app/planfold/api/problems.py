@@ -1,0 +1,93 @@
+"""Errors as RFC 9457 problem details."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from planfold_graphs import errors
+from planfold_graphs.admission import explain
+from planfold_graphs.errors import Issue, PlanfoldError
+from planfold_graphs.values import shrink
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The cause and, where there is one, the fix.")
+    code: str = Field(description="A stable name for the cause.")
+    issues: list[Issue] | None = Field(None, description="Every reason why a plan cannot run.")
+
+
+class Refusal(PlanfoldError):
+    """A request that is turned away before it reaches a run."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message, code=code)
+        self.status = status
+
+
+# The first that fits applies.
+_STATUSES = (
+    (errors.NotFoundError, 404),
+    (errors.ConflictError, 409),
+    (errors.BusyError, 429),
+    (errors.RequestError | errors.BudgetError, 422),
+    (errors.ModelError, 502),
+    (PlanfoldError, 503),
+)
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
+
+
+def problem(error: PlanfoldError, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    fitting = (status for kind, status in _STATUSES if isinstance(error, kind))
+    status = error.status if isinstance(error, Refusal) else next(fitting)
+    body = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=str(error).encode(errors="replace").decode(),
+        code=error.code,
+        issues=error.issues if isinstance(error, errors.PlanError) else None,
+    )
+    return JSONResponse(
+        body.model_dump(exclude=set() if body.issues else {"issues"}),
+        status,
+        headers={**_HEADERS.get(status, {}), **(headers or {})},
+        media_type=MEDIA_TYPE,
+    )
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """These errors, for a route's entry in the OpenAPI document."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {s: {"description": HTTPStatus(s).phrase, "content": content} for s in statuses}
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    @app.exception_handler(PlanfoldError)
+    async def known(request: Request, error: PlanfoldError) -> JSONResponse:
+        return problem(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        return problem(errors.RequestError(explain(error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
+        code = HTTPStatus(error.status_code).name.lower()
+        asked = f"{request.method} {shrink(request.scope['path'], 200)}"
+        message = f"{error.detail}: {asked}. /docs lists the routes."
+        return problem(Refusal(error.status_code, code, message), error.headers)
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> JSONResponse:
+        message = "The service failed unexpectedly. Its log has the cause."
+        return problem(Refusal(500, "internal_error", message))

@@ -1,0 +1,102 @@
+"""What every route under /v1 shares: its caller, its service and a checked body."""
+
+import json
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from starlette.requests import ClientDisconnect
+from starlette.types import Message
+
+from planfold.api.problems import Refusal, documented
+from planfold.service import Service
+from planfold_graphs.admission import MAX_NESTING
+from planfold_graphs.errors import RequestError
+from planfold_graphs.values import nesting
+
+_MOST_BYTES = 2 * 1024 * 1024
+_TOO_DEEP = f"The body is nested more than {MAX_NESTING} deep. Flatten it."
+_BEARER = HTTPBearer(auto_error=False, description="Needed where the service has API keys.")
+
+
+class _GuardedRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            # First, so that a stranger's body is never read.
+            authorization = request.headers.get("authorization", "")
+            request.state.owner = request.app.state.keys.owner_of(authorization)
+            return await handle(await _as_json(request) if self.body_field else request)
+
+        return guarded
+
+
+def versioned_router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=_GuardedRoute,
+        dependencies=[Depends(_BEARER)],
+        responses=documented(401, 403, 422, 503),
+    )
+
+
+async def _as_json(request: Request) -> Request:
+    """The request with a sound body, read as JSON even if `curl -d` called it a form."""
+    body = await _bounded_body(request)
+    _check_json(body)
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
+    request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+    return Request(request.scope, receive)
+
+
+async def _bounded_body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _MOST_BYTES:
+                message = "The body is over 2 MB. Put large data where a tool can read it."
+                raise Refusal(413, "too_large", message)
+    except ClientDisconnect:
+        raise RequestError("The connection closed before the body was whole.") from None
+    return bytes(body)
+
+
+def _check_json(body: bytes) -> None:
+    if not body.strip():
+        raise RequestError("The body is empty. Send a JSON object.")
+    try:
+        data = json.loads(body)
+        if nesting(data) > MAX_NESTING:
+            raise RequestError(_TOO_DEEP)
+        # Python reads NaN, 1e999 and half a surrogate pair, which could never be written back.
+        json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
+    except RecursionError:
+        raise RequestError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise RequestError(f"The body is not valid JSON: {error}.") from None
+    if not isinstance(data, dict):
+        raise RequestError("The body must be a JSON object.")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _owner(request: Request) -> str | None:
+    owner: str | None = request.state.owner
+    return owner
+
+
+Served = Annotated[Service, Depends(_service)]
+Owner = Annotated[str | None, Depends(_owner)]

@@ -1,0 +1,124 @@
+"""The routes of runs."""
+
+from typing import Annotated, Literal
+
+from fastapi import Body, Depends, Header, Query, Response
+from fastapi.sse import EventSourceResponse
+
+from planfold.api import examples, streams
+from planfold.api.problems import documented
+from planfold.api.routing import Owner, Served, versioned_router
+from planfold.store.records import no_such_run
+from planfold_graphs.reports import RunPage
+from planfold_graphs.request import Decision, RunRequest
+from planfold_graphs.run import Run
+
+router = versioned_router("runs")
+
+_STARTING = documented(404, 413, 429)
+_Status = Literal["queued", "running", "waiting", "completed", "partial", "failed", "cancelled"]
+
+
+async def _start(
+    request: Annotated[RunRequest, Body(openapi_examples=examples.GOALS | examples.PLANS)],
+    service: Served,
+    owner: Owner,
+    response: Response,
+    idempotency_key: Annotated[
+        str | None,
+        Header(min_length=1, max_length=255, description="A repeat gets the first one's run."),
+    ] = None,
+) -> Run:
+    run = await service.runs.submit(request, owner, idempotency_key)
+    response.headers["Location"] = f"/v1/runs/{run.id}"
+    return run
+
+
+async def _own(run_id: str, service: Served, owner: Owner) -> str:
+    if await service.runs.owner_of(run_id) != owner:
+        raise no_such_run(run_id)
+    return run_id
+
+
+OwnRunId = Annotated[str, Depends(_own)]
+_Started = Annotated[Run, Depends(_start)]
+
+
+@router.post("/runs", status_code=202, responses=_STARTING)
+async def start_run(run: _Started) -> Run:
+    """Start a run. It goes on whether or not anyone is connected."""
+    return run
+
+
+@router.post("/runs/stream", response_class=Response, responses=_STARTING | streams.DOCUMENTED)
+async def stream_run(run: _Started, service: Served) -> EventSourceResponse:
+    """Start a run, and follow its events."""
+    return streams.event_stream(service, run.id)
+
+
+@router.post("/runs/wait", responses=_STARTING)
+async def wait_for_run(run: _Started, service: Served) -> Run:
+    """Start a run, and get it once it has ended or is `waiting` for a person."""
+    return await service.runs.settled(run.id)
+
+
+@router.get("/runs")
+async def list_runs(
+    service: Served,
+    owner: Owner,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    cursor: Annotated[str | None, Query(description="The last page's `next`.")] = None,
+    status: _Status | None = None,
+    strategy: str | None = None,
+    search: Annotated[str | None, Query(description="Text that the goal holds.")] = None,
+) -> RunPage:
+    """Your runs, newest first, without their plans and outputs."""
+    found = await service.store.runs.page(
+        owner, limit=limit + 1, before=cursor, status=status, strategy=strategy, search=search
+    )
+    return RunPage(runs=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
+
+
+@router.get("/runs/{run_id}", responses=documented(404))
+async def get_run(run_id: OwnRunId, service: Served) -> Run:
+    """One run, with whole outputs."""
+    return await service.runs.get(run_id)
+
+
+@router.delete("/runs/{run_id}", status_code=204, responses=documented(404))
+async def delete_run(run_id: OwnRunId, service: Served) -> None:
+    """Cancel a run if it is still going, and remove all trace of it."""
+    await service.runs.delete(run_id)
+
+
+@router.get(
+    "/runs/{run_id}/events",
+    response_class=Response,
+    responses=documented(404) | streams.DOCUMENTED,
+)
+async def follow_run(
+    run_id: OwnRunId,
+    service: Served,
+    last_event_id: Annotated[
+        int, Header(ge=0, lt=2**31, description="The last `seq` that you have.")
+    ] = 0,
+) -> EventSourceResponse:
+    """A run's events. The stream stays open while the run waits, and ends with `run.finished`."""
+    return streams.event_stream(service, run_id, last_event_id)
+
+
+@router.post("/runs/{run_id}/cancel", responses=documented(404))
+async def cancel_run(run_id: OwnRunId, service: Served) -> Run:
+    """Stop a run. Finished work is kept, and a run that has ended is left as it is."""
+    return await service.runs.cancel(run_id)
+
+
+@router.post("/runs/{run_id}/resume", responses=documented(404, 409, 413))
+async def resume_run(
+    run_id: OwnRunId,
+    decision: Annotated[Decision, Body(openapi_examples=examples.DECISIONS)],
+    service: Served,
+) -> Run:
+    """Decide one of the run's `waiting_for`. The run goes on after the response."""
+    await service.runs.decide(run_id, decision)
+    return await service.runs.get(run_id)
