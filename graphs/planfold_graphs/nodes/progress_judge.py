@@ -43,8 +43,10 @@ def _within_caps(
 ) -> Verdict:
     limits = session.limits
     if verdict.is_round:
-        has_rounds = limits.max_rounds is None or state.rounds < limits.max_rounds
-        return verdict if has_rounds else _ending(Stop.of(session.budget.exceeded("max_rounds")))
+        if limits.max_rounds is None or state.rounds < limits.max_rounds:
+            return verdict
+        spent = session.budget.exceeded("max_rounds")
+        return _ending(Stop.because("budget", f"{verdict.reason} {spent}"))
     can_revise = session.request.goal and session.strategy.revise
     if can_revise and state.replan_count < limits.max_replans:
         return verdict

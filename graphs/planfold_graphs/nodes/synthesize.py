@@ -74,7 +74,7 @@ def finish(state: RunState, session: Session, answer: Any = None) -> Update:
 def _is_worth_a_call(state: RunState) -> bool:
     if state.stop is None:
         return True
-    has_run = any(result.attempts for result in state.results.values())
+    has_run = state.rounds > 1 or any(result.attempts for result in state.results.values())
     return has_run and state.stop.reason not in ("cancelled", "model_error")
 
 

@@ -27,10 +27,10 @@ async def from_evidence(state: RunState, session: Session) -> Draft:
         request = answer_request(session, shown, structured=True, state=state)
         asking = Asking(key=state.key("answer"), may_be_last=True)
         return Draft(await session.gateway.data(request, asking, "answer", schema))
-    text = await _write(state, session, shown, "answer")
+    text = await write_answer(state, session, shown, "answer")
     if MISSING.match(text) and shown.is_cut and size < FULL and session.budget.calls_left >= 0:
         whole = evidence(state.plan.steps, state.results, size=FULL)
-        text = await _write(state, session, whole, "answer.full") if whole != shown else text
+        text = await write_answer(state, session, whole, "answer.full") if whole != shown else text
     if lack := MISSING.match(text):
         return Draft(lack["rest"], objection=lack["what"] or "the model did not say what")
     return Draft(text)
@@ -92,7 +92,7 @@ def _found(path: str, result: StepResult) -> str:
     return f"- {result.tool or result.kind}: {to_text(shrink(result.output, 600))} [{path}]"
 
 
-async def _write(state: RunState, session: Session, shown: Evidence, name: str) -> str:
+async def write_answer(state: RunState, session: Session, shown: Evidence, name: str) -> str:
     citing = Citing(state.results)
     stream = AnswerStream(session.journal, lambda text: citing.check(text)[0])
     asking = Asking(key=state.key(name), listener=stream, may_be_last=True)

@@ -1,0 +1,76 @@
+"""The tree that a search grows, and having a model score its nodes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from planfold_graphs.errors import ModelError, PlanError
+from planfold_graphs.events import SearchAdded, SearchScored, SearchSelected
+from planfold_graphs.policies.evidence import as_data
+from planfold_graphs.policies.rounds import ask, prompted, remark
+from planfold_graphs.session import Session
+from planfold_graphs.strict import TEXT, record
+
+_BEST_MARK = 10
+_SCORE = record(reason=TEXT, score={"type": "number", "minimum": 0, "maximum": _BEST_MARK})
+
+
+class Node(BaseModel):
+    id: str
+    parent: str | None = None
+    text: str = ""
+    is_final: bool = False
+    step_id: str | None = None
+    score: float | None = None
+    reason: str = ""
+
+
+N = TypeVar("N", bound=Node)
+
+
+def announce(session: Session, node: Node) -> None:
+    event = SearchAdded(
+        node_id=node.id,
+        parent_id=node.parent,
+        text=remark(node.text),
+        is_final=node.is_final,
+        step_id=node.step_id,
+    )
+    session.journal.add(event, f"node/{node.id}")
+
+
+def select(session: Session, number: int, nodes: list[str], *, is_final: bool = False) -> None:
+    event = SearchSelected(round=number, node_ids=nodes, is_final=is_final)
+    session.journal.add(event, f"selected/{number}/{is_final}")
+
+
+def set_score(session: Session, node: Node, score: float, reason: str) -> None:
+    node.score, node.reason = score, remark(reason)
+    event = SearchScored(node_id=node.id, score=score, reason=node.reason)
+    session.journal.add(event, f"scored/{node.id}")
+
+
+async def score_by_model(session: Session, node: Node, subject: str, shown: str) -> None:
+    """`subject` is `thoughts`, `actions`, `answer` or `plan`: what `shown` holds."""
+    request = prompted(session, "judge", "score", subject=subject, shown=as_data(shown))
+    said: dict[str, Any] = {"score": 0, "reason": "The model gave no usable score."}
+    with unless_unusable():
+        said = await ask(session, request, f"score/{node.id}", _SCORE)
+    set_score(session, node, said["score"] / _BEST_MARK, said["reason"])
+
+
+@contextmanager
+def unless_unusable(*, is_vital: bool = False) -> Iterator[None]:
+    """A reply that makes no sense costs a search one node, and not the run."""
+    try:
+        yield
+    except (ModelError, PlanError) as error:
+        if is_vital or error.code not in ("unusable_reply", "invalid_plan"):
+            raise
+
+
+def best_first(nodes: list[N]) -> list[N]:
+    """Of nodes that tie, the one that was proposed first stays first."""
+    return sorted(nodes, key=lambda node: -(node.score or 0))

@@ -1,0 +1,91 @@
+"""Runs a strategy on the real graph, with a journal that is kept as JSON text."""
+
+import json
+from dataclasses import dataclass
+from typing import get_args
+
+from planfold_graphs.admission import admit, parse_request
+from planfold_graphs.driver import drive
+from planfold_graphs.engine import Engine
+from planfold_graphs.events import parse_event
+from planfold_graphs.journal import Journal
+from planfold_graphs.model import Role
+from planfold_graphs.request import Decision
+from planfold_graphs.run import Entry, Run
+from planfold_graphs.session import Session
+from planfold_graphs.strategies import STRATEGIES
+
+
+@dataclass
+class Ride:
+    """One session of a run. `rows` is all that outlives it."""
+
+    session: Session
+    rows: list[str]
+
+    @property
+    def run(self):
+        return self.session.journal.run
+
+    @property
+    def ending(self):
+        return self.run.status, self.run.stop_reason
+
+    def events(self, *types):
+        events = [entry.event for entry in self.session.journal.entries]
+        return [event for event in events if not types or event.type in types]
+
+    async def go(self, decisions=()):
+        await drive(self.session, [(decision, None) for decision in decisions])
+        return self
+
+    async def decide(self, decision, value=None):
+        """Settle the one open request, in a new session."""
+        [asked] = self.run.waiting_for
+        said = Decision(request_id=asked.request_id, decision=decision, value=value)
+        return await resumed(self.session.engine, self.session.request, self.rows).go([said])
+
+
+def resumed(engine, request, rows):
+    rows = list(rows)
+
+    async def sink(batch, run):
+        rows.extend(json.dumps([e.event.model_dump(mode="json"), e.key, e.data]) for e in batch)
+
+    entries = [Entry(parse_event(event), key, data) for event, key, data in map(json.loads, rows)]
+    journal = Journal(Run(id="run_1", goal=request.goal), sink, entries)
+    return Ride(Session(engine, request, STRATEGIES[request.strategy], journal), rows)
+
+
+def ready(strategy, model, tools=(), *, goal="Find it.", rows=(), operator=None, **request):
+    engine = Engine(
+        models=dict.fromkeys(get_args(Role), model),
+        tools={tool.name: tool for tool in tools},
+        **(operator or {}),
+    )
+    asked = parse_request({"goal": goal, "strategy": strategy, **request})
+    return resumed(engine, admit(asked, engine), rows)
+
+
+async def ride(*args, **request):
+    return await ready(*args, **request).go()
+
+
+def prompts(model, purpose):
+    return [call.prompt for call in model.calls if call.purpose == purpose]
+
+
+def purposes(model):
+    return [call.purpose for call in model.calls]
+
+
+def scored(score):
+    return {"reason": f"It is worth {score}.", "score": score}
+
+
+def step(tool, id="s1", **args):
+    return {"id": id, "tool": tool, "args": args}
+
+
+def plan(*steps):
+    return {"steps": list(steps)}
