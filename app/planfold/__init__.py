@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from planfold.agent import Agent
+    from planfold.client import AsyncClient, Client
     from planfold_graphs.errors import PlanError, PlanfoldError, ToolError
     from planfold_graphs.events import Event
     from planfold_graphs.plan.model import Plan
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AsyncClient",
+    "Client",
     "Event",
     "Plan",
     "PlanError",
@@ -26,6 +29,8 @@ __all__ = [
 # Each name is imported when it is first used, since LangGraph takes a second to load.
 _HOMES = {
     "Agent": "planfold.agent",
+    "AsyncClient": "planfold.client",
+    "Client": "planfold.client",
     "Event": "planfold_graphs.events",
     "Plan": "planfold_graphs.plan.model",
     "PlanError": "planfold_graphs.errors",

@@ -64,6 +64,7 @@ def _owned_keys(pairs: list[SecretStr]) -> list[SecretStr]:
 
 
 Listed = BeforeValidator(_listed)
+Lowered = BeforeValidator(lambda value: str(value).lower())
 Names = Annotated[list[str], Listed]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 Prices = dict[str, tuple[NonNegativeFloat, NonNegativeFloat]]
@@ -105,6 +106,10 @@ class Settings(BaseModel):
     db: str | None = Field(None, repr=False)
     data_folder: Place = Field(default_factory=lambda: user_data_path("planfold", False))
 
+    # The service that the command line works against, in the place of this process.
+    url: str | None = None
+    api_key: SecretStr | None = None
+
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_keys: Annotated[list[SecretStr], Listed, AfterValidator(_owned_keys)] = []
@@ -115,6 +120,11 @@ class Settings(BaseModel):
     concurrency: PositiveInt = 256
     max_active_runs: PositiveInt = 1000
     drain_seconds: NonNegativeFloat = 20
+    lease_seconds: float = Field(8, ge=1)
+    retention_days: PositiveFloat | None = None
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    log_format: Literal["text", "json"] | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
 
     @property
     def db_url(self) -> str:

@@ -1,6 +1,6 @@
 """What callers are told of plans, tools, strategies and past runs."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -11,6 +11,9 @@ from planfold_graphs.plan.model import Plan
 from planfold_graphs.request import Limits
 from planfold_graphs.run import RunSummary
 from planfold_graphs.tool import Effect, Tool
+
+if TYPE_CHECKING:
+    from planfold_graphs.strategy import Strategy
 
 
 class PlanReport(Record):
@@ -38,6 +41,11 @@ class StrategyInfo(Record):
     name: str
     description: str
     options: dict[str, Any] = Field(description="A JSON Schema of the request's `options`.")
+
+    @classmethod
+    def of(cls, strategy: "Strategy") -> "StrategyInfo":
+        options = strategy.options.model_json_schema()
+        return cls(name=strategy.name, description=strategy.description, options=options)
 
 
 class RunPage(Record):

@@ -90,6 +90,7 @@ class Run(RunSummary):
     answer: Any = None
     citations: list[Citation] = []
     waiting_for: list[InputRequest] = []
+    last_seq: int = Field(default=0, description="The `seq` of the last event that this shows.")
 
 
 def is_top_level(path: str) -> bool:
@@ -111,6 +112,7 @@ class Fold:
 
     def apply(self, entry: Entry) -> None:
         run, event = self.run, entry.event
+        run.last_seq = event.seq
         run.usage.tool_calls += entry.data.get("tool_calls", 0)
         match event:
             case events.RunStarted() | events.RunResumed():
@@ -155,6 +157,9 @@ class Fold:
                 step.kind = getattr(event, "kind", step.kind)
                 step.attempts += 1
                 step.started_at = step.started_at or event.time
+            case events.StepRepairing():
+                step.status = "running"
+                self._withdraw_requests(path)
             case events.StepPlanned():
                 self._announce(event.steps, f"{path}.")
             case events.StepRepaired():
@@ -171,10 +176,13 @@ class Fold:
                 step.status, step.reason = "cancelled", event.reason
         if step.is_settled:
             step.finished_at = event.time
-            self.run.waiting_for = [r for r in self.run.waiting_for if r.step_id != path]
+            self._withdraw_requests(path)
             if step.is_sound and path in self._planned:
                 self._done.add(path)
                 self._measure()
+
+    def _withdraw_requests(self, path: str) -> None:
+        self.run.waiting_for = [r for r in self.run.waiting_for if r.step_id != path]
 
     def _step(self, path: str) -> StepResult:
         return self.run.steps.get(path) or self.run.steps.setdefault(path, StepResult())

@@ -73,10 +73,9 @@ async def list_runs(
     search: Annotated[str | None, Query(description="Text that the goal holds.")] = None,
 ) -> RunPage:
     """Your runs, newest first, without their plans and outputs."""
-    found = await service.store.runs.page(
-        owner, limit=limit + 1, before=cursor, status=status, strategy=strategy, search=search
+    return await service.runs.page(
+        owner, limit=limit, cursor=cursor, status=status, strategy=strategy, search=search
     )
-    return RunPage(runs=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
 
 
 @router.get("/runs/{run_id}", responses=documented(404))

@@ -10,8 +10,9 @@ from ipaddress import ip_address
 import uvicorn
 
 from planfold.api.app import create_app
-from planfold.service import Service, on_stop_signal
+from planfold.service import Service
 from planfold.settings import Settings
+from planfold.signals import on_stop_signal
 from planfold_graphs.errors import ConfigError
 
 _log = logging.getLogger("planfold.api")

@@ -6,16 +6,17 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any
 
 from planfold.runs.feeds import Feeds
 from planfold.runs.queues import Queue
 from planfold.runs.worker import Worker
 from planfold.store import Store
-from planfold.store.leases import LEASE_SECONDS
 from planfold.store.records import Frame, Idempotency, no_such_run
 from planfold_graphs.admission import admit, check_decision
 from planfold_graphs.engine import Engine
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
+from planfold_graphs.reports import RunPage
 from planfold_graphs.request import Decision, RunRequest
 from planfold_graphs.run import Run
 from planfold_graphs.threads import in_thread
@@ -72,6 +73,12 @@ class Runs:
     async def get(self, run_id: str) -> Run:
         return await self.store.runs.get(run_id)
 
+    async def page(
+        self, owner: str | None, *, limit: int, cursor: str | None = None, **filters: Any
+    ) -> RunPage:
+        found = await self.store.runs.page(owner, limit=limit + 1, before=cursor, **filters)
+        return RunPage(runs=found[:limit], next=found[limit - 1].id if len(found) > limit else None)
+
     def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Frame]]:
         return self.feeds.follow(run_id, after)
 
@@ -115,7 +122,7 @@ class Runs:
 
     async def take_up(self, run_id: str) -> None:
         """Go on here with a run whose process died. Its lease may have to run out first."""
-        deadline = time.monotonic() + LEASE_SECONDS + 1
+        deadline = time.monotonic() + self.store.leases.seconds + 1
         while await self.status(run_id) in ("queued", "running"):
             if any(held.run_id == run_id for held in self.worker.leases):
                 return
@@ -132,7 +139,7 @@ class Runs:
 
     async def delete(self, run_id: str) -> None:
         await self.worker.cancel(run_id)
-        await self.store.runs.delete(run_id)
+        await self.store.erase(run_id)
 
     async def _dispatch(self, run_id: str) -> None:
         await (self.queue.put(run_id) if self.queue else self.worker.take(run_id))

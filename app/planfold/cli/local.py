@@ -1,0 +1,117 @@
+"""Runs in this process, behind the client's methods, so that commands work on either."""
+
+import json
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from functools import cached_property
+from typing import Any
+
+from planfold.assembly import Assembly, assemble
+from planfold.runs.service import Runs
+from planfold.settings import Settings
+from planfold.store import Store
+from planfold_graphs.admission import parse_decision, parse_request
+from planfold_graphs.drafting import check_plan, write_plan
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import ConfigError
+from planfold_graphs.events import Event, parse_event
+from planfold_graphs.plan.model import Plan, ToolStep, walk
+from planfold_graphs.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
+from planfold_graphs.request import DecisionKind
+from planfold_graphs.run import Run
+from planfold_graphs.strategies import STRATEGIES
+
+
+class Local:
+    """Whoever can open the database sees every owner's runs."""
+
+    def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
+        self._settings = settings
+        self._assembly = (
+            assemble(settings, with_models=with_models) if with_tools else Assembly(Engine())
+        )
+        self.engine = self._assembly.engine
+
+    @cached_property
+    def service(self) -> Runs:
+        return Runs(self.engine, Store(self._settings.db_url))
+
+    async def start(self, goal: str | None = None, **request: Any) -> Run:
+        asked = parse_request({"goal": goal, **request})
+        self._assembly.load_models()
+        return await self.service.submit(asked)
+
+    async def take_up(self, run_id: str) -> None:
+        """Make sure that this process can go on with a run, and do so if it was cut off."""
+        run = await self.get(run_id)
+        if run.has_ended:
+            return
+        steps = walk(run.plan.steps if run.plan else [])
+        needed = {step.tool for step in steps if isinstance(step, ToolStep)}
+        needed |= {asked.tool for asked in run.waiting_for if asked.tool}
+        if missing := sorted(needed - self.engine.tools.keys() - {"remember"}):
+            fix = "Give the --tools, --files or --mcp that it started with."
+            raise ConfigError(f"The run needs the tools {', '.join(missing)}. {fix}")
+        if run.goal and not self.engine.models:
+            raise ConfigError("The run needs a model. Give the --model that it started with.")
+        self._assembly.load_models()
+        await self.service.take_up(run_id)
+
+    async def events(self, run_id: str, *, while_waiting: bool) -> AsyncGenerator[Event]:
+        assert not while_waiting, "no other process would go on with the run"
+        async with aclosing(self.service.until_settled(run_id)) as frames:
+            async for frame in frames:
+                yield parse_event(json.loads(frame.json))
+
+    async def get(self, run_id: str) -> Run:
+        await self.service.owner_of(run_id)
+        return await self.service.get(run_id)
+
+    async def runs(self, *, limit: int, **filters: Any) -> RunPage:
+        return await self.service.page(None, limit=limit, of_everyone=True, **filters)
+
+    async def resume(
+        self, run_id: str, request_id: str, decision: DecisionKind, value: Any, *, wait: bool
+    ) -> Run:
+        said = {"request_id": request_id, "decision": decision, "value": value}
+        await self.service.decide(run_id, parse_decision(said))
+        return await (self.service.settled if wait else self.service.get)(run_id)
+
+    async def cancel(self, run_id: str) -> Run:
+        await self.service.owner_of(run_id)
+        return await self.service.cancel(run_id)
+
+    async def delete(self, run_id: str) -> None:
+        await self.service.owner_of(run_id)
+        await self.service.delete(run_id)
+
+    async def plan(self, goal: str, **request: Any) -> Plan:
+        asked = parse_request({"goal": goal, **request})
+        self._assembly.load_models()
+        plan = (await write_plan(asked, self.engine)).plan
+        assert plan is not None
+        return plan
+
+    async def edit(
+        self,
+        plan: Any,
+        *,
+        remove: Iterable[str] = (),
+        add: Iterable[Any] = (),
+        optimise: bool = False,
+        **request: Any,
+    ) -> PlanReport:
+        asked = parse_request({"plan": plan, **request})
+        return check_plan(asked, self.engine, add=add, remove=remove, optimise=optimise)
+
+    async def tools(self) -> list[ToolInfo]:
+        return [ToolInfo.of(tool) for tool in self.engine.tools.values()]
+
+    async def strategies(self) -> list[StrategyInfo]:
+        return [StrategyInfo.of(strategy) for strategy in STRATEGIES.values()]
+
+    async def close(self) -> None:
+        if "service" in vars(self):
+            await self.service.worker.drain(1)
+            self.service.store.close()
+        self._assembly.close()

@@ -1,0 +1,148 @@
+"""The options that commands share."""
+
+import inspect
+import json
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+if TYPE_CHECKING:
+    from planfold.settings import Settings
+else:
+    Settings = Any
+
+Command = Callable[..., None]
+Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+RunId = Annotated[str, typer.Argument(help="A run's id, as `planfold runs list` shows it.")]
+_Db = Annotated[str | None, Option(metavar="URL", help="sqlite:///file.db or postgresql://...")]
+_Url = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="Use this service, with the key in PLANFOLD_API_KEY."),
+]
+
+
+def taking(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Give a command the options of these functions, and each one's result under its keyword."""
+
+    def decorate(command: Command) -> Command:
+        shared = {key: inspect.signature(group).parameters for key, group in groups.items()}
+
+        @wraps(command)
+        def combined(**given: Any) -> None:
+            for key, group in groups.items():
+                given[key] = group(**{name: given.pop(name) for name in shared[key]})
+            command(**given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        parameters = [
+            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for parameter in (*own, *(p for group in shared.values() for p in group.values()))
+        ]
+        combined.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        combined.__annotations__ = {p.name: p.annotation for p in parameters}
+        return combined
+
+    return decorate
+
+
+def engine_options(
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A model's name, or `local` for the embedded one.")
+    ] = None,
+    tools: Annotated[
+        list[str] | None,
+        Option(metavar="FILE.py|module[:attr]", help="Where your tools are. Repeatable."),
+    ] = None,
+    files: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder to read, search and query.")
+    ] = None,
+    mcp: Annotated[
+        Path | None, Option(metavar="FILE.json", help="The `mcpServers` whose tools to use.")
+    ] = None,
+    db: _Db = None,
+) -> dict[str, Any]:
+    return {"model": model, "tools": tools or None, "files": files, "mcp": mcp, "db": db}
+
+
+def remote_option(url: _Url = None) -> str | None:
+    return url
+
+
+def store_options(db: _Db = None, url: _Url = None) -> Settings:
+    return load({"db": db}, url)
+
+
+def load(options: dict[str, Any], url: str | None = None, **more: Any) -> Settings:
+    from planfold.settings import environment, load_settings
+    from planfold_graphs.errors import ConfigError
+
+    # Users' tools, LangSmith and OpenTelemetry read their own variables from `.env` too.
+    os.environ.update(environment())
+    settings = load_settings(**options, **more, url=url)
+    given = [f"--{name}" for name, value in options.items() if value is not None]
+    if url and given:
+        raise ConfigError(f"A service has its own model, tools and store. Drop {given[0]}.")
+    # Options for this process win over a service that only the settings name.
+    return settings.model_copy(update={"url": None}) if given else settings
+
+
+def request_options(
+    strategy: Annotated[
+        str | None, Option(metavar="NAME", help="How to plan. See `planfold strategies`.")
+    ] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="An option of the strategy.")
+    ] = None,
+    context: Annotated[str | None, Option(metavar="TEXT", help="Facts for the planner.")] = None,
+    criteria: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="What the judge holds the run to.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="TOOL", help="Narrow the tools to these. Repeatable.")
+    ] = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A limit, such as max_seconds=60.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A parameter of the plan or recipe.")
+    ] = None,
+    memory: Annotated[
+        str | None, Option(metavar="NAME", help="A memory that is kept across runs.")
+    ] = None,
+) -> dict[str, Any]:
+    fields = {
+        "strategy": strategy,
+        "options": pairs("--option", option),
+        "context": context,
+        "success_criteria": criteria,
+        "tools": only,
+        "limits": pairs("--limit", limit),
+        "params": pairs("--param", param),
+        "memory": memory,
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def pairs(flag: str, given: list[str] | None) -> dict[str, Any]:
+    """Each NAME=VALUE. A value is JSON where it reads as JSON, and otherwise text."""
+    values = {}
+    for pair in given or ():
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.", param_hint=flag)
+        values[name] = json_or_text(text)
+    return values
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError):
+        return text
+    return value

@@ -1,0 +1,86 @@
+"""`planfold run`."""
+
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Exit, Option
+
+from planfold.cli.backend import Backend, on_backend, plan_in
+from planfold.cli.options import (
+    Json,
+    Settings,
+    engine_options,
+    load,
+    remote_option,
+    request_options,
+    taking,
+)
+
+
+@taking(request=request_options, options=engine_options, url=remote_option)
+def run(
+    request: dict[str, Any],
+    options: dict[str, Any],
+    url: str | None,
+    goal: Annotated[str | None, Argument(help="What to achieve.")] = None,
+    plan: Annotated[Path | None, Option(metavar="FILE", help="A ready plan; - for stdin.")] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME", help="A saved plan.")] = None,
+    approve: Annotated[
+        Literal["writes", "plan", "none"], Option(help="What you are asked to approve.")
+    ] = "writes",
+    judge: Annotated[
+        Literal["auto", "rules", "every_step"], Option(help="When the judge asks a model.")
+    ] = "auto",
+    output_schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Run a goal or a plan, with live progress.
+
+    Exits with 0 if the run completed; with 1 if it ended otherwise, or waits for a person and
+    there is no terminal to ask at; with 2 for bad usage, configuration or plan.
+    """
+    if goal is None and plan is None and recipe is None:
+        raise BadParameter("Give a GOAL, a --plan or a --recipe.")
+    fields = {**request, "approve": approve, "judge": judge, "recipe": recipe}
+    if output_schema:
+        fields["output_schema"] = _schema_in(output_schema)
+
+    async def start(backend: Backend) -> str:
+        ready = await plan_in(plan, backend) if plan else None
+        return (await backend.start(goal, plan=ready, **fields)).id
+
+    see_through(load(options, url), start, as_json=json)
+
+
+def see_through(
+    settings: Settings, begin: Callable[[Backend], Awaitable[str]], *, as_json: bool
+) -> None:
+    """Show the run whose id `begin` gives, until it ends or must be left waiting, and exit."""
+    from planfold.cli import terminal
+    from planfold.cli.following import follow
+
+    progress = sys.stderr if as_json else sys.stdout
+
+    async def work(backend: Backend) -> Any:
+        return await follow(backend, await begin(backend), progress)
+
+    ended = on_backend(settings, work, with_models=True)
+    if as_json:
+        print(terminal.as_json(ended))
+    raise Exit(0 if ended.status == "completed" else 1)
+
+
+def _schema_in(path: Path) -> Any:
+    import json
+
+    from planfold.text import read_text
+    from planfold_graphs.errors import RequestError
+
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise RequestError(f"{path} is not valid JSON: {error}.") from None

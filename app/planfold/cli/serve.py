@@ -1,0 +1,64 @@
+"""`planfold serve` and `planfold worker`."""
+
+import logging
+from typing import Annotated, Any
+
+from typer import Option
+
+from planfold.cli.options import engine_options, load, taking
+
+_log = logging.getLogger("planfold")
+
+
+@taking(options=engine_options)
+def serve(
+    options: dict[str, Any],
+    host: Annotated[str | None, Option(help="The address to listen on [127.0.0.1].")] = None,
+    port: Annotated[int | None, Option(help="The port to listen on [8000].")] = None,
+    no_worker: Annotated[
+        bool, Option("--no-worker", help="Leave the runs to `planfold worker`.")
+    ] = False,
+    allow_no_keys: Annotated[
+        bool, Option("--allow-no-keys", help="Serve beyond loopback without API keys.")
+    ] = False,
+) -> None:
+    """Serve the HTTP API and the console."""
+    import asyncio
+
+    settings = load(options, host=host, port=port, allow_no_keys=allow_no_keys or None)
+    _log_to_stderr()
+
+    from planfold.api.server import Server, bound_socket
+    from planfold.service import Service
+
+    with bound_socket(settings) as listener:
+        service = Service(settings, has_worker=not no_worker)
+        if not service.engine.models:
+            _log.warning("No model is configured, so only ready plans run. See --model.")
+        asyncio.run(Server(service, listener).serve_until_stopped())
+
+
+@taking(options=engine_options)
+def worker(options: dict[str, Any]) -> None:
+    """Work on the runs that services put in the database."""
+    import asyncio
+
+    settings = load(options)
+    _log_to_stderr()
+
+    from planfold.service import Service
+    from planfold.signals import on_stop_signal
+
+    async def work(service: Service) -> None:
+        stopped = asyncio.Event()
+        with on_stop_signal(stopped.set):
+            async with service.running():
+                _log.info("Working on up to %d runs at once", settings.concurrency)
+                await stopped.wait()
+
+    asyncio.run(work(Service(settings)))
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    _log.setLevel(logging.INFO)

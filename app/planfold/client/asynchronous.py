@@ -1,0 +1,154 @@
+"""The client, with a method for each route."""
+
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from typing import Any, Self
+from uuid import uuid4
+
+from planfold.client.connection import Connection, route
+from planfold_graphs.events import Event
+from planfold_graphs.plan.model import Plan
+from planfold_graphs.reports import PlanReport, RunPage, ServiceInfo, StrategyInfo, ToolInfo
+from planfold_graphs.request import DecisionKind
+from planfold_graphs.run import Run
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class AsyncClient:
+    """A planfold service, from async code.
+
+    The keywords of `start`, `run`, `stream` and `plan` are the fields of a request. Through an
+    outage of up to `retry_seconds`, calls are repeated and streams go on where they were: no run
+    is started twice, and no event is lost or doubled. Errors are `PlanfoldError`, with a `code`.
+    """
+
+    def __init__(
+        self, url: str = DEFAULT_URL, api_key: str | None = None, *, retry_seconds: float = 60
+    ) -> None:
+        self._connection = Connection(url, api_key, retry_seconds)
+        self._call = self._connection.call
+
+    async def start(
+        self, goal: str | None = None, *, idempotency_key: str | None = None, **request: Any
+    ) -> Run:
+        """Start a run, and do not wait for it."""
+        headers = {"Idempotency-Key": (idempotency_key or uuid4().hex).encode()}
+        body = {"goal": goal, **request}
+        return Run.model_validate(await self._call("POST", route("runs"), body, headers=headers))
+
+    async def run(self, goal: str | None = None, **request: Any) -> Run:
+        """Start a run, and give it once it has ended or is `waiting` for a person."""
+        return await self.wait((await self.start(goal, **request)).id)
+
+    async def stream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
+        """Start a run, and give its events until it has ended or is left `waiting`."""
+        run = await self.start(goal, **request)
+        async with aclosing(self.events(run.id, while_waiting=False)) as events:
+            async for event in events:
+                yield event
+
+    async def events(
+        self, run_id: str, after: int = 0, *, while_waiting: bool = True
+    ) -> AsyncGenerator[Event]:
+        """A run's events after the `seq` given, until it ends or, if you choose, until it waits."""
+        if not while_waiting and after and await self._waits_at(run_id, after):
+            return
+        async with aclosing(self._connection.events(run_id, after)) as events:
+            async for event in events:
+                yield event
+                may_stop = event.type == "run.waiting" and not while_waiting
+                if may_stop and await self._waits_at(run_id, event.seq):
+                    return
+
+    async def wait(self, run_id: str) -> Run:
+        """The run, once it has ended or is `waiting` for a person."""
+        run = await self.get(run_id)
+        if run.has_ended or run.status == "waiting":
+            return run
+        async for _ in self.events(run_id, run.last_seq, while_waiting=False):
+            pass
+        return await self.get(run_id)
+
+    async def get(self, run_id: str) -> Run:
+        return Run.model_validate(await self._call("GET", route("runs", run_id)))
+
+    async def runs(
+        self,
+        *,
+        limit: int = 50,
+        cursor: str | None = None,
+        status: str | None = None,
+        strategy: str | None = None,
+        search: str | None = None,
+    ) -> RunPage:
+        """A page of your runs, newest first. Its `next` is the `cursor` of the one after."""
+        filters = {"cursor": cursor, "status": status, "strategy": strategy, "search": search}
+        query = {"limit": limit, **{name: value for name, value in filters.items() if value}}
+        return RunPage.model_validate(await self._call("GET", route("runs"), params=query))
+
+    async def resume(
+        self,
+        run_id: str,
+        request_id: str,
+        decision: DecisionKind,
+        value: Any = None,
+        *,
+        wait: bool = True,
+    ) -> Run:
+        """Decide one of a run's `waiting_for`. Inside a stream, pass `wait=False`."""
+        body = {"request_id": request_id, "decision": decision, "value": value}
+        run = await self._call("POST", route("runs", run_id, "resume"), body, repeatable=False)
+        return await self.wait(run_id) if wait else Run.model_validate(run)
+
+    async def cancel(self, run_id: str) -> Run:
+        return Run.model_validate(await self._call("POST", route("runs", run_id, "cancel")))
+
+    async def delete(self, run_id: str) -> None:
+        await self._call("DELETE", route("runs", run_id), repeatable=False)
+
+    async def plan(self, goal: str, **request: Any) -> Plan:
+        """Plan without executing. `run(goal, plan=...)` then runs it."""
+        body = {"goal": goal, **request}
+        report = await self._call("POST", route("plans"), body, repeatable=False, timeout=None)
+        return Plan.model_validate(report["plan"])
+
+    async def validate(self, plan: Any, **request: Any) -> PlanReport:
+        """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
+        body = {"plan": plan, **request}
+        return PlanReport.model_validate(await self._call("POST", route("plans", "validate"), body))
+
+    async def edit(
+        self,
+        plan: Any,
+        *,
+        remove: Iterable[str] = (),
+        add: Iterable[Any] = (),
+        optimise: bool = False,
+        **request: Any,
+    ) -> PlanReport:
+        """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
+        body = {"plan": plan, "remove": [*remove], "add": [*add], "optimise": optimise, **request}
+        return PlanReport.model_validate(await self._call("POST", route("plans", "edit"), body))
+
+    async def tools(self) -> list[ToolInfo]:
+        return [*map(ToolInfo.model_validate, await self._call("GET", route("tools")))]
+
+    async def strategies(self) -> list[StrategyInfo]:
+        return [*map(StrategyInfo.model_validate, await self._call("GET", route("strategies")))]
+
+    async def info(self) -> ServiceInfo:
+        return ServiceInfo.model_validate(await self._call("GET", route("info")))
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _waits_at(self, run_id: str, seq: int) -> bool:
+        run = await self.get(run_id)
+        return run.status == "waiting" and run.last_seq <= seq

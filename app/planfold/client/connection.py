@@ -1,0 +1,172 @@
+"""Requests to a service, made again where that is safe, with its errors raised as our own."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncGenerator
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from pydantic_core import PydanticSerializationError, to_json
+
+from planfold_graphs import errors
+from planfold_graphs.errors import ConfigError, Issue, PlanError, PlanfoldError, RequestError
+from planfold_graphs.events import Event, parse_event
+
+_ERRORS: dict[int, type[PlanfoldError]] = {
+    401: ConfigError,
+    403: ConfigError,
+    404: errors.NotFoundError,
+    409: errors.ConflictError,
+    413: RequestError,
+    422: RequestError,
+    429: errors.BusyError,
+}
+# The service pings far more often, so a stream this quiet has lost its connection.
+_SILENCE_SECONDS = 90
+_FIRST_CONTACT_SECONDS = 1
+
+
+class Unavailable(PlanfoldError):
+    """The service did not answer, or is not ready."""
+
+    code = "unavailable"
+
+
+def route(*names: str) -> str:
+    """A path under /v1, in which each name stays one segment."""
+    if not all(names):
+        raise RequestError("A name or an id is empty.")
+    return "/".join(["/v1", *(quote(name, safe="").replace(".", "%2E") for name in names)])
+
+
+class Connection:
+    def __init__(self, url: str, api_key: str | None, retry_seconds: float) -> None:
+        if not re.fullmatch(r"https?://[^\s/]+\S*", url):
+            raise ConfigError(f"{url!r} is not a service's URL, such as http://localhost:8000.")
+        if api_key and not re.fullmatch(r"[!-~]+", api_key):
+            raise ConfigError("The API key has a space or a character that is not plain ASCII.")
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        try:
+            self._http = httpx.AsyncClient(
+                base_url=url,
+                headers=headers,
+                timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
+                limits=httpx.Limits(max_connections=None),
+            )
+        except httpx.InvalidURL as error:
+            raise ConfigError(f"{url!r} is not a service's URL: {error}.") from None
+        self._retry_seconds = retry_seconds
+        self._has_answered = False
+
+    async def call(
+        self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **request: Any
+    ) -> Any:
+        """The JSON of the response. A request that is not `repeatable` arrives once at most."""
+        try:
+            content = None if body is None else to_json(body)
+        except PydanticSerializationError as error:
+            raise RequestError(f"The request is not JSON data: {error}") from None
+        outage = _Outage(self._patience())
+        while True:
+            try:
+                response = await self._http.request(method, path, content=content, **request)
+                self._check(response)
+                return self._json(response)
+            except (httpx.TransportError, Unavailable) as error:
+                if not repeatable and not isinstance(error, httpx.ConnectError):
+                    raise self._unavailable(error) from None
+                await outage.pause(self._unavailable(error))
+
+    async def events(self, run_id: str, after: int) -> AsyncGenerator[Event]:
+        """Each event after `after`, once, until `run.finished`, over however many connections."""
+        path, outage = route("runs", run_id, "events"), None
+        while True:
+            problem = Unavailable(f"The stream of {run_id} keeps ending early.")
+            try:
+                headers = {"Last-Event-ID": str(after)}
+                async with self._http.stream("GET", path, headers=headers) as response:
+                    if not response.is_success:
+                        await response.aread()
+                    self._check(response)
+                    async for line in _lines(response):
+                        outage = None
+                        if line.startswith(b"data:"):
+                            event = parse_event(json.loads(line[5:]))
+                            after = event.seq
+                            yield event
+                            if event.type == "run.finished":
+                                return
+            except (httpx.TransportError, Unavailable) as error:
+                problem = self._unavailable(error)
+            else:
+                run = await self.call("GET", route("runs", run_id))
+                if run["finished_at"] and run["last_seq"] <= after:
+                    return
+            outage = outage or _Outage(self._patience())
+            await outage.pause(problem)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def _patience(self) -> float:
+        """A service that has never answered is more likely a wrong URL than a restart."""
+        if self._has_answered:
+            return self._retry_seconds
+        return min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
+
+    def _check(self, response: httpx.Response) -> None:
+        self._has_answered = True
+        if response.is_success:
+            return
+        status = response.status_code
+        if "problem+json" not in response.headers.get("content-type", ""):
+            kind = Unavailable if status in (502, 503, 504) else PlanfoldError
+            raise kind(f"{self._place} answered {status} {response.reason_phrase}.")
+        problem = response.json()
+        if issues := problem.get("issues"):
+            raise PlanError([Issue(**issue) for issue in issues])
+        code = problem.get("code")
+        kind = _ERRORS.get(status, Unavailable if status == 503 else PlanfoldError)
+        raise (errors.NoModelError if code == "no_model" else kind)(problem["detail"], code=code)
+
+    def _json(self, response: httpx.Response) -> Any:
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise ConfigError(f"{self._place} is not a planfold service. Check the URL.") from None
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        if isinstance(error, Unavailable):
+            return error
+        cause = str(error) or type(error).__name__
+        return Unavailable(f"Cannot reach {self._place}: {cause}. Is `planfold serve` running?")
+
+    @property
+    def _place(self) -> str:
+        return str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+
+class _Outage:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._delay = seconds, 0.05
+        self._deadline: float | None = None
+
+    async def pause(self, problem: Unavailable) -> None:
+        """Wait before the next try, or raise `problem` if the outage has gone on too long."""
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        if time.monotonic() + self._delay > self._deadline:
+            raise problem from None
+        await asyncio.sleep(self._delay)
+        self._delay = min(self._delay * 2, 2)
+
+
+async def _lines(response: httpx.Response) -> AsyncGenerator[bytes]:
+    """Whole lines only. httpx would also split at Unicode's separators, which JSON may hold."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield line
