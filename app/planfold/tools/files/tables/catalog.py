@@ -21,7 +21,7 @@ BRIEFING_CHARS = 6000
 _TABLE_CHARS = 1500
 _BRIEFING_SECONDS = 10
 # Raise this when a file would be read differently, so that cached copies are not used.
-_READER_VERSION = 2
+_READER_VERSION = 3
 _MANIFEST = TypeAdapter(list[Table])
 
 

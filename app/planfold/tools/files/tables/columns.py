@@ -19,6 +19,9 @@ MISSING = (
     *("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"),
 )
 _SAMPLE = 200
+# East Asian keyboards type these in full width.
+_FIGURES = "0123456789+,-./:"
+_WIDE_FIGURES = "".join(chr(ord(figure) + 0xFEE0) for figure in _FIGURES)
 
 
 @dataclass(frozen=True)
@@ -120,9 +123,11 @@ def cleaned(column: str) -> str:
     # Exports write ="007" to keep Excel from dropping the zeros.
     bare = f"""if({column} LIKE '="%"', {column}[3:-2], {column})"""
     trimmed = f"trim(nfc_normalize({bare}), ' \t\n\xa0\u202f\u200b')"
+    narrow = f"translate({trimmed}, '{_WIDE_FIGURES}', '{_FIGURES}')"
+    tidy = f"if(regexp_full_match({trimmed}, '[ {_FIGURES}{_WIDE_FIGURES}]+'), {narrow}, {trimmed})"
     # Most cells need none of this, and looking is the cheaper.
     untidy = rf"regexp_matches({column}, '^[\s=]|\s$|[^[:ascii:]]')"
-    return f"nullif(if({untidy}, {trimmed}, {column}), '')"
+    return f"nullif(if({untidy}, {tidy}, {column}), '')"
 
 
 @dataclass(frozen=True)
