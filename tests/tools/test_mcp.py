@@ -14,6 +14,7 @@ import pytest
 
 pytest.importorskip("mcp")
 
+from planfold import Agent
 from planfold.tools.mcp import McpServers, session
 from planfold_graphs.errors import ToolError
 from planfold_graphs.tool import ToolContext
@@ -113,6 +114,18 @@ def test_a_stdio_connection_lasts_and_comes_back(mcp, listed):
         after = list(pool.map(lambda _: call(tool), range(4)))
     assert len({report["pid"] for report in after}) == 1
     assert max(report["count"] for report in after) == 4
+
+
+def test_runs_share_a_servers_counter_and_the_next_run_reconnects(mcp):
+    with Agent(mcp=mcp.save(counter=stdio(WRITE))) as agent:
+
+        def bump():
+            waiting = agent.run(plan={"steps": [{"id": "s1", "tool": "bump"}]})
+            return agent.resume(waiting.id, waiting.waiting_for[0].request_id, "approve").answer
+
+        first, second = bump(), bump()
+        kill(second["pid"])
+        assert [first["count"], second["count"], bump()["count"]] == [1, 2, 1]
 
 
 @pytest.mark.parametrize("sessions", [False, True])
