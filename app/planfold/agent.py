@@ -54,7 +54,7 @@ class Agent:
         loaded = load_settings(**given, tools=None if tools is None else [])
         self._assembly = assemble(loaded, models=models, tools=tools or (), checks=checks)
         self._engine = self._assembly.engine
-        self._store = Store(loaded.db or IN_MEMORY)
+        self._store = Store(loaded.db or IN_MEMORY, loaded.lease_seconds)
         self._runs: dict[asyncio.AbstractEventLoop, Runs] = {}
         self._callers: Counter[str] = Counter()
         self._assembly.load_models()

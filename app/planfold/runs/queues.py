@@ -11,7 +11,6 @@ from planfold_graphs.errors import StoreError
 
 _log = logging.getLogger("planfold.runs")
 _POLL_SECONDS = 0.5
-_SUSPECT_CRASHES = 2
 
 
 class Queue(Protocol):
@@ -22,8 +21,16 @@ class Queue(Protocol):
         """Feed this process's worker, until cancelled."""
 
 
+def open_queue(store: Store, worker: Worker, concurrency: int, *, has_worker: bool) -> Queue:
+    if not store.database.is_postgres:
+        return TableQueue(store, worker, concurrency)
+    from planfold.runs.dbos_queue import DbosQueue
+
+    return DbosQueue(store, worker, concurrency if has_worker else None)
+
+
 class TableQueue:
-    """The table of runs as its own queue."""
+    """On SQLite the table of runs is its own queue."""
 
     def __init__(self, store: Store, worker: Worker, concurrency: int) -> None:
         self._store, self._worker, self._concurrency = store, worker, concurrency
@@ -47,10 +54,9 @@ class TableQueue:
         if (room := self._concurrency - len(held)) < 1:
             return
         due = await self._store.leases.due(room + self._concurrency)
-        # Runs that keep losing their worker go one at a time, so that only the culprit fails.
-        suspects = [lease for lease in due if lease.crashes >= _SUSPECT_CRASHES]
-        has_suspect = any(lease.crashes >= _SUSPECT_CRASHES for lease in held)
-        chosen = suspects[: not has_suspect] + [h for h in due if h.crashes < _SUSPECT_CRASHES]
+        suspects = [lease for lease in due if lease.is_suspect]
+        has_suspect = any(lease.is_suspect for lease in held)
+        chosen = suspects[: not has_suspect] + [lease for lease in due if not lease.is_suspect]
         for task in await asyncio.gather(*(self._worker.take(h.run_id) for h in chosen[:room])):
             if task and len(chosen) >= room:
                 task.add_done_callback(lambda _: self._woken.set())

@@ -2,13 +2,17 @@
 
 import asyncio
 import logging
+import random
 import threading
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from planfold.runs.feeds import Feeds
 from planfold.store import Store
-from planfold.store.leases import LEASE_SECONDS, Lease, LostRun
+from planfold.store.database import Outage
+from planfold.store.leases import Lease, LostRun
+from planfold.telemetry.logs import current_run
+from planfold.telemetry.tracing import tracers
 from planfold_graphs.driver import abort, begin, drive
 from planfold_graphs.engine import Engine
 from planfold_graphs.errors import NotFoundError, StoreError
@@ -20,11 +24,9 @@ from planfold_graphs.strategies import STRATEGIES
 
 _log = logging.getLogger("planfold.runs")
 _WATCH_SECONDS = 0.2
+_OUTAGE_SECONDS = 2
 _MOST_CRASHES = 4
 _CANCELLED = Stop.because("cancelled", "The run was cancelled.")
-
-# Told of entries once they are stored.
-Observer = Callable[[Session, list[Entry]], None]
 
 
 @dataclass(kw_only=True)
@@ -34,6 +36,7 @@ class _Job:
     session: Session | None = None
     # The run's status in the store.
     status: str = "running"
+    failure: StoreError | None = None
 
 
 class Worker:
@@ -42,7 +45,9 @@ class Worker:
         self._jobs: dict[str, _Job] = {}
         self._watcher: asyncio.Task[None] | None = None
         self.is_draining = False
-        self.observers: list[Observer] = []
+        # Whether results are kept in memory until a database that is away or full takes them.
+        self.waits_out_outages = False
+        self.observers = tracers()
 
     @property
     def leases(self) -> list[Lease]:
@@ -63,8 +68,14 @@ class Worker:
         if (job := self._jobs.get(run_id)) and job.session:
             job.session.cancel()
             await asyncio.wait([job.task], timeout=0.8)
-        if lease := await self._store.leases.claim(run_id, by_force=True):
-            await asyncio.wait([self._start(lease, _CANCELLED).task])
+        # It may be taken from this process in turn, by another that is cancelling it too.
+        while lease := await self._store.leases.claim(run_id, by_force=True):
+            job = self._start(lease, _CANCELLED)
+            await asyncio.wait([job.task])
+            if job.failure:
+                raise job.failure
+            if job.status == "running":
+                await asyncio.sleep(random.uniform(0.05, 0.25))
 
     async def deliver(self, run_id: str) -> None:
         """Give a run that is at work here the decisions that are stored for it."""
@@ -87,7 +98,10 @@ class Worker:
             for job in late:
                 job.task.cancel()
             await asyncio.wait([job.task for job in late], timeout=2)
-            await asyncio.gather(*(self._store.leases.release(job.lease) for job in late))
+            # Without the database, their leases run out by themselves.
+            with suppress(StoreError, TimeoutError):
+                releases = (self._store.leases.release(job.lease) for job in late)
+                await asyncio.wait_for(asyncio.gather(*releases), 2)
 
     def _start(self, lease: Lease, stop: Stop | None = None) -> _Job:
         if earlier := self._jobs.get(lease.run_id):
@@ -97,6 +111,7 @@ class Worker:
             stop = Stop.because("internal_error", f"{message} A tool may be ending the process.")
 
         async def work() -> None:
+            current_run.set(lease.run_id)
             try:
                 await self._work(job, stop)
             except (LostRun, NotFoundError):
@@ -104,6 +119,7 @@ class Worker:
             except StoreError as error:
                 _log.error("%s", error, extra={"run_id": lease.run_id})
                 self._feeds.fail(lease.run_id, error)
+                job.failure = error
 
         job = self._jobs[lease.run_id] = _Job(lease=lease, task=asyncio.create_task(work()))
         job.task.add_done_callback(lambda _: self._forget(job))
@@ -133,11 +149,21 @@ class Worker:
         job.session = None
         stored = await self._store.runs.load(job.lease.run_id)
 
+        async def wait_out(outage: Outage) -> None:
+            if stop or not self.waits_out_outages or job.task.done():
+                raise outage
+            _log.error("%s The run waits for it.", outage, extra={"run_id": stored.id})
+            self._feeds.fail(stored.id, outage)
+            await asyncio.sleep(_OUTAGE_SECONDS)
+
         async def sink(batch: list[Entry], run: Run) -> None:
-            frames, job.status = await self._store.leases.append(job.lease, batch, run)
+            frames, job.status = await self._store.leases.append(job.lease, batch, run, wait_out)
             self._feeds.publish(run.id, frames)
             for observe in self.observers:
-                observe(session, batch)
+                try:
+                    observe(session, batch)
+                except Exception:  # a run must not fail for the sake of its statistics
+                    _log.exception("An observer failed")
 
         request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
         session = Session(
@@ -180,7 +206,7 @@ class Worker:
                 await self.deliver(lease.run_id)
 
     def _beat(self, stopped: threading.Event) -> None:
-        while not stopped.wait(LEASE_SECONDS / 5):
+        while not stopped.wait(self._store.leases.seconds / 5):
             try:
                 self._store.leases.renew(self.leases).result()
             except StoreError as error:

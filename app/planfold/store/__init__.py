@@ -1,16 +1,25 @@
 """SQL lives only here. One set of queries serves SQLite and Postgres."""
 
 from planfold.store.database import Database
-from planfold.store.leases import Leases
+from planfold.store.leases import LEASE_SECONDS, Leases
 from planfold.store.records import Records
+from planfold.store.tickets import Tickets
 
 
 class Store:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, lease_seconds: float = LEASE_SECONDS) -> None:
         """Open the database and migrate it. Raises `ConfigError`."""
         self.database = Database(url)
         self.runs = Records(self.database)
-        self.leases = Leases(self.database)
+        self.leases = Leases(self.database, lease_seconds)
+        self.tickets = Tickets(self.database, self.leases) if self.database.is_postgres else None
+
+    async def erase(self, *run_ids: str) -> None:
+        """Remove all trace of runs that have ended."""
+        if self.tickets:
+            await self.tickets.remove_all(run_ids)
+        await self.runs.delete(*run_ids)
+        await self.database.scrub()
 
     def close(self) -> None:
         self.database.close()

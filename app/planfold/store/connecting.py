@@ -51,7 +51,15 @@ def begin_writing(connection: Connection) -> None:
 def cause(error: BaseException) -> str:
     """The driver's own words, without the statement and its values."""
     said = str(getattr(error, "orig", None) or error).strip()
-    return f"{(said.splitlines() or [type(error).__name__])[0].rstrip('.')}."
+    advice = " Check that its disk has room." if is_out_of_room(error) else ""
+    return f"{(said.splitlines() or [type(error).__name__])[0].rstrip('.')}.{advice}"
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    # SQLite reports a quota, and a full disk under its shared memory, as I/O errors.
+    original = getattr(error, "orig", None)
+    code = getattr(original, "sqlstate", None) or getattr(original, "sqlite_errorname", None)
+    return code in ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 
 
 def _sqlite(url: URL) -> Engine:
@@ -82,11 +90,23 @@ def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def libpq_options(url: URL) -> dict[str, int]:
+    """Give up on a server that has gone silent, as after a failover. The URL can overrule this."""
+    options = {
+        "connect_timeout": 5,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+        "keepalives_count": 3,
+        "tcp_user_timeout": 10_000,
+    }
+    return {name: value for name, value in options.items() if name not in url.query}
+
+
 def _postgres(url: URL) -> Engine:
-    if find_spec("psycopg") is None:
+    if not (find_spec("psycopg") and find_spec("dbos")):
         raise ConfigError("Postgres needs the postgres extra: pip install 'planfold[postgres]'")
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg"), connect_args={"connect_timeout": 5}
+        url.set(drivername="postgresql+psycopg"), connect_args=libpq_options(url)
     )
 
     @event.listens_for(engine, "connect")

@@ -5,13 +5,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Double, literal_column
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from planfold.store.connecting import begin_writing, cause, connect, is_in_memory
+from planfold.store.connecting import begin_writing, cause, connect, is_in_memory, is_out_of_room
 from planfold_graphs.errors import PlanfoldError, StoreError
 
 T = TypeVar("T")
@@ -24,26 +25,33 @@ _CLOCKS = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
 }
+_POSTGRES_START = "CAST(extract(epoch FROM pg_postmaster_start_time()) AS double precision)"
+
+
+class Outage(StoreError):
+    """The database is away, locked or full. The same statement may succeed later."""
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        self._engine = connect(url)
-        self.url = self._engine.url
-        self.is_postgres = self._engine.dialect.name == "postgresql"
+        self.engine = connect(url)
+        self.url = self.engine.url
+        self.is_postgres = self.engine.dialect.name == "postgresql"
         self.is_in_memory = is_in_memory(self.url)
         # Seconds by the database's clock, on which all workers agree.
-        self.now: ColumnElement[float] = literal_column(_CLOCKS[self._engine.dialect.name], Double)
+        self.now: ColumnElement[float] = literal_column(_CLOCKS[self.engine.dialect.name], Double)
+        self.started = literal_column(_POSTGRES_START, Double) if self.is_postgres else None
+        self._is_closing = False
         self._writer = ThreadPoolExecutor(1, "planfold-writer")
         self._readers = self._writer if self.is_in_memory else ThreadPoolExecutor(4, "planfold-db")
         self._pending: deque[tuple[Work[Any], Future[Any]]] = deque()
 
     async def read(self, work: Work[T]) -> T:
         def attempt() -> T:
-            with self._engine.connect() as connection:
+            with self.engine.connect() as connection:
                 return work(connection)
 
-        patient = partial(self._patiently, attempt, _PATIENCE_TO_READ)
+        patient = partial(self._patiently, attempt, time.monotonic() + _PATIENCE_TO_READ)
         return await asyncio.wrap_future(self._readers.submit(patient))
 
     async def write(self, work: Work[T]) -> T:
@@ -57,10 +65,27 @@ class Database:
         self._writer.submit(self._commit_pending)
         return future
 
+    async def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, in which deleted rows linger."""
+
+        def work() -> None:
+            # A long reader, such as a backup, is not waited for. The log is overwritten later.
+            with suppress(SQLAlchemyError), self.engine.connect() as connection:
+                usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
+                try:
+                    connection.exec_driver_sql("PRAGMA busy_timeout = 200")
+                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
+
+        if not (self.is_postgres or self.is_in_memory):
+            await asyncio.wrap_future(self._writer.submit(work))
+
     def close(self) -> None:
+        self._is_closing = True
         self._writer.shutdown()
         self._readers.shutdown()
-        self._engine.dispose()
+        self.engine.dispose()
 
     def _commit_pending(self) -> None:
         waiting = [self._pending.popleft() for _ in range(len(self._pending))]
@@ -69,16 +94,16 @@ class Database:
 
     def _commit(self, batch: list[tuple[Work[Any], "Future[Any]"]]) -> None:
         def attempt() -> list[Any]:
-            with self._engine.connect() as connection:
+            with self.engine.connect() as connection:
                 begin_writing(connection)
                 outcomes = [_outcome(work, connection) for work, _ in batch]
                 connection.commit()
                 return outcomes
 
         try:
-            outcomes = self._patiently(attempt, _PATIENCE_TO_WRITE)
+            outcomes = self._patiently(attempt, time.monotonic() + _PATIENCE_TO_WRITE)
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error.__cause__, OperationalError):
+            if len(batch) > 1 and not isinstance(error, Outage):
                 for job in batch:  # one bad write must not fail the others
                     self._commit([job])
                 return
@@ -89,14 +114,18 @@ class Database:
             else:
                 future.set_result(outcome)
 
-    def _patiently(self, attempt: Callable[[], T], seconds: float) -> T:
-        deadline = time.monotonic() + seconds
+    def _patiently(self, attempt: Callable[[], T], deadline: float) -> T:
         while True:
             try:
                 return attempt()
             except SQLAlchemyError as error:
-                if not (self.is_postgres and _may_pass(error)) or time.monotonic() > deadline:
-                    raise StoreError(f"The database {self.url} failed: {cause(error)}") from error
+                message = f"The database {self.url} failed: {cause(error)}"
+                if not _is_outage(error):
+                    raise StoreError(message) from error
+                # A server may be back in a moment, which a full disk will not.
+                may_pass = self.is_postgres and not is_out_of_room(error) and not self._is_closing
+                if not may_pass or time.monotonic() > deadline:
+                    raise Outage(message) from error
             time.sleep(0.2)
 
 
@@ -107,8 +136,6 @@ def _outcome(work: Work[Any], connection: Connection) -> Any:
         return error
 
 
-def _may_pass(error: SQLAlchemyError) -> bool:
-    """A lost connection or a deadlock may; a full disk will not."""
-    if not isinstance(error, DBAPIError) or getattr(error.orig, "sqlstate", None) == "53100":
-        return False
-    return error.connection_invalidated or isinstance(error, OperationalError)
+def _is_outage(error: SQLAlchemyError) -> bool:
+    is_lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    return is_lost or isinstance(error, OperationalError)

@@ -1,13 +1,13 @@
 """Who may work on a run. Every write to a journal checks the writer's claim."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, insert, select, tuple_, update
+from sqlalchemy import Connection, bindparam, case, insert, select, tuple_, update
 
-from planfold.store.database import Database
+from planfold.store.database import Database, Outage
 from planfold.store.records import Frame, summary_json
 from planfold.store.tables import entries, runs
 from planfold_graphs.errors import StoreError
@@ -16,14 +16,18 @@ from planfold_graphs.run import Entry, Run
 from planfold_graphs.values import to_json
 
 LEASE_SECONDS = 8.0
+_SUSPECT_CRASHES = 2
 _PROGRESS = ("step.completed", "step.failed", "tool.returned", "model.called", "input.required")
 
-_ADD_ENTRIES = insert(entries)
+# RETURNING makes it one statement. Postgres would not time out a worker frozen amid several.
+_ADD_ENTRIES = insert(entries).returning(entries.c.seq)
 _ADVANCE = update(runs).where(
     runs.c.id == bindparam("run"),
     runs.c.epoch == bindparam("claimed"),
     runs.c.last_seq == bindparam("before"),
 )
+
+OnOutage = Callable[[Outage], Awaitable[None]]
 
 
 class LostRun(StoreError):
@@ -39,22 +43,29 @@ class Lease:
     # How many of the run's decisions its worker has read.
     decisions_seen: int = 0
 
+    @property
+    def is_suspect(self) -> bool:
+        """Runs that keep losing their worker go one at a time, so that only the culprit fails."""
+        return self.crashes >= _SUSPECT_CRASHES
+
 
 class Leases:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
-    def _is_free(self) -> ColumnElement[bool]:
-        is_abandoned = (runs.c.status == "running") & (runs.c.lease_until < self._db.now)
-        return (runs.c.status == "queued") | is_abandoned
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._db, self.seconds = database, seconds
+        is_abandoned = (runs.c.status == "running") & (runs.c.lease_until < database.now)
+        if database.started is not None:
+            # Nobody could renew a lease while the server was away.
+            is_abandoned &= database.started + seconds < database.now
+        self._is_free = (runs.c.status == "queued") | is_abandoned
+        crashes = runs.c.crashes + case((runs.c.status == "running", 1), else_=0)
+        columns = (runs.c.id.label("run_id"), runs.c.epoch, crashes.label("crashes"))
+        self.due_query = select(*columns).where(runs.c.is_served, self._is_free).order_by(runs.c.id)
 
     async def due(self, limit: int) -> list[Lease]:
         """The served runs that need a worker, oldest first, each with its last lease."""
-        crashes = runs.c.crashes + case((runs.c.status == "running", 1), else_=0)
-        query = select(runs.c.id, runs.c.epoch, crashes).where(runs.c.is_served, self._is_free())
-        oldest = query.order_by(runs.c.id).limit(limit)
+        oldest = self.due_query.limit(limit)
         rows = await self._db.read(lambda connection: connection.execute(oldest).all())
-        return [Lease(run_id=id_, epoch=epoch, crashes=lost) for id_, epoch, lost in rows]
+        return [Lease(**row._asdict()) for row in rows]
 
     async def claim(self, run_id: str, *, by_force: bool = False) -> Lease | None:
         """Take a run that needs a worker or, `by_force`, any that has not ended."""
@@ -62,11 +73,11 @@ class Leases:
         query = (
             update(runs)
             .where(runs.c.id == run_id)
-            .where(runs.c.status.not_in(ENDED) if by_force else self._is_free())
+            .where(runs.c.status.not_in(ENDED) if by_force else self._is_free)
             .values(
                 status="running",
                 epoch=runs.c.epoch + 1,
-                lease_until=self._db.now + LEASE_SECONDS,
+                lease_until=self._db.now + self.seconds,
                 crashes=runs.c.crashes + was_lost,
             )
             .returning(runs.c.epoch, runs.c.crashes)
@@ -77,7 +88,7 @@ class Leases:
     def renew(self, leases: Collection[Lease]) -> "Future[int]":
         held = tuple_(runs.c.id, runs.c.epoch).in_([(h.run_id, h.epoch) for h in leases])
         query = update(runs).where(runs.c.status == "running", held)
-        renewal = query.values(lease_until=self._db.now + LEASE_SECONDS)
+        renewal = query.values(lease_until=self._db.now + self.seconds)
         return self._db.write_soon(lambda connection: connection.execute(renewal).rowcount)
 
     async def release(self, lease: Lease) -> None:
@@ -91,8 +102,13 @@ class Leases:
         query = select(runs.c.id, runs.c.epoch, runs.c.decision_count).where(runs.c.id.in_(run_ids))
         return await self._db.read(lambda c: {i: (epoch, n) for i, epoch, n in c.execute(query)})
 
-    async def append(self, lease: Lease, batch: list[Entry], run: Run) -> tuple[list[Frame], str]:
-        """Store entries, and give them as frames, with the run's status. Raises `LostRun`."""
+    async def append(
+        self, lease: Lease, batch: list[Entry], run: Run, on_outage: OnOutage | None = None
+    ) -> tuple[list[Frame], str]:
+        """Store entries, and give them as frames, with the run's status. Raises `LostRun`.
+
+        Given `on_outage`, it tries again for as long as the database is away or full.
+        """
         frames = [Frame(e.event.seq, e.event.type, e.event.model_dump_json()) for e in batch]
         rows = [
             {"run_id": run.id, "seq": frame.seq, "type": frame.type, "event": frame.json}
@@ -129,4 +145,10 @@ class Leases:
                     return "queued"
             return status
 
-        return frames, await self._db.write(work)
+        while True:
+            try:
+                return frames, await self._db.write(work)
+            except Outage as outage:
+                if on_outage is None:
+                    raise
+                await on_outage(outage)

@@ -18,6 +18,7 @@ from planfold_graphs.values import shrink
 
 _FRAMES_A_PAGE = 500
 _LISTED_GOAL = 2000
+_START_LOCK = 0x72756E73
 
 
 class Frame(NamedTuple):
@@ -104,8 +105,9 @@ class Records:
 
         def work(connection: Connection) -> str:
             if self._db.is_postgres:
-                # One owner's starts take turns, so that two processes cannot both pass the checks.
-                connection.execute(select(func.pg_advisory_xact_lock(func.hashtext(owner or ""))))
+                # Starts take turns, so that two processes cannot both pass the checks. A lock for
+                # each owner would deadlock, since a transaction holds many starts.
+                connection.execute(select(func.pg_advisory_xact_lock(_START_LOCK)))
                 if connection.scalar(select(runs.c.id).where(runs.c.id == run.id)):
                     return run.id
             if idempotency and (earlier := _with_key(connection, owner, idempotency)):
@@ -198,14 +200,13 @@ class Records:
     async def decisions(self, run_id: str) -> list[Decision]:
         return await self._db.read(lambda connection: _decisions(connection, run_id))
 
-    async def delete(self, run_id: str) -> None:
-        await self._db.write(lambda c: c.execute(delete(runs).where(runs.c.id == run_id)).rowcount)
+    async def delete(self, *run_ids: str) -> None:
+        query = delete(runs).where(runs.c.id.in_(run_ids))
+        await self._db.write(lambda connection: connection.execute(query).rowcount)
 
-    async def delete_ended(self, seconds_ago: float, most: int = 100) -> int:
+    async def ended_before(self, seconds_ago: float, most: int) -> list[str]:
         old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago).limit(most)
-        return await self._db.write(
-            lambda connection: connection.execute(delete(runs).where(runs.c.id.in_(old))).rowcount
-        )
+        return await self._db.read(lambda connection: list(connection.scalars(old)))
 
     async def counts(self) -> dict[str, int]:
         """How many runs there are in each status that is no ending."""

@@ -30,6 +30,7 @@ runs = Table(
     Column("finished_at", Double),
     Index("runs_by_owner", "owner", "id"),
     Index("runs_by_status", "status", "owner"),
+    Index("runs_by_end", "finished_at"),
     Index("runs_by_key", "owner", "idempotency_key", unique=True),
 )
 

@@ -32,6 +32,7 @@ def upgrade() -> None:
     )
     op.create_index("runs_by_owner", "runs", ["owner", "id"])
     op.create_index("runs_by_status", "runs", ["status", "owner"])
+    op.create_index("runs_by_end", "runs", ["finished_at"])
     op.create_index("runs_by_key", "runs", ["owner", "idempotency_key"], unique=True)
     op.create_table("requests", _run_id(), Column("request", Text, nullable=False))
     op.create_table(

@@ -1,0 +1,78 @@
+"""The service's log. Whatever is logged during a run carries its id, a tool's own lines too."""
+
+import json
+import logging
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from planfold_graphs import events
+from planfold_graphs.run import Entry
+from planfold_graphs.session import Session
+
+current_run: ContextVar[str | None] = ContextVar("planfold_run", default=None)
+
+_log = logging.getLogger("planfold.events")
+_USUAL = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+# These log each request's URL, which may hold what a run is about.
+_CHATTY = ("httpx", "httpx2", "httpcore", "httpcore2", "openai", "alembic", "uvicorn", "mcp")
+_LEVELS = {
+    **dict.fromkeys(["step.failed", "step.retrying"], logging.WARNING),
+    **dict.fromkeys(["run.started", "run.resumed", "run.waiting", "run.finished"], logging.INFO),
+    **dict.fromkeys(["input.required", "input.received"], logging.INFO),
+}
+_SHOWN = {
+    *("strategy", "status", "stop_reason", "step_id", "kind", "tool", "attempt", "decision"),
+    *("request_id", "verdict", "role", "model", "input_tokens", "output_tokens", "seconds"),
+}
+
+
+def start_logging(form: str | None, level: str) -> None:
+    """Log to stderr. Without a `form`, as text at a terminal and as JSON lines elsewhere."""
+    handler = logging.StreamHandler()
+    is_text = form == "text" if form else sys.stderr.isatty()
+    handler.setFormatter(_Text() if is_text else _JsonLines())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for name in _CHATTY:
+        logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
+
+
+def log_events(session: Session, batch: list[Entry]) -> None:
+    for event in (entry.event for entry in batch):
+        level = _LEVELS.get(event.type, logging.DEBUG)
+        if _log.isEnabledFor(level) and not isinstance(event, events.AnswerDelta):
+            fields = event.model_dump(include=_SHOWN, exclude_none=True)
+            if error := getattr(event, "error", None):
+                fields["error"] = error.code
+            run = {"run_id": event.run_id, "owner": session.owner}
+            _log.log(level, event.type, extra=run | fields)
+
+
+def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    extra = {name: value for name, value in vars(record).items() if name not in _USUAL}
+    return {n: v for n, v in {"run_id": current_run.get(), **extra}.items() if v is not None}
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line | _fields(record) | line, default=str)
+
+
+class _Text(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # As JSON, so that a value cannot pass for a line of its own.
+        pairs = (f" {name}={json.dumps(v, default=str)}" for name, v in _fields(record).items())
+        return super().formatMessage(record) + "".join(pairs)
