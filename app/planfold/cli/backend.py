@@ -6,18 +6,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from planfold.cli.options import Settings
-
 if TYPE_CHECKING:
     from planfold.cli.local import Local
     from planfold.client import AsyncClient
+    from planfold.settings import Settings
 
 T = TypeVar("T")
 Backend: TypeAlias = "AsyncClient | Local"
 
 
 def on_backend(
-    settings: Settings,
+    settings: "Settings",
     work: Callable[[Backend], Awaitable[T]],
     *,
     with_tools: bool = False,

@@ -116,7 +116,7 @@ def ending_of(run: Run) -> list[str]:
     if run.error:
         lines.append(printable(run.error.message))
     for asked in run.waiting_for:
-        lines.append(one_line(f"{asked.question} {call_of(asked.tool, asked.args) or ''}"))
+        lines.append(one_line(asked.question))
         decision = f"--request {asked.request_id} --decision {'|'.join(asked.decisions)}"
         lines.append(f"  planfold runs resume {run.id} {decision}")
     return lines

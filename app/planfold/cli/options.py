@@ -13,8 +13,6 @@ from typer import Option
 
 if TYPE_CHECKING:
     from planfold.settings import Settings
-else:
-    Settings = Any
 
 Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -73,11 +71,11 @@ def remote_option(url: _Url = None) -> str | None:
     return url
 
 
-def store_options(db: _Db = None, url: _Url = None) -> Settings:
+def store_options(db: _Db = None, url: _Url = None) -> "Settings":
     return load({"db": db}, url)
 
 
-def load(options: dict[str, Any], url: str | None = None, **more: Any) -> Settings:
+def load(options: dict[str, Any], url: str | None = None, **more: Any) -> "Settings":
     from planfold.settings import environment, load_settings
     from planfold_graphs.errors import ConfigError
 

@@ -3,20 +3,22 @@
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
 from planfold.cli.options import (
     Json,
-    Settings,
     engine_options,
     load,
     remote_option,
     request_options,
     taking,
 )
+
+if TYPE_CHECKING:
+    from planfold.settings import Settings
 
 
 @taking(request=request_options, options=engine_options, url=remote_option)
@@ -57,7 +59,7 @@ def run(
 
 
 def see_through(
-    settings: Settings, begin: Callable[[Backend], Awaitable[str]], *, as_json: bool
+    settings: "Settings", begin: Callable[[Backend], Awaitable[str]], *, as_json: bool
 ) -> None:
     """Show the run whose id `begin` gives, until it ends or must be left waiting, and exit."""
     from planfold.cli import terminal

@@ -1,6 +1,6 @@
 """`planfold runs`: the history, and what can be done to a run in it."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option, Typer
 
@@ -8,7 +8,6 @@ from planfold.cli.backend import Backend, on_backend
 from planfold.cli.options import (
     Json,
     RunId,
-    Settings,
     engine_options,
     json_or_text,
     load,
@@ -18,6 +17,9 @@ from planfold.cli.options import (
 )
 from planfold.cli.run import see_through
 
+if TYPE_CHECKING:
+    from planfold.settings import Settings
+
 app = Typer(help="List, show, resume, cancel, delete and compare runs.", no_args_is_help=True)
 
 _Status = Literal["queued", "running", "waiting", "completed", "partial", "failed", "cancelled"]
@@ -26,7 +28,7 @@ _Status = Literal["queued", "running", "waiting", "completed", "partial", "faile
 @app.command("list")
 @taking(settings=store_options)
 def list_runs(
-    settings: Settings,
+    settings: "Settings",
     status: Annotated[_Status | None, Option(help="Only runs in this status.")] = None,
     search: Annotated[str | None, Option(metavar="TEXT", help="Text that the goal holds.")] = None,
     limit: Annotated[int, Option(min=1, max=200, help="How many to show.")] = 20,
@@ -58,7 +60,7 @@ def list_runs(
 
 @app.command()
 @taking(settings=store_options)
-def show(run_id: RunId, settings: Settings, json: Json = False) -> None:
+def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
     """Show a run's steps and answer. The JSON has whole outputs."""
     from planfold.cli.lines import answer_of, ending_of, step_summary
     from planfold.cli.terminal import as_json, print_table, printable
@@ -116,7 +118,7 @@ def resume(
 
 @app.command()
 @taking(settings=store_options)
-def cancel(run_id: RunId, settings: Settings) -> None:
+def cancel(run_id: RunId, settings: "Settings") -> None:
     """Stop a run. Finished work is kept."""
     from planfold.cli.lines import ending_of
 
@@ -125,7 +127,7 @@ def cancel(run_id: RunId, settings: Settings) -> None:
 
 @app.command()
 @taking(settings=store_options)
-def delete(run_id: RunId, settings: Settings) -> None:
+def delete(run_id: RunId, settings: "Settings") -> None:
     """Remove all trace of a run."""
     on_backend(settings, lambda backend: backend.delete(run_id))
     print(f"Deleted {run_id}.")
@@ -136,7 +138,7 @@ def delete(run_id: RunId, settings: Settings) -> None:
 def diff(
     first: Annotated[str, Argument(help="A run's id.")],
     second: Annotated[str, Argument(help="The id of the run to compare with it.")],
-    settings: Settings,
+    settings: "Settings",
 ) -> None:
     """Show what differs between two runs: goal, steps, ending, answer and usage."""
     from planfold.cli.comparing import differences

@@ -30,18 +30,18 @@ class AsyncClient:
         self._call = self._connection.call
 
     async def start(
-        self, goal: str | None = None, *, idempotency_key: str | None = None, **request: Any
+        self, /, goal: str | None = None, *, idempotency_key: str | None = None, **request: Any
     ) -> Run:
         """Start a run, and do not wait for it."""
         headers = {"Idempotency-Key": (idempotency_key or uuid4().hex).encode()}
         body = {"goal": goal, **request}
         return Run.model_validate(await self._call("POST", route("runs"), body, headers=headers))
 
-    async def run(self, goal: str | None = None, **request: Any) -> Run:
+    async def run(self, /, goal: str | None = None, **request: Any) -> Run:
         """Start a run, and give it once it has ended or is `waiting` for a person."""
         return await self.wait((await self.start(goal, **request)).id)
 
-    async def stream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
+    async def stream(self, /, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
         """Start a run, and give its events until it has ended or is left `waiting`."""
         run = await self.start(goal, **request)
         async with aclosing(self.events(run.id, while_waiting=False)) as events:
@@ -107,19 +107,20 @@ class AsyncClient:
     async def delete(self, run_id: str) -> None:
         await self._call("DELETE", route("runs", run_id), repeatable=False)
 
-    async def plan(self, goal: str, **request: Any) -> Plan:
+    async def plan(self, /, goal: str, **request: Any) -> Plan:
         """Plan without executing. `run(goal, plan=...)` then runs it."""
         body = {"goal": goal, **request}
         report = await self._call("POST", route("plans"), body, repeatable=False, timeout=None)
         return Plan.model_validate(report["plan"])
 
-    async def validate(self, plan: Any, **request: Any) -> PlanReport:
+    async def validate(self, /, plan: Any, **request: Any) -> PlanReport:
         """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
         body = {"plan": plan, **request}
         return PlanReport.model_validate(await self._call("POST", route("plans", "validate"), body))
 
     async def edit(
         self,
+        /,
         plan: Any,
         *,
         remove: Iterable[str] = (),
