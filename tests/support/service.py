@@ -33,12 +33,12 @@ def model_variables(model_server):
 
 
 @contextmanager
-def serving(model_server=None, tools=(), **settings):
+def serving(model_server=None, tools=(), has_worker=True, **settings):
     """An httpx client of a service in a thread. `tools` are tool objects, or names to import."""
     named = [tool for tool in tools if isinstance(tool, str)]
     with patch.dict(os.environ, model_variables(model_server) if model_server else {}):
         loaded = load_settings(**{"port": 0, "drain_seconds": 0.2, "tools": named, **settings})
-        service = Service(loaded)
+        service = Service(loaded, has_worker=has_worker)
     service.engine.tools.update({tool.name: tool for tool in tools if tool not in named})
     server = Server(service, bound_socket(loaded))
     thread = threading.Thread(target=lambda: asyncio.run(server.serve_until_stopped()))
