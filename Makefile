@@ -1,0 +1,60 @@
+PYTHON ?= python3
+GOAL ?= Where is the parcel of order 4471 now?
+PORT ?= 8000
+
+BIN := .venv/bin
+SHOP := examples/orders/tools.py
+extras.base :=
+extras.local := [local]
+extras.dev := [dev,mcp,postgres]
+
+# $(call setting,NAME,FALLBACK): what the environment, .env or planfold.toml says, if anything.
+setting = "$$($(BIN)/python -c 'import json, planfold.settings as s; \
+	value = s.load_settings().$(1) or "$(2)"; \
+	print(value if isinstance(value, str) else json.dumps(value))' 2>/dev/null)"
+MODEL = $(call setting,model,local)
+
+export GOAL
+
+.PHONY: help demo serve studio test lint model constraints
+.PRECIOUS: .venv/has-%
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 13
+
+demo: model ## Start the service, POST a goal about the example shop, and show the run
+	@PLANFOLD_MODEL=$(MODEL) $(BIN)/python examples/orders/demo.py "$$GOAL"
+
+serve: model ## Serve the example shop, with the console
+	@$(BIN)/planfold serve --model $(MODEL) --tools $(SHOP) --port $(PORT)
+
+studio: .venv/has-dev model ## Open the graph in LangGraph Studio
+	@PLANFOLD_MODEL=$(MODEL) PLANFOLD_TOOLS=$(call setting,tools,$(SHOP)) \
+		LANGGRAPH_CLI_NO_ANALYTICS=1 $(BIN)/langgraph dev $(ARGS)
+
+test: .venv/has-dev ## Run the tests, which need no key and no model
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/has-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: ## Pin the newest versions that pyproject.toml allows (needs uv)
+	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate -o constraints.txt
+
+# The embedded model's extra is installed only if no other model is configured.
+model: .venv/has-base
+	@case $(MODEL) in local | local:*) $(MAKE) -s .venv/has-local ;; esac
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing planfold$(extras.$*) into .venv"
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.$(extras.$*)'
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"planfold needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	@$(PYTHON) -m venv .venv
