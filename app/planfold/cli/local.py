@@ -34,7 +34,7 @@ class Local:
 
     @cached_property
     def service(self) -> Runs:
-        return Runs(self.engine, Store(self._settings.db_url))
+        return Runs(self.engine, Store(self._settings.db_url, self._settings.lease_seconds))
 
     async def start(self, goal: str | None = None, **request: Any) -> Run:
         asked = parse_request({"goal": goal, **request})

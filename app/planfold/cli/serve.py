@@ -25,8 +25,10 @@ def serve(
     """Serve the HTTP API and the console."""
     import asyncio
 
+    from planfold.telemetry.logs import start_logging
+
     settings = load(options, host=host, port=port, allow_no_keys=allow_no_keys or None)
-    _log_to_stderr()
+    start_logging(settings.log_format, settings.log_level)
 
     from planfold.api.server import Server, bound_socket
     from planfold.service import Service
@@ -43,8 +45,10 @@ def worker(options: dict[str, Any]) -> None:
     """Work on the runs that services put in the database."""
     import asyncio
 
+    from planfold.telemetry.logs import start_logging
+
     settings = load(options)
-    _log_to_stderr()
+    start_logging(settings.log_format, settings.log_level)
 
     from planfold.service import Service
     from planfold.signals import on_stop_signal
@@ -57,8 +61,3 @@ def worker(options: dict[str, Any]) -> None:
                 await stopped.wait()
 
     asyncio.run(work(Service(settings)))
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    _log.setLevel(logging.INFO)
