@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from planfold.cli import catalog, plans, run, runs, serve
+from planfold.cli import catalog, doctor, plans, run, runs, serve
 
 app = typer.Typer(
     help="Plan a goal, run its steps in parallel, and answer from what they found.",
@@ -25,6 +25,7 @@ for command in (
     serve.worker,
     catalog.tools,
     catalog.strategies,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(runs.app, name="runs")

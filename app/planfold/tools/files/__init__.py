@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from planfold.tools.files.documents import Page, is_document, read_page
 from planfold.tools.files.folder import Folder, Listing
@@ -23,12 +23,7 @@ def file_tools(
     folder: Path, *, output_folder: Path | None = None, cache_folder: Path
 ) -> list[Tool]:
     """The tools that read `folder`, and `write_file` if there is an `output_folder`."""
-    if not folder.is_dir():
-        cause = "is a file" if folder.exists() else "does not exist"
-        raise ConfigError(f"{folder} {cause}. Give --files the folder that holds your files.")
-    files = Folder(folder, cache_folder)
-    cache = cache_folder.resolve() / digest(str(files.root))
-    index, catalog = Index(files, cache), Catalog(files, cache)
+    files, index, catalog = _open(folder, cache_folder)
 
     def list_files(pattern: str = "*") -> list[Listing]:
         """List the user's files, or those that match a pattern such as *.pdf."""
@@ -67,6 +62,35 @@ def write_tool(folder: Path) -> Tool:
         return write(root, path, content, overwrite=overwrite)
 
     return tool(write_file, writes=True, idempotent=True)
+
+
+class Survey(NamedTuple):
+    documents: int
+    tables: int
+    # Why files cannot be read, and what was left out of tables or left as text.
+    problems: list[str]
+    notes: list[str]
+
+
+def survey(folder: Path, *, cache_folder: Path) -> Survey:
+    """Read every file as the tools would, which also fills their cache."""
+    files, index, catalog = _open(folder, cache_folder)
+    tables = {entry.name: catalog.load(entry)[0] for entry in catalog.entries()}
+    return Survey(
+        documents=sum(map(is_document, files.files())),
+        tables=len(tables),
+        problems=[*(table.problem for table in tables.values() if table.problem), *index.unread()],
+        notes=[f"{name}: {note}" for name, table in tables.items() for note in table.notes],
+    )
+
+
+def _open(folder: Path, cache_folder: Path) -> tuple[Folder, Index, Catalog]:
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise ConfigError(f"{folder} {cause}. Give --files the folder that holds your files.")
+    files = Folder(folder, cache_folder)
+    cache = cache_folder.resolve() / digest(str(files.root))
+    return files, Index(files, cache), Catalog(files, cache)
 
 
 def _name_documents(folder: Folder) -> str:

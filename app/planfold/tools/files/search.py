@@ -4,8 +4,10 @@ import logging
 import re
 import sqlite3
 import unicodedata
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 from typing_extensions import TypedDict
 
@@ -13,6 +15,8 @@ from planfold.tools.files.cache import locked
 from planfold.tools.files.documents import document_text, is_document, split
 from planfold.tools.files.folder import File, Folder
 from planfold_graphs.errors import ToolError
+
+T = TypeVar("T")
 
 MAX_HITS = 50
 PASSAGE_CHARS = 1000
@@ -60,24 +64,31 @@ class Index:
             raise ToolError(f"limit must be from 1 to {MAX_HITS}.")
         if not (terms := _terms(query)):
             raise ToolError("The query has no words. Give the keywords to look for.")
+        rows = self._read(lambda db: _best(db, terms, limit))
+        if not rows and (unread := self.unread()):
+            causes = " ".join(unread[:3])
+            raise ToolError(f"No match, but {len(unread)} file(s) were not searched. {causes}")
+        return [{"source": source, "text": text} for source, text in rows]
+
+    def unread(self) -> list[str]:
+        """Why each document that is not in the index could not be read."""
+        return self._read(lambda db: [problem for (problem,) in db.execute(_PROBLEMS)])
+
+    def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
+        def attempt() -> T:
+            with closing(sqlite3.connect(self._path)) as db:
+                db.executescript(_SCHEMA)
+                self._follow(db)
+                return query(db)
+
         with locked(self._path):
             try:
-                return self._search(terms, limit)
+                return attempt()
             except sqlite3.DatabaseError:
                 # The index is only a copy, so a damaged one is built again.
                 for part in ("", "-wal", "-shm"):
                     Path(f"{self._path}{part}").unlink(missing_ok=True)
-                return self._search(terms, limit)
-
-    def _search(self, terms: list[str], limit: int) -> list[Hit]:
-        with closing(sqlite3.connect(self._path)) as db:
-            db.executescript(_SCHEMA)
-            self._follow(db)
-            rows = _best(db, terms, limit)
-            if not rows and (unread := db.execute(_PROBLEMS).fetchall()):
-                causes = " ".join(problem for (problem,) in unread[:3])
-                raise ToolError(f"No match, but {len(unread)} file(s) were not searched. {causes}")
-        return [{"source": source, "text": text} for source, text in rows]
+                return attempt()
 
     def _follow(self, db: sqlite3.Connection) -> None:
         indexed = dict(db.execute("SELECT name, stamp FROM files"))
