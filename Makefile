@@ -16,7 +16,7 @@ MODEL = $(call setting,model,local)
 
 export GOAL
 
-.PHONY: help demo serve studio test lint model constraints
+.PHONY: help demo serve studio test lint model openapi constraints
 .PRECIOUS: .venv/has-%
 
 help: ## List the targets
@@ -40,6 +40,9 @@ lint: .venv/has-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+openapi: .venv/has-dev ## Publish a change of the routes or events in docs/openapi.json
+	PUBLISH_OPENAPI=1 $(BIN)/pytest -q tests/api/test_openapi.py -k published
 
 constraints: ## Pin the newest versions that pyproject.toml allows (needs uv)
 	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
