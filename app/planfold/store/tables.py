@@ -68,3 +68,15 @@ recipes = Table(
     Column("name", Text, primary_key=True),
     Column("recipe", Text, nullable=False),
 )
+
+# LangGraph's store, which holds memories.
+items = Table(
+    "items",
+    metadata,
+    # Each label with a dot after it. In byte order, so that a prefix is a range of the index.
+    Column("namespace", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+)

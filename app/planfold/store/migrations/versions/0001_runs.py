@@ -1,4 +1,4 @@
-"""Runs with their journals and decisions, and recipes."""
+"""Runs with their journals and decisions, recipes, and memories."""
 
 from alembic import op
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Text
@@ -55,4 +55,14 @@ def upgrade() -> None:
         Column("owner", Text, primary_key=True),
         Column("name", Text, primary_key=True),
         Column("recipe", Text, nullable=False),
+    )
+    op.create_table(
+        "items",
+        Column(
+            "namespace", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
+        ),
+        Column("key", Text, primary_key=True),
+        Column("value", Text, nullable=False),
+        Column("created_at", Double, nullable=False),
+        Column("updated_at", Double, nullable=False),
     )
