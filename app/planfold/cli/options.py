@@ -25,10 +25,17 @@ _Url = Annotated[
 
 
 def taking(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Give a command the options of these functions, and each one's result under its keyword."""
+    """Give a command the options of these functions, and each one's result under its keyword.
+
+    An option of the command's own takes the place of a shared one of its name.
+    """
 
     def decorate(command: Command) -> Command:
-        shared = {key: inspect.signature(group).parameters for key, group in groups.items()}
+        own = inspect.signature(command).parameters
+        shared = {
+            key: {n: p for n, p in inspect.signature(group).parameters.items() if n not in own}
+            for key, group in groups.items()
+        }
 
         @wraps(command)
         def combined(**given: Any) -> None:
@@ -36,10 +43,11 @@ def taking(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
                 given[key] = group(**{name: given.pop(name) for name in shared[key]})
             command(**given)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
         parameters = [
             parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-            for parameter in (*own, *(p for group in shared.values() for p in group.values()))
+            for group in (own, *shared.values())
+            for parameter in group.values()
+            if parameter.name not in groups
         ]
         combined.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         combined.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -1,0 +1,1 @@
+"""Evaluation: cases with expected answers, run under several strategies and models."""
