@@ -191,6 +191,15 @@ def test_an_edited_result_changes_the_answer_also_after_the_run_has_ended(thread
     assert thread.run(checkpoint=paused["checkpoint"])["values"]["answer"] == "Lyon"
 
 
+def test_a_step_can_be_marked_as_failed_and_a_failed_one_given_a_result(thread):
+    plan = {"steps": [locate("1"), locate("lost", "s2")]}
+    thread.run({"request": {"plan": plan}}, interrupt_before=["progress_judge"])
+    thread.edit({"results": {"s1": {"status": "failed"}, "s2": {"output": "Quito"}}})
+    values = thread.run()["values"]
+    assert (values["status"], values["answer"]) == ("partial", "Quito")
+    assert values["stop"]["error"]["message"].startswith("s1 failed")
+
+
 def test_an_edited_plan_is_validated_and_then_run(thread, model):
     model.script["plan"] = {"steps": [locate("1")]}
     thread.run({"goal": "Where is it?"}, interrupt_before=["executor"])

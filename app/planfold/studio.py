@@ -4,6 +4,7 @@ Studio can go back to any checkpoint, edit it and run on from there. So each nod
 copy of the journal, kept in the server's store, and the state names the copy that it belongs to.
 """
 
+import os
 import threading
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,7 +18,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from planfold.assembly import assemble
-from planfold.settings import load_settings
+from planfold.settings import environment, load_settings
 from planfold_graphs import events
 from planfold_graphs.admission import admit, check_decision, parse_decision, parse_request
 from planfold_graphs.driver import begin
@@ -196,6 +197,8 @@ async def _visit(given: StudioState, runtime: Runtime[Any], *, is_first: bool) -
     found = await runtime.store.aget(_JOURNALS, key)
     if found is None and is_first:
         asked = parse_request({"goal": given.goal or None, **(given.request or {})})
+        if asked.recipe or asked.memory:
+            raise RequestError("Recipes and memories are in a database that Studio does not open.")
         request = await in_thread(lambda: admit(asked, engine))
         copy = _Copy(run_id=f"run_{uuid4().hex[:24]}", request=request.model_dump(mode="json"))
     elif found := found or await runtime.store.aget(_JOURNALS, given.journal):
@@ -224,6 +227,8 @@ def _engine() -> Engine:
 
 @cache
 def _assembled() -> Engine:
+    # Users' tools read their own variables from `.env` too.
+    os.environ.update(environment())
     assembly = assemble(load_settings())
     assembly.load_models()
     # Nothing may run ahead of a breakpoint before the executor.
