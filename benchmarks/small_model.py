@@ -1,6 +1,6 @@
 """A real model on public questions, through `planfold eval`.
 
-    PLANFOLD_TEST_DATA=FOLDER python benchmarks/small_model.py 2wiki --out DIR --model smollm2
+    PLANFOLD_TEST_DATA=FOLDER python -m benchmarks.small_model 2wiki --out DIR --model smollm2
 
 The sets are 2wiki, of which the first 30 rows are taken, and chinook. Options that this script
 does not know go to `planfold eval`. `--others` takes 2wiki's other rows, for trying out prompts.
@@ -14,12 +14,17 @@ import sys
 from pathlib import Path
 
 REPORTED = 30
+MAX_SECONDS = 900
 SETTINGS = {
     "PLANFOLD_TEMPERATURE": "0",
     "PLANFOLD_STEP_KINDS": "tool",
     "PLANFOLD_MODEL_TIMEOUT": "900",
 }
 STRATEGIES = {"2wiki": ["plan_execute", "reactive", "bare"], "chinook": ["plan_execute"]}
+
+
+def use_settings():
+    os.environ.update({**SETTINGS, **os.environ})
 
 
 def data_folder():
@@ -67,8 +72,9 @@ def main():
     path.write_text("".join(f"{json.dumps(case)}\n" for case in cases))
     passed_on += [f"--strategy={name}" for name in asked.strategy or STRATEGIES[asked.set]]
     command = [Path(sys.executable).with_name("planfold"), "eval", path, "--out", asked.out]
-    command += ["--limit", "max_seconds=1800", *passed_on]
-    sys.exit(subprocess.call(command, env={**SETTINGS, **os.environ}))
+    command += ["--limit", f"max_seconds={MAX_SECONDS}", *passed_on]
+    use_settings()
+    sys.exit(subprocess.call(command))
 
 
 if __name__ == "__main__":

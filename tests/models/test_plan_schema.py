@@ -13,19 +13,12 @@ from planfold_graphs.plan.references import resolve_args
 from planfold_graphs.plan.validation import Rules, validated
 from planfold_graphs.plan.wire import plan_schema, read_steps
 from planfold_graphs.strict import BOX, TEXT
-from planfold_graphs.tool import Tool, ToolContext, tool
+from planfold_graphs.tool import ToolContext, tool
+from tests.support.bfcl import echo, tools_of
 from tests.support.data import data_rows
 from tests.support.strict import strict_problems
 
-BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 GOLD_THAT_MISSES_ITS_SCHEMA = {f"parallel_multiple_{row}" for row in (12, 26, 94)}
-
-
-def echo(name, parameters):
-    async def run(args, context):
-        return args
-
-    return Tool(name=name, description="", parameters=parameters, run=run, effect="read")
 
 
 def spellings(value, part, root):
@@ -67,17 +60,6 @@ async def through_the_wire(tools, calls):
     return list(results.values())
 
 
-def json_schema_of(spec):
-    schema = {**spec, "type": BFCL_TYPES.get(spec.get("type"), spec.get("type"))}
-    if schema["type"] in ("any", None):
-        del schema["type"]
-    if "properties" in spec:
-        schema["properties"] = {k: json_schema_of(v) for k, v in spec["properties"].items()}
-    if "items" in spec:
-        schema["items"] = json_schema_of(spec["items"])
-    return schema
-
-
 def gold(accepted):
     """One call from BFCL's lists of accepted values, in which "" and null mean left out."""
     if isinstance(accepted, list):
@@ -94,7 +76,7 @@ def gold(accepted):
 async def test_bfcl_gold_calls_reach_their_tools_unchanged():
     rows, failed = data_rows("bfcl/parallel.jsonl"), {}
     for row in rows:
-        tools = [echo(one["name"], json_schema_of(one["parameters"])) for one in row["tools"]]
+        tools = tools_of(row)
         calls = [(name, gold(accepted)) for call in row["gold"] for name, accepted in call.items()]
         try:
             received = await through_the_wire(tools, calls)
