@@ -12,6 +12,7 @@ from planfold_graphs.events import InputRequest
 from planfold_graphs.plan.model import Plan, walk
 from planfold_graphs.plan.revision import finished_steps, without_repeats
 from planfold_graphs.plan.validation import Rules, parse_plan, validated
+from planfold_graphs.recipes.model import RecipeSource
 from planfold_graphs.request import Decision, Limits, RunRequest
 from planfold_graphs.run import Run
 from planfold_graphs.schemas import schema_problem, suggest
@@ -36,6 +37,10 @@ def parse_request(data: Mapping[str, Any]) -> RunRequest:
 
 def parse_decision(data: Mapping[str, Any]) -> Decision:
     return _parsed(Decision, data, Decision.model_fields)
+
+
+def parse_recipe_source(data: Mapping[str, Any]) -> RecipeSource:
+    return _parsed(RecipeSource, data, RecipeSource.model_fields)
 
 
 def _parsed(kind: type[M], data: Mapping[str, Any], fields: Iterable[str]) -> M:
@@ -83,8 +88,7 @@ def admit(request: RunRequest, engine: Engine) -> RunRequest:
         if problem := schema_problem(request.output_schema):
             raise RequestError(f"`output_schema`: {problem}.")
     plan = None if request.plan is None else validated(request.plan, rules)
-    kinds = {step.kind for step in walk(plan.steps)} if plan else set()
-    if not engine.models and (request.goal or kinds & {"llm", "agent", "subtask"}):
+    if not engine.models and (request.goal or (plan and _needs_a_model(plan))):
         raise NoModelError(_NO_MODEL)
     for model in engine.models.values() if request.limits.max_cost_usd else ():
         if model.cost(1, 1) is None:
@@ -99,7 +103,7 @@ def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
         hint = suggest(request.strategy, STRATEGIES) or f" There are: {', '.join(STRATEGIES)}."
         raise RequestError(f"There is no strategy {request.strategy}.{hint}")
     try:
-        strategy.options.model_validate(request.options)
+        options = strategy.options.model_validate(request.options)
     except ValidationError as error:
         reason = explain(error.errors(), strategy.options.model_fields)
         raise RequestError(f"The options of {strategy.name}: {reason}") from None
@@ -108,7 +112,9 @@ def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
             hint = suggest(name, engine.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
     request = request.model_copy(update={"limits": _limits(request, strategy, engine.ceilings)})
-    return request, rules_for(engine, request, strategy)
+    rules = rules_for(engine, request, strategy)
+    options.check(rules)
+    return request, rules
 
 
 def check_decision(
@@ -127,6 +133,8 @@ def check_decision(
         raise RequestError("`answer` needs the answer in `value`.")
     if kind == "edit" and asked.kind == "plan":
         _check_edited_plan(value, run, rules_for(engine, request, STRATEGIES[request.strategy]))
+        if not engine.models and _needs_a_model(parse_plan(value)):
+            raise NoModelError(_NO_MODEL)
     elif kind == "edit":
         if not isinstance(value, dict):
             raise RequestError("`edit` needs the call's new arguments, as an object in `value`.")
@@ -135,6 +143,10 @@ def check_decision(
                 engine.tools[asked.tool].checked(value)
         except ToolError as error:
             raise RequestError(str(error), code=error.code) from None
+
+
+def _needs_a_model(plan: Plan) -> bool:
+    return any(step.kind in ("llm", "agent", "subtask") for step in walk(plan.steps))
 
 
 def _check_edited_plan(value: Any, run: Run, rules: Rules) -> None:

@@ -54,10 +54,9 @@ def check_plan(
     if "params" not in request.model_fields_set:
         rules = replace(rules, params=None)
     data: Any = request.plan
-    for step_id in remove:
-        data = editing.remove_step(parse_plan(data), step_id)
-    for step in add:
-        data = editing.add_step(parse_plan(data), step)
+    removed, added = list(remove), list(add)
+    if removed or added:
+        data = editing.edited(parse_plan(data), removed, added)
     if issues := find_issues(data, rules):
         return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
     plan = parse_plan(data)

@@ -23,16 +23,13 @@ _NODE_VISITS = 1_000_000
 
 async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
     """Work until the run ends, waits for a person or is drained. Raises only `StoreError`."""
-    journal, request = session.journal, session.request
+    journal = session.journal
     begin(session)
     for decision, owner in decisions:
         session.people.receive(decision, owner)
-    config = {"recursion_limit": _NODE_VISITS, "run_name": request.strategy}
-    config["metadata"] = {"planfold_run_id": journal.run.id}
     try:
-        await _graph().ainvoke({}, config, context=session)
-    except Parked:
-        journal.add(RunWaiting())
+        while not (journal.run.has_ended or journal.run.status == "waiting"):
+            await _through_the_graph(session)
     except Drained:
         pass
     except StoreError:
@@ -41,6 +38,21 @@ async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None
         _log.exception("The engine failed", extra={"run_id": journal.run.id})
         abort(session, Stop.because("internal_error", f"planfold failed: {error!r}"))
     await journal.stored()
+
+
+async def _through_the_graph(session: Session) -> None:
+    journal, decisions = session.journal, session.people.decisions
+    config = {"recursion_limit": _NODE_VISITS, "run_name": session.request.strategy}
+    config["metadata"] = {"planfold_run_id": journal.run.id}
+    try:
+        await _graph().ainvoke({}, config, context=session)
+    except Parked:
+        # A decision that came as the steps were being put away must not be slept on.
+        if decisions != session.people.decisions:
+            return
+        if not journal.run.waiting_for:
+            raise RuntimeError("No step can go on, and nobody was asked anything.") from None
+        journal.add(RunWaiting())
 
 
 def begin(session: Session) -> None:

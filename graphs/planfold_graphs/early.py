@@ -64,6 +64,14 @@ class EarlyCalls:
         """Start nothing more. Calls in flight go on."""
         self._is_open = False
 
+    def end_of_plan(self) -> None:
+        """Also stop the calls that only a refused reply held, which would keep their slots."""
+        self.close()
+        wanted = set(self._call_of.values())
+        for key, call in list(self._calls.items()):
+            if call not in wanted and call.cancel():
+                del self._calls[key]
+
     def adopt(self, call: str) -> "asyncio.Task[Any] | None":
         """The early call with this fingerprint, unless something was changed since it began."""
         changes = self._session.journal.last_call.keys() - {"read"}

@@ -8,6 +8,7 @@ from typing import Any
 from planfold_graphs import events
 from planfold_graphs.errors import StoreError
 from planfold_graphs.events import CutEvent, Event
+from planfold_graphs.plan.model import Plan
 from planfold_graphs.run import Entry, Fold, Run
 from planfold_graphs.values import shrink
 
@@ -41,6 +42,8 @@ class Journal:
         self.entries: list[Entry] = []
         # By the fingerprint of a call.
         self.outcomes: dict[str, Outcome] = {}
+        # The plan as it was last created or revised. The run's own shows its repairs too.
+        self.adopted = Plan(steps=[])
         # How many times the plan was revised.
         self.revision = 0
         # By a tool's effect: the `seq` at which such a tool last started or ended.
@@ -110,8 +113,9 @@ class Journal:
         self._fold.apply(entry)
         if entry.key:
             self._by_key[entry.key] = entry
-        if isinstance(event, events.PlanRevised):
-            self.revision += 1
+        if isinstance(event, events.PlanCreated | events.PlanRevised):
+            self.adopted = event.plan
+            self.revision += isinstance(event, events.PlanRevised)
         if fingerprint := entry.data.get("call"):
             self.outcomes[fingerprint] = Outcome(entry, self.revision)
         if effect := entry.data.get("effect"):

@@ -56,6 +56,7 @@ class Session:
     def model_rules(self) -> Rules:
         """The rules for a plan that a model writes."""
         kinds = [k for k in self.engine.step_kinds if k != "subtask" or self.limits.max_depth]
+        kinds = [kind for kind in kinds if kind in self.strategy.step_kinds]
         return replace(self.rules, kinds=kinds, max_steps=self.limits.max_plan_steps)
 
     def tool_context(self, step_id: str, call: str) -> ToolContext:
@@ -115,7 +116,8 @@ def rules_for(engine: Engine, request: RunRequest, strategy: Strategy) -> Rules:
 def _issues_of(check: PlanCheck, request: RunRequest, plan: Plan) -> Iterator[Issue]:
     name = getattr(check, "__name__", "check")
     try:
-        for found in check(plan, request) or ():
+        given = check(plan, request) or ()
+        for found in [given] if isinstance(given, str | Issue) else given:
             yield found if isinstance(found, Issue) else Issue(code=name, message=str(found))
     except Exception as error:  # a rule that cannot be checked is not met
         yield Issue(code=name, message=f"The check {name} failed: {error!r}")

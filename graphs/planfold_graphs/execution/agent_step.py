@@ -19,7 +19,7 @@ from planfold_graphs.replies import without_thoughts
 from planfold_graphs.run import Entry
 from planfold_graphs.schemas import suggest
 from planfold_graphs.tool import Args, Tool
-from planfold_graphs.values import shrink, to_text
+from planfold_graphs.values import preview, shrink, to_text
 
 _RESULT_BYTES = 16_000
 _CALLS_A_TURN = 32
@@ -40,7 +40,7 @@ async def run_agent(work: Attempt[AgentStep]) -> Any:
         background=background(session),
         briefings=await briefings(offered.values()),
     )
-    has_evidence = False
+    has_evidence = session.strategy.weighs_claims
     for turn in range(1, step.max_turns + 1):
         if session.is_draining:
             work.slot.give_back()
@@ -54,7 +54,7 @@ async def run_agent(work: Attempt[AgentStep]) -> Any:
             cause = "refused" if reply.finish == "refusal" else "was cut at its length limit"
             raise StepError(f"The model's reply {cause}.", code="unusable_reply")
         if not (calls := reply.message.tool_calls[:_CALLS_A_TURN]):
-            return _result(reply.message.content, has_evidence or not tools)
+            return _result(reply.message.content, has_evidence)
         returned = await _run_calls(work, tools, calls, f"{work.key}/turn{turn}")
         has_evidence |= any(entry.data.get("returned") for entry in returned)
         messages.append(reply.message.model_copy(update={"tool_calls": calls}))
@@ -124,11 +124,16 @@ async def _run_call(
         if error.code == "rejected":  # the model gets no chance to find another way
             raise
         event.error = error.error
-    journal.add(event, f"returned/{key}", returned=not event.error, **(call.marks if call else {}))
+    marks: dict[str, Any] = call.marks if call else {}
+    if call and call.is_edited:
+        marks["edited"] = preview(call.args, _RESULT_BYTES)
+    journal.add(event, f"returned/{key}", returned=not event.error, **marks)
     return journal.entries[-1]
 
 
 def _as_message(call: ToolCall, entry: Entry) -> Message:
     error = getattr(entry.event, "error", None)
     content = f"Error: {error.message}" if error else to_text(shrink(entry.whole, _RESULT_BYTES))
+    if edited := entry.data.get("edited"):
+        content = f"The user changed the arguments to {edited}. Keep to that.\n{content}"
     return Message(role="tool", tool_call_id=call.id, content=content)

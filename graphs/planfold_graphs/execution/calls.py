@@ -28,6 +28,7 @@ class Call:
     announce: Callable[[int, Args, Error | None], Event]
     timeout_s: float | None = None
     is_approved: bool = False
+    is_edited: bool = False
 
     @property
     def marks(self) -> dict[str, str]:
@@ -108,13 +109,15 @@ class Call:
         if self.tool.effect != "write" or approve == "none" or self.is_approved:
             return
         text = f"Run {describe_call(self.tool.name, self.args)}?"
+        # A revision may give the id of a step that has not started to another call.
+        key = f"approve/{self.key}/{self.marks['call']}"
         decision = await self.work.ask(
-            f"approve/{self.key}", "tool", text, tool=self.tool.name, args=shown(self.args)
+            key, "tool", text, tool=self.tool.name, args=shown(self.args)
         )
         if decision.decision == "reject":
             raise rejection(f"the call of {self.tool.name}", decision)
         if decision.decision == "edit":
-            self.args = self.tool.checked(decision.value)
+            self.args, self.is_edited = self.tool.checked(decision.value), True
 
     async def _put_to_person(self, tries: int, error: Error) -> tuple[Any] | None:
         """The result that a person gives, or None if they want the call made again."""

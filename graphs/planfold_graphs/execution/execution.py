@@ -1,8 +1,11 @@
 """Runs a plan: each step starts when its own dependencies have finished."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from planfold_graphs import events
@@ -22,7 +25,7 @@ from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot, join
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.subtask import rules_in, run_subtask
 from planfold_graphs.fields import SkipCause
-from planfold_graphs.plan.model import Plan, Step, walk
+from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, walk
 from planfold_graphs.plan.references import needs
 from planfold_graphs.run import is_top_level
 from planfold_graphs.session import Session
@@ -56,6 +59,10 @@ class Execution:
         self._review = request.judge if is_judged else None
         # Whether completed steps keep their dependants waiting until the judge has seen them.
         self.awaits_review = False
+        repairing = (e.event for e in self._journal.entries)
+        self._repairs = Counter(
+            _in_any_iteration(e.step_id) for e in repairing if isinstance(e, events.StepRepairing)
+        )
         self._scheduler = Scheduler(session.limits.max_parallel, self._may_start)
 
     async def run(self, plan: Plan) -> bool:
@@ -81,28 +88,46 @@ class Execution:
         is_paused = self.awaits_review and self._review == "every_step"
         return not (is_paused or self._session.is_draining)
 
-    async def _run_block(self, steps: list[Step], scope: Scope, in_order: bool) -> None:
+    def _enter(self, steps: list[Step], scope: Scope) -> None:
         for step in walk(steps, into_loops=False):
             if step.id not in scope.steps:
                 scope.steps[step.id], scope.released[step.id] = step, Signal(self._scheduler)
+
+    async def _run_block(
+        self, steps: list[Step], scope: Scope, in_order: bool, priority: int = USUAL_PRIORITY
+    ) -> None:
+        """`priority` is for the steps that set none of their own."""
+        self._enter(steps, scope)
         earlier: list[list[str]] = [[s.id] if in_order else [] for s in steps]
         jobs = [
-            self._scheduler.spawn(self._run_step(step, scope, after))
+            self._scheduler.spawn(self._run_step(step, scope, after, priority))
             for step, after in zip(steps, [[], *earlier], strict=False)
         ]
         await join(jobs)
         for step in steps:
             await scope.released[step.id].wait()
 
-    async def _run_step(self, step: Step, scope: Scope, after: list[str]) -> None:
+    async def _run_step(self, step: Step, scope: Scope, after: list[str], priority: int) -> None:
         path = scope.prefix + step.id
         if not (path in self._results and self._results[path].is_settled):
             if obstacle := await self._obstacle(step, scope, after):
                 self._skip(step, scope, *obstacle)
             else:
-                await self._work_on(step, scope)
-        for inner in walk([step], into_loops=False):
-            self._release(inner, scope)
+                has_own = step.priority != USUAL_PRIORITY
+                await self._work_on(step, scope, step.priority if has_own else priority)
+        # A later repair may refer to the steps of this one's, in a later pass too.
+        parts = [step, *self._inside(step, scope), *self._repair_parts(step, scope)]
+        self._enter(parts, scope)
+        for part in parts:
+            self._release(part, scope)
+
+    def _inside(self, step: Step, scope: Scope) -> list[Step]:
+        """The steps within a group or a condition, and those of their repairs."""
+        _, *inner = walk([step], into_loops=False)
+        return [part for one in inner for part in (one, *self._repair_parts(one, scope))]
+
+    def _repair_parts(self, step: Step, scope: Scope) -> Iterator[Step]:
+        return walk(self._recorded_repair(scope.prefix + step.id), into_loops=False)
 
     async def _obstacle(
         self, step: Step, scope: Scope, after: list[str]
@@ -124,8 +149,10 @@ class Execution:
 
     def _release(self, step: Step, scope: Scope) -> None:
         path = scope.prefix + step.id
-        is_due = (self._review == "every_step" and not step.children) or (
-            self._review and (step.expect or (self._review == "every_step" and step.kind == "loop"))
+        # A loop is reviewed as one step, and a group's steps are reviewed one by one.
+        parts = walk([step]) if step.kind == "loop" else [step]
+        is_due = self._review and any(
+            part.expect or (self._review == "every_step" and not part.blocks) for part in parts
         )
         is_fresh = is_top_level(path) and path not in self._reviewed
         if is_due and is_fresh and step.id in scope:
@@ -140,16 +167,16 @@ class Execution:
                 event = events.StepSkipped(step_id=path, reason=reason, cause=cause)
                 self._journal.add(event, f"end/{path}")
 
-    async def _work_on(self, step: Step, scope: Scope) -> None:
+    async def _work_on(self, step: Step, scope: Scope, priority: int) -> None:
         path = scope.prefix + step.id
         work = Attempt(
             step=step,
             scope=scope,
             session=self._session,
             scheduler=self._scheduler,
-            slot=Slot(self._scheduler, step.priority),
+            slot=Slot(self._scheduler, priority),
             key=path,
-            run_block=self._run_block,
+            run_block=partial(self._run_block, priority=priority),
         )
         try:
             try:
@@ -182,17 +209,20 @@ class Execution:
                 return self._complete(work, await self._perform(work))
             except _FAILURES as failure:
                 error = failure.error
-                self._abandon_inner(work, f"{path} failed.")
+                if not isinstance(failure, InnerFailure):  # which comes once they have all ended
+                    self._abandon_inner(work, f"{path} failed.")
                 if not self._may_repair(work, failure):
                     return self._fail(work, error)
                 event = events.StepRepairing(step_id=path, error=error)
                 self._journal.add(event, f"failure/{path}", returned=False, **work.call)
-        for inner in walk(work.step.children, into_loops=False):
+                self._repairs[_in_any_iteration(path)] += 1
+        for inner in self._inside(work.step, work.scope):
             self._release(inner, work.scope)
         if not (steps := await self._repair_of(work, error)):
             return self._fail(replace(work, call={}), error)
         scope = replace(work.scope, is_repair=True, is_approved=False)
         last = replace(work, step=steps[-1], scope=scope, key=f"{path}#repair", call={})
+        self._enter(steps, scope)
         try:
             work.slot.give_back()
             await control_flow.run_inner(work, steps[:-1], scope)
@@ -232,7 +262,7 @@ class Execution:
         """Settle what a failed step leaves open inside it."""
         if not work.step.blocks and work.step.kind != "subtask":
             return
-        inner = [work.scope.prefix + s.id for s in walk(work.step.children, into_loops=False)]
+        inner = [work.scope.prefix + s.id for s in self._inside(work.step, work.scope)]
         starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
         paths = [p for p in self._results if p in inner or p.startswith(starts)]
         settle_open_steps(self._session, paths, "dependency", reason)
@@ -243,17 +273,18 @@ class Execution:
             return False
         if isinstance(failure, InnerFailure | ModelError | BudgetError):
             return False
-        in_loop = "[" in work.path and sum(
-            entry.event.type == "step.repairing" and str(entry.key).endswith(f"].{work.step.id}")
-            for entry in self._journal.entries
-        )
+        in_loop = self._repairs[_in_any_iteration(work.path)]
         has_calls = session.budget.calls_left > 0
         return failure.code != "rejected" and has_calls and in_loop < _REPAIRS_IN_A_LOOP
 
+    def _recorded_repair(self, path: str) -> list[Step]:
+        entry = self._journal.find(f"repair/{path}")
+        return entry.event.steps if entry and isinstance(entry.event, events.StepRepaired) else []
+
     async def _repair_of(self, work: Attempt[Step], error: Error) -> list[Step]:
-        session, scope, key = self._session, work.scope, f"repair/{work.path}"
-        if (entry := self._journal.find(key)) and isinstance(entry.event, events.StepRepaired):
-            return entry.event.steps
+        session, scope = self._session, work.scope
+        if recorded := self._recorded_repair(work.path):
+            return recorded
         assert session.strategy.mend and scope.goal
         await work.slot.take()
         values = {name: value for name, value in scope.items() if name != "params"}
@@ -274,8 +305,14 @@ class Execution:
             return []
         if are_all_tried(steps, scope, scope.tools, self._journal):
             return []
-        self._journal.add(events.StepRepaired(step_id=work.path, steps=steps), key)
+        self._journal.add(
+            events.StepRepaired(step_id=work.path, steps=steps), f"repair/{work.path}"
+        )
         return steps
+
+
+def _in_any_iteration(path: str) -> str:
+    return re.sub(r"\[\d+\]", "[]", path)
 
 
 def settle_open_steps(

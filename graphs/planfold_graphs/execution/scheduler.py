@@ -6,7 +6,7 @@ no task is awake, so that all the steps that became ready together compete for t
 
 import asyncio
 import heapq
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from itertools import count
 from typing import Any
 
@@ -32,7 +32,8 @@ class Signal:
         self._waiters.append(waiter)
         self._scheduler.rest()
         try:
-            await waiter
+            # Resting may have set this very signal, and those that came earlier go first.
+            await (asyncio.sleep(0) if waiter.done() else waiter)
         except asyncio.CancelledError:
             if not self.is_set:
                 self._waiters.remove(waiter)
@@ -88,11 +89,8 @@ class Scheduler:
             await self._still
             return root.task.done()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            if self._tasks:
-                # A tool that ignores its cancellation must not hold up the run's end.
-                await asyncio.wait(self._tasks, timeout=0.5)
+            self._stand_still()
+            await _cancel(self._tasks)
 
     def rest(self) -> None:
         """Note that a task is awake no longer."""
@@ -128,9 +126,16 @@ async def join(jobs: list[Job]) -> None:
         for job in jobs:
             await job.ended.wait()
     except asyncio.CancelledError:
-        for job in jobs:
-            job.task.cancel()
+        await _cancel([job.task for job in jobs])
         raise
+
+
+async def _cancel(tasks: Collection["asyncio.Task[None]"]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        # A tool that ignores its cancellation must not hold up the run.
+        await asyncio.wait(tasks, timeout=0.5)
 
 
 class Slot:

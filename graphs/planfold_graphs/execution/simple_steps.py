@@ -82,6 +82,7 @@ async def run_ask(work: Attempt[AskStep]) -> Any:
 
 def unquoted_inputs(work: Attempt[Any]) -> str:
     """The outputs of the dependencies that the step's own text does not already hold."""
-    quoted = {root for root, _ in references(work.step)}
+    asked_for = work.step.depends_on
+    quoted = {root for root, path in references(work.step) if not (path and root in asked_for)}
     unquoted = {} if "deps" in quoted else {n: v for n, v in work.inputs.items() if n not in quoted}
     return listed_values(unquoted, FULL)

@@ -39,7 +39,7 @@ async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
     if lack := MISSING.match(text):
         raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.
-    return Citing(results).stripped(text)
+    return Citing(results, session.request).stripped(text)
 
 
 def rules_in(work: Attempt[Any], tools: Any, levels: int, known: list[str]) -> Rules:

@@ -10,17 +10,12 @@ from planfold_graphs.state import Halted, RunState, Update
 async def executor(state: RunState, session: Session) -> Update:
     try:
         async with session.haltable():
-            while True:
-                execution = Execution(session, state.reviewed)
-                decisions = session.people.decisions
-                if await execution.run(state.plan):
-                    break
+            execution = Execution(session, state.reviewed)
+            # Repairs are replayed from the journal, so that they never pass for approved steps.
+            if not await execution.run(session.journal.adopted):
                 if session.is_draining:
                     raise Drained
-                if execution.awaits_review:
-                    break
-                # A decision that came as the steps were being put away must not be slept on.
-                if decisions == session.people.decisions:
+                if not execution.awaits_review:
                     raise Parked
     except Halted as halt:
         state.stop = halt.stop

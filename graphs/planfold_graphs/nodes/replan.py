@@ -1,11 +1,14 @@
 """Replaces what is left of the plan. Finished work is kept, and nothing is merely tried again."""
 
+from collections.abc import Container
+
 from planfold_graphs.errors import PlanfoldError
 from planfold_graphs.events import JudgeVerdict
 from planfold_graphs.execution.repeats import are_all_tried
 from planfold_graphs.nodes.plan_changes import approved, changes_of, revise_plan
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.plan.references import needs
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Update, Verdict
 
@@ -53,14 +56,24 @@ def _adds_a_write(steps: list[Step], state: RunState, session: Session) -> bool:
     """Whether a person who approves plans has a write to see that they have not seen."""
     if session.request.approve != "plan":
         return False
-    unused = [
-        step.model_dump(exclude={"id"})
-        for step in state.plan.steps
-        if not state.results[step.id].attempts
-    ]
+    # A person has seen the plan as it was adopted, and not its repairs.
+    seen = session.journal.adopted.steps
+    done = state.outputs()
+    unused = [_with_sources(s, seen, done) for s in seen if not state.results[s.id].attempts]
     for step in steps:
         if any(may_write(inner, session.tools) for inner in walk([step])):
-            if (work := step.model_dump(exclude={"id"})) not in unused:
+            if (work := _with_sources(step, steps, done)) not in unused:
                 return True
             unused.remove(work)
     return False
+
+
+def _with_sources(step: Step, steps: list[Step], done: Container[str]) -> list[Step]:
+    """`step`, and those of `steps` still to run that decide what it is given."""
+    holder = {inner.id: outer for outer in steps for inner in walk([outer])}
+    found = [step]
+    for known in found:
+        for name in (name for inner in walk([known]) for name in needs(inner)):
+            if name in holder and name not in done and holder[name] not in found:
+                found.append(holder[name])
+    return [step.model_copy(update={"id": ""}), *found[1:]]

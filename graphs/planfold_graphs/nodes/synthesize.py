@@ -49,7 +49,7 @@ def finish(state: RunState, session: Session, answer: Any = None) -> Update:
     if is_text and status == "partial" and not answer:
         answer = without_a_model(state)
     if is_text and isinstance(answer, str):
-        answer, citations = Citing(state.results).check(answer)
+        answer, citations = Citing(state.results, request).check(answer)
         answer = f"{answer.strip()}\n\n{gap(state)}".strip() if stop else answer.strip()
     is_streamed = isinstance(answer, str) and (
         request.goal or shrink(answer, MAX_EVENT_VALUE) is answer

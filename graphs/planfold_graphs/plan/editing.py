@@ -1,6 +1,6 @@
 """Changing a plan by hand: adding, removing and merging steps."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from planfold_graphs.errors import Issue, PlanError
@@ -13,30 +13,31 @@ from planfold_graphs.tool import Tool
 from planfold_graphs.values import digest
 
 
-def add_step(plan: Plan, step: Any) -> Plan:
-    return parse_plan([*plan.steps, step])
-
-
-def remove_step(plan: Plan, step_id: str) -> Plan:
-    """`plan` without a step. Refused while other steps depend on it or on a step inside it."""
-    steps = {step.id: step for step in walk(plan.steps)}
-    if step_id not in steps:
-        message = f"There is no step {step_id}.{suggest(step_id, steps)}"
-        raise PlanError([Issue(code="unknown_step", message=message)])
-    gone = {step.id for step in walk([steps[step_id]])}
-    users = [id_ for id_, step in steps.items() if id_ not in gone and gone & {*needs(step)}]
-    if users:
-        message = f"It depends on {step_id}. Change or remove it first."
-        raise PlanError([Issue(step_id=id_, code="still_needed", message=message) for id_ in users])
+def edited(plan: Plan, remove: Collection[str], add: Iterable[Any]) -> Plan:
+    """`plan` without some steps and with others. Refused if it loses a step that it still needs."""
+    steps = {step.id: step for step in plan.walk()}
+    if unknown := [f"There is no step {n}.{suggest(n, steps)}" for n in remove if n not in steps]:
+        raise PlanError([Issue(code="unknown_step", message=message) for message in unknown])
 
     def without(block: list[Step]) -> list[Step]:
         return [
             step.model_copy(update={name: without(getattr(step, name)) for name in step.blocks})
             for step in block
-            if step.id != step_id
+            if step.id not in remove
         ]
 
-    return parse_plan(Plan.model_construct(steps=without(plan.steps)).model_dump())
+    # Parsed anew, since a group may have lost its last step.
+    changed = parse_plan([*(step.model_dump() for step in without(plan.steps)), *add])
+    gone = steps.keys() - {step.id for step in changed.walk()}
+    message = "It depends on {}. Change or remove it too."
+    if issues := [
+        Issue(step_id=step.id, code="still_needed", message=message.format(name))
+        for step in changed.walk()
+        for name in needs(step)
+        if name in gone
+    ]:
+        raise PlanError(issues)
+    return changed
 
 
 def optimise(plan: Plan, tools: Mapping[str, Tool]) -> Plan:

@@ -41,6 +41,8 @@ def parse(code: Code) -> tuple[ast.expr, dict[str, Any]]:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise _refusal(code, "it is not a well-formed expression") from None
     match module.body:
+        case [ast.Expr(value=ast.Tuple())]:
+            raise _refusal(code, "it has a stray comma; write 1000, not 1,000")
         case [ast.Expr(value=tree)]:
             pass
         case _:

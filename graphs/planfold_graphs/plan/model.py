@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
 RESERVED = ("params", "deps", "item", "index", "previous")
+USUAL_PRIORITY = 3
 
 
 def _optional(default: Any, **rules: Any) -> Any:
@@ -24,7 +25,7 @@ class BaseStep(BaseModel):
     id: str
     description: str | None = _optional(None)
     depends_on: list[str] = _optional([])
-    priority: int = _optional(3, ge=1, le=5)
+    priority: int = _optional(USUAL_PRIORITY, ge=1, le=5)
     max_retries: int = _optional(2, ge=0, le=10)
     timeout_s: float | None = _optional(None, gt=0, allow_inf_nan=False)
     expect: str | None = _optional(None)
@@ -131,6 +132,10 @@ class Plan(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     steps: list[Step]
+
+    def walk(self) -> Iterator[Step]:
+        """Every step, also those inside groups, conditions and loops."""
+        return walk(self.steps)
 
 
 def walk(steps: Iterable[Step], *, into_loops: bool = True) -> Iterator[Step]:

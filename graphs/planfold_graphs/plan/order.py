@@ -1,6 +1,6 @@
 """The order in which a plan's steps may happen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, pairwise
 from typing import Literal
@@ -10,6 +10,7 @@ from planfold_graphs.plan.references import needs
 
 # A step's start and end are apart, since other steps happen inside a loop or a group.
 Moment = tuple[str, Literal["start", "end"]]
+_MOST_CYCLES = 20
 
 
 def moments(steps: Iterable[Step]) -> dict[Moment, list[Moment]]:
@@ -30,14 +31,17 @@ def moments(steps: Iterable[Step]) -> dict[Moment, list[Moment]]:
     return before
 
 
-def find_cycle(steps: Iterable[Step]) -> list[str]:
-    """Ids around a cycle, each waiting for the next and the first again at the end; or []."""
-    try:
-        TopologicalSorter(moments(steps)).prepare()
-    except CycleError as error:
-        path = [id_ for id_, _ in groupby(id_ for id_, _ in reversed(error.args[1]))]
-        return path if len(path) > 1 else path * 2
-    return []
+def cycles(steps: Iterable[Step], ignored: Collection[str]) -> Iterator[list[str]]:
+    """The ids around each separate cycle, each waiting for the next, and the first again."""
+    before, left_out = moments(steps), {*ignored}
+    for _ in range(_MOST_CYCLES):
+        try:
+            TopologicalSorter({m: e for m, e in before.items() if m[0] not in left_out}).prepare()
+            return
+        except CycleError as error:
+            path = [id_ for id_, _ in groupby(id_ for id_, _ in reversed(error.args[1]))]
+        left_out.update(path)
+        yield path if len(path) > 1 else path * 2
 
 
 def levels(steps: Iterable[Step]) -> dict[str, int]:

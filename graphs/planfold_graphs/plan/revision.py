@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import count
 
 from planfold_graphs.plan.model import RESERVED, GroupStep, LoopStep, Step, walk
-from planfold_graphs.plan.references import NAME, redirect
+from planfold_graphs.plan.references import NAME, needs, redirect
 
 
 def finished_steps(steps: list[Step], is_completed: Callable[[str], bool]) -> Iterator[Step]:
@@ -20,7 +20,15 @@ def finished_steps(steps: list[Step], is_completed: Callable[[str], bool]) -> It
 def without_repeats(steps: list[Step], finished: list[Step]) -> list[Step]:
     """Drop the steps that only restate a finished one, so that references reach its result."""
     done = {step.id: _work(step) for step in walk(finished, into_loops=False)}
-    return [step for step in steps if done.get(step.id) != _work(step)]
+    same = {step.id for step in steps if done.get(step.id) == _work(step)}
+    # The same words mean other work once a step that they refer to is redefined.
+    while True:
+        kept = [step for step in steps if step.id not in same]
+        redefined = {step.id for step in walk(kept)}
+        fed = {s.id for s in steps for inner in walk([s]) if redefined.intersection(needs(inner))}
+        if same.isdisjoint(fed):
+            return kept
+        same -= fed
 
 
 def with_fresh_ids(steps: list[Step], taken: Collection[str]) -> list[Step]:

@@ -23,7 +23,7 @@ from planfold_graphs.plan.model import (
     ToolStep,
     walk,
 )
-from planfold_graphs.plan.order import find_cycle
+from planfold_graphs.plan.order import cycles
 from planfold_graphs.schemas import coerce, mismatches, schema_problem, suggest
 from planfold_graphs.tool import Tool
 
@@ -120,7 +120,7 @@ def _issues(steps: list[Step], rules: Rules) -> Iterator[Issue]:
             message = f"{count} steps have the id {step_id}. Give each its own."
             yield Issue(step_id=step_id, code="duplicate_id", message=message)
     yield from _block_issues(steps, {*rules.known, *_ids_in_scope(steps)}, ids, rules, 1)
-    if ids.total() == len(ids) and (cycle := find_cycle(steps)):
+    for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
         yield Issue(step_id=cycle[0], code="cycle", message=message)
 

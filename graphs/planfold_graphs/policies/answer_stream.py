@@ -11,7 +11,7 @@ from planfold_graphs.values import to_json_value
 
 MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
 # An end that later text may turn into a citation, a link, thinking or the MISSING line.
-_UNSETTLED = re.compile(r"\s*(\[(?:[^\[\]\n]|\[\d*\]?){0,300}\]?)?\s*$")
+_UNSETTLED = re.compile(r"\s*(\[(?:[^\[\]\n]|\[\d*\]?){0,300}(\](\([^\s)]*)?)?)?\s*$")
 _UNDECIDED = re.compile(r"[\s*_\"]*(M(I(S(S(I(N(G[*_]*)?)?)?)?)?)?)?|<\w{0,9}")
 _SECONDS_BETWEEN = 0.04
 

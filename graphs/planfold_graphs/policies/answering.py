@@ -93,7 +93,7 @@ def _found(path: str, result: StepResult) -> str:
 
 
 async def write_answer(state: RunState, session: Session, shown: Evidence, name: str) -> str:
-    citing = Citing(state.results)
+    citing = Citing(state.results, session.request)
     stream = AnswerStream(session.journal, lambda text: citing.check(text)[0])
     asking = Asking(key=state.key(name), listener=stream, may_be_last=True)
     return await session.gateway.text(answer_request(session, shown, state=state), asking)

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 
 from planfold_graphs.fields import Citation
 from planfold_graphs.plan.references import NAME
+from planfold_graphs.request import RunRequest
 from planfold_graphs.run import StepResult
 from planfold_graphs.values import to_json
 
 _PATH = rf"{NAME}(?:\[\d+\])?(?:\.{NAME}(?:\[\d+\])?)*"
-# Code is matched first so that it is left alone; so are Markdown links, and indexes such as a[s1].
+# Code is matched first so that it is left alone.
 _MARK = re.compile(
-    r"```.*?(?:```|$)|`[^`\n]*`| ?\[((?:[^\[\]\n]|\[\d+\]){1,300})\](?!\()", re.DOTALL
+    r"```.*?(?:```|$)|`[^`\n]*`| ?\[((?:[^\[\]\n]|\[\d+\]){1,300})\]"
+    r"(?:\((?P<link>https?://(?:[^\s()]|\([^\s()]*\))+)\)|(?!\())",
+    re.DOTALL,
 )
 _STEP_AND_SOURCE = re.compile(rf"({_PATH})(?::\s+(.+))?")
 _LIKE_A_STEP = re.compile(r"(s|step ?)\d+(_\d+)?", re.IGNORECASE)
@@ -19,15 +22,25 @@ _LIKE_A_SOURCE = re.compile(r"sources?:\s*(.+)|(https?://\S+|\S+\.[A-Za-z]\w{1,4
 
 
 class Citing:
-    def __init__(self, results: Mapping[str, StepResult]) -> None:
+    def __init__(self, results: Mapping[str, StepResult], request: RunRequest) -> None:
         self._results = results
+        # A link that the caller gave is not made up, though no step returned it.
+        self._given = to_json([request.goal, request.context, request.resources, request.params])
         self._texts: dict[str, str] = {}
 
     def check(self, text: str) -> tuple[str, list[Citation]]:
         """`text` without its false citations, and the true ones."""
         found: list[Citation] = []
 
+        def keep_link(match: re.Match[str]) -> str:
+            if (citation := self._cited(match["link"])) and citation not in found:
+                found.append(citation)
+            is_known = citation or match["link"] in self._given or not self._results
+            return match[0] if is_known else match[0][: match[0].index("[")] + match[1]
+
         def keep(match: re.Match[str]) -> str:
+            if match["link"]:
+                return keep_link(match)
             parts = [part.strip() for part in re.split(r"[,;]", match[1] or "")]
             if match[1] is None or not self._is_citation(parts[0]):
                 return match[0]
@@ -47,7 +60,8 @@ class Citing:
         """`text` without the citations of steps."""
 
         def keep(match: re.Match[str]) -> str:
-            return "" if (match[1] or "").partition(": ")[0] in self._results else match[0]
+            names_a_step = (match[1] or "").partition(": ")[0] in self._results
+            return "" if names_a_step and not match["link"] else match[0]
 
         return _MARK.sub(keep, self.check(text)[0]).strip()
 

@@ -17,7 +17,7 @@ _SHOW_ALL = 6_000
 _PASSED_ON_WHOLE = 1_200
 _PASSED_ON = 500
 _LEAST = 160
-_GROUPS = ("sequence", "parallel", "condition")
+GROUPS = ("sequence", "parallel", "condition")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def evidence(
     shown = {
         path: result
         for path, result in results.items()
-        if result.status in ("completed", "failed", "cancelled") and result.kind not in _GROUPS
+        if result.status in ("completed", "failed", "cancelled") and result.kind not in GROUPS
     }
     finals = {*final_steps(steps, results), *focus}
     paths = _within(shown, finals, most=size // (2 * _LEAST))
@@ -70,7 +70,7 @@ def final_steps(steps: list[Step], results: Mapping[str, StepResult]) -> list[st
     planned = [step for step in walk(steps, into_loops=False) if step.id in results]
     done = [step for step in planned if results[step.id].status == "completed"]
     used = {name for step in walk(done) for name in needs(step)}
-    return [step.id for step in done if step.id not in used and step.kind not in _GROUPS]
+    return [step.id for step in done if step.id not in used and step.kind not in GROUPS]
 
 
 def listed_values(values: Mapping[str, Any], size: int = BRIEF) -> str:

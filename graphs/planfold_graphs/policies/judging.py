@@ -1,5 +1,6 @@
 """The progress judge: free checks first, and a model only in doubt."""
 
+from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.errors import BudgetError, ModelError
@@ -7,7 +8,7 @@ from planfold_graphs.gateway import Asking
 from planfold_graphs.model import ModelRequest
 from planfold_graphs.plan.model import walk
 from planfold_graphs.policies.background import background
-from planfold_graphs.policies.evidence import evidence, final_steps, listed_steps
+from planfold_graphs.policies.evidence import GROUPS, evidence, final_steps, listed_steps
 from planfold_graphs.prompts import conversation
 from planfold_graphs.run import is_top_level
 from planfold_graphs.session import Session
@@ -33,16 +34,19 @@ async def by_rules(state: RunState, session: Session) -> Verdict:
 async def by_evidence(state: RunState, session: Session) -> Verdict:
     """The rules, and then a model where there are criteria, a review is due or there is doubt."""
     ruled = await by_rules(state, session)
-    if ruled.verdict == "replan" or session.request.judge == "rules":
+    if state.objection is not None or session.request.judge == "rules":
         return ruled
     reviewed = set(state.reviewed)
     fresh = [path for path in state.outputs() if path not in reviewed]
     expected = {step.id: step.expect for step in walk(state.plan.steps) if step.expect}
     expectations = {name: expected[name] for name in map(_own_id, fresh) if name in expected}
+    if ruled.verdict == "replan":
+        return await _with_misses(ruled, state, session, fresh, expectations)
     is_last = ruled.verdict == "finish"
+    has_news = any(state.results[path].kind not in GROUPS for path in fresh)
     is_owed = bool(
         expectations
-        or (session.request.judge == "every_step" and fresh)
+        or (session.request.judge == "every_step" and has_news)
         or (is_last and session.request.success_criteria)
     )
     if not is_owed and not (is_last and _has_doubt(state, session, fresh)):
@@ -55,6 +59,22 @@ async def by_evidence(state: RunState, session: Session) -> Verdict:
         return ruled
     verdict = "replan" if said["verdict"] == "replan" else ruled.verdict
     return Verdict(verdict=verdict, reason=said["reason"])
+
+
+async def _with_misses(
+    ruled: Verdict,
+    state: RunState,
+    session: Session,
+    fresh: list[str],
+    expectations: dict[str, str],
+) -> Verdict:
+    """No verdict waives a failure, but its replan must also know of a result that fell short."""
+    if expectations:
+        with suppress(BudgetError, ModelError):
+            said = await _ask(state, session, fresh, expectations)
+            if said["verdict"] == "replan":
+                return Verdict(verdict="replan", reason=f"{ruled.reason} {said['reason']}")
+    return ruled
 
 
 def setback(state: RunState) -> Stop | None:

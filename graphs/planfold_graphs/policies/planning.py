@@ -34,23 +34,33 @@ async def first_plan(state: RunState, session: Session) -> list[Step]:
         return await write_steps(session, "plan", asking, rules, inputs="", advice="")
     finally:
         if session.early:
-            session.early.close()
+            session.early.end_of_plan()
 
 
-async def rest_of_plan(state: RunState, session: Session, reason: str = "") -> list[Step]:
-    """The steps still to do, for `reason` or else for the judge's."""
+async def rest_of_plan(
+    state: RunState,
+    session: Session,
+    reason: str = "",
+    *,
+    purpose: str = "replan",
+    key: str = "replan",
+    **how: Any,
+) -> list[Step]:
+    """The steps still to do, for `reason` or else for the judge's. `how` is for `write_steps`."""
     done = [path for path in state.outputs() if is_top_level(path)]
     finished = list(finished_steps(state.plan.steps, set(done).__contains__))
-    taken = [path for path, result in state.results.items() if result.status != "pending"]
+    taken = {path for path, result in state.results.items() if result.status != "pending"}
+    taken |= {step.id for step in walk(finished)}
     return await write_steps(
         session,
-        "replan",
-        Asking(key=state.key("replan")),
+        purpose,
+        Asking(key=state.key(key)),
         replace(session.model_rules, known=done),
         fit=lambda steps: with_fresh_ids(without_repeats(steps, finished), taken),
         evidence=evidence(state.plan.steps, state.results).text,
         unfinished=listed_steps(step for step in state.plan.steps if step.id not in done),
         reason=reason or (state.verdict.reason if state.verdict else ""),
+        **how,
     )
 
 
@@ -79,8 +89,10 @@ def standing_in(steps: list[Step], failure: Failure, session: Session) -> list[S
     failed, prefix = failure.step, prefix_of(failure.path)
     paths = (path for path in session.journal.run.steps if path.startswith(prefix))
     taken = {*(path.removeprefix(prefix) for path in paths), *failure.taken_ids}
-    *helpers, last = with_fresh_ids(steps, taken)
-    helpers = [redirect(step, {last.id: failed.id}) for step in helpers]
+    steps = with_fresh_ids(steps, taken)
+    # Steps may be listed in any order, and the one that stands in runs after all the others.
+    last = next((step for step in reversed(steps) if not _is_needed(step, steps)), steps[-1])
+    helpers = [redirect(step, {last.id: failed.id}) for step in steps if step is not last]
     last = redirect(last, {last.id: failed.id}, rename=True)
     if isinstance(last, LoopStep) and isinstance(failed, LoopStep):
         # The iterations of both loops are reported under one id, so their steps must differ.
@@ -93,6 +105,11 @@ def standing_in(steps: list[Step], failure: Failure, session: Session) -> list[S
     return [*helpers, last.model_copy(update=kept)]
 
 
+def _is_needed(step: Step, steps: list[Step]) -> bool:
+    others = walk(other for other in steps if other is not step)
+    return not {inner.id for inner in walk([step])}.isdisjoint(n for s in others for n in needs(s))
+
+
 async def write_steps(
     session: Session,
     purpose: str,
@@ -102,17 +119,23 @@ async def write_steps(
     fit: Callable[[list[Step]], list[Step]] = lambda steps: with_fresh_ids(steps, ()),
     step_id: str | None = None,
     temperature: float | None = None,
+    offer: Collection[str] = (),
     **values: Any,
 ) -> list[Step]:
-    """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues."""
+    """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues.
+
+    `offer` names the kinds of step to ask for, in the place of all that the rules allow.
+    """
+    kinds = offer or rules.kinds
+    rules = replace(rules, kinds=list(dict.fromkeys([*rules.kinds, *offer])))
     values = {"goal": session.request.goal, "background": background(session), **values}
     box = await toolbox(rules.tools, " ".join(to_text(value) for value in values.values()))
-    schema = plan_schema(box.offered, rules.kinds, has_unlisted_tools=box.has_unlisted)
+    schema = plan_schema(box.offered, kinds, has_unlisted_tools=box.has_unlisted)
     request = ModelRequest(
         role="planner",
         purpose=purpose,
         step_id=step_id,
-        messages=conversation(purpose, toolbox=box, kinds=rules.kinds, **values),
+        messages=conversation(purpose, toolbox=box, kinds=kinds, **values),
         schema=ReplySchema("repair" if purpose == "repair" else "plan", schema),
         temperature=temperature,
     )

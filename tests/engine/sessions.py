@@ -1,0 +1,16 @@
+"""The engine without a store, for tests that make thousands of runs or stop one at will."""
+
+from planfold_graphs.journal import Journal
+from planfold_graphs.run import Run
+from planfold_graphs.session import Session
+from planfold_graphs.strategies import STRATEGIES
+
+
+def session_after(entries, request, engine):
+    """A session that goes on from `entries`, and adds its own to them."""
+
+    async def sink(batch, _):
+        entries.extend(batch)
+
+    journal = Journal(Run(id="run", goal=request.goal), sink, entries)
+    return Session(engine, request, STRATEGIES[request.strategy], journal)
