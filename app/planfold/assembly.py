@@ -12,6 +12,7 @@ from planfold_graphs.engine import CEILINGS, Engine, PlanCheck
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.model import Model, Role
 from planfold_graphs.plan.model import KINDS
+from planfold_graphs.schemas import suggest
 from planfold_graphs.tool import Tool
 
 if TYPE_CHECKING:
@@ -57,11 +58,14 @@ def assemble(
         toolset |= {tool.name: tool for tool in mcp.connect(taken=toolset)}
         for server, problem in mcp.problems.items():
             _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
+    if not (mcp and mcp.problems):
+        _check_specialists(settings, toolset, mcp)
     is_small = "planner" in opened and is_local(opened["planner"].name)
     engine = Engine(
         models=opened,
         tools=toolset,
         checks=rules,
+        specialists=settings.specialists,
         step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
         ceilings=CEILINGS.model_copy(update=settings.ceilings.model_dump(exclude_unset=True)),
         early_start=settings.early_start,
@@ -107,6 +111,17 @@ def _model_options(settings: Settings) -> ModelOptions:
         temperature=settings.temperature,
         prices=settings.prices,
     )
+
+
+def _check_specialists(
+    settings: Settings, toolset: Mapping[str, Tool], mcp: "McpServers | None"
+) -> None:
+    for name, specialist in settings.specialists.items():
+        for unknown in (tool for tool in specialist.tools or () if tool not in toolset):
+            if mcp:
+                mcp.close()
+            hint = suggest(unknown, toolset)
+            raise ConfigError(f"The specialist {name} names {unknown}, which is no tool.{hint}")
 
 
 def _check(name: str) -> PlanCheck:

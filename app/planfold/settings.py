@@ -25,6 +25,7 @@ from pydantic import (
 )
 
 from planfold.text import read_text
+from planfold_graphs.engine import Specialist
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.request import Limits
@@ -98,6 +99,7 @@ class Settings(BaseModel):
     searxng_url: str | None = Field(None, repr=False)
     brave_api_key: SecretStr | None = None
 
+    specialists: Annotated[dict[str, Specialist], BeforeValidator(_table)] = {}
     checks: Names = []
     ceilings: Annotated[Limits, BeforeValidator(_table)] = Limits()
     early_start: bool = True
@@ -171,8 +173,9 @@ def _toml() -> dict[str, Any]:
 def _problem(detail: Any, source: str) -> str:
     name, *inner = map(str, detail["loc"])
     if detail["type"] == "extra_forbidden":
-        known = Limits.model_fields if inner else Settings.model_fields
-        what = f"has no `{inner[0]}`" if inner else "is not a setting"
-        return f"{source} {what}.{suggest(inner[0] if inner else name, known)}"
+        table = Specialist if name == "specialists" else Limits
+        known = table.model_fields if inner else Settings.model_fields
+        what = f"has no `{'.'.join(inner)}`" if inner else "is not a setting"
+        return f"{source} {what}.{suggest(inner[-1] if inner else name, known)}"
     place = f" ({'.'.join(inner)})" if inner else ""
     return f"{source}{place}: {detail['msg'].removeprefix('Value error, ')}."

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from planfold_graphs.errors import Issue
 from planfold_graphs.model import Model, Role
 from planfold_graphs.plan.model import KINDS, Plan
@@ -24,12 +26,23 @@ CEILINGS = Limits(
 )
 
 
+class Specialist(BaseModel):
+    """An agent to which a coordinator can give a part of a goal."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    instructions: str = Field(min_length=1)
+    # None for all the tools of the run.
+    tools: list[str] | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Engine:
     # Empty, or a model for every role.
     models: Mapping[Role, Model] = field(default_factory=dict)
     tools: Mapping[str, Tool] = field(default_factory=dict)
     checks: Sequence[PlanCheck] = ()
+    specialists: Mapping[str, Specialist] = field(default_factory=dict)
     # The kinds of step that models are offered.
     step_kinds: Collection[str] = KINDS
     ceilings: Limits = CEILINGS

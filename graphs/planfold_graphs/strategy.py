@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from planfold_graphs.errors import Error
-from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.model import KINDS, Step
 from planfold_graphs.plan.validation import Rules
 from planfold_graphs.state import RunState, Verdict
 
@@ -21,7 +21,10 @@ Policy = Callable[[RunState, "Session"], Awaitable[T]]
 class Options(BaseModel):
     """The base of a strategy's options."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def check(self, rules: Rules) -> None:
+        """Raise `RequestError` if the options do not fit the run's tools or limits."""
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,7 @@ class Strategy:
     reviews_steps: bool = False
     # Whether it may use only the tools that are declared read-only.
     read_only: bool = False
+    # The kinds of step that a model may write, of those that the operator offers.
+    step_kinds: Collection[str] = KINDS
+    # Whether its judge evaluates what an agent step says, so that the step needs no tool call.
+    weighs_claims: bool = False

@@ -40,8 +40,8 @@ class Ride:
         return self
 
     async def decide(self, decision, value=None):
-        """Settle the one open request, in a new session."""
-        [asked] = self.run.waiting_for
+        """Settle the first open request, in a new session."""
+        asked = self.run.waiting_for[0]
         said = Decision(request_id=asked.request_id, decision=decision, value=value)
         return await resumed(self.session.engine, self.session.request, self.rows).go([said])
 
@@ -89,3 +89,22 @@ def step(tool, id="s1", **args):
 
 def plan(*steps):
     return {"steps": list(steps)}
+
+
+def thoughts(*texts, final=None):
+    finals = [{"text": final, "is_final": True}] if final else []
+    return {"thoughts": [*({"text": text, "is_final": False} for text in texts), *finals]}
+
+
+def tasks(*texts, is_met=None, needs_tools=True):
+    review = {} if is_met is None else {"reason": "So it seems.", "is_met": is_met}
+    return {**review, "tasks": [{"task": text, "needs_tools": needs_tools} for text in texts]}
+
+
+def drafted(answer, *queries, missing=(), references=()):
+    return {
+        "answer": answer,
+        "reflection": {"missing": [*missing], "superfluous": []},
+        "queries": [*queries],
+        "references": [*references],
+    }

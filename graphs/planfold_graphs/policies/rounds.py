@@ -84,6 +84,11 @@ def remark(text: str) -> str:
     return str(shrink(text.strip(), _LONGEST_REMARK))
 
 
+def coming_round(state: RunState) -> int:
+    """The number of the round whose steps are being written."""
+    return state.rounds + 1 if state.verdict else 1
+
+
 def another_round(reason: str) -> Verdict:
     return Verdict(verdict="replan", reason=reason, is_round=True)
 

@@ -1,7 +1,25 @@
 """The catalogue: the only place that knows the strategies by name."""
 
-from planfold_graphs.strategies.lats import LATS
-from planfold_graphs.strategies.plan_execute import PLAN_EXECUTE
+from importlib import import_module
+
 from planfold_graphs.strategy import Strategy
 
-STRATEGIES: dict[str, Strategy] = {strategy.name: strategy for strategy in (PLAN_EXECUTE, LATS)}
+# Each is a module of this package, which holds its `STRATEGY`.
+_NAMES = (
+    "plan_execute",
+    "rewoo",
+    "reactive",
+    "hierarchical",
+    "deliberative",
+    "hybrid",
+    "multi_agent",
+    "babyagi",
+    "tree_of_thoughts",
+    "lats",
+    "reflexion",
+    "revisor",
+)
+
+STRATEGIES: dict[str, Strategy] = {
+    name: import_module(f"{__name__}.{name}").STRATEGY for name in _NAMES
+}

@@ -264,7 +264,7 @@ def _story(tree: Tree, node: Node, state: RunState) -> str:
     return "\n".join([*lines, f"Answer: {node.text}"] if node.is_final else lines).strip()
 
 
-LATS = Strategy(
+STRATEGY = Strategy(
     name="lats",
     description="Monte Carlo tree search over read-only tool calls, learning from failed paths.",
     options=LatsOptions,

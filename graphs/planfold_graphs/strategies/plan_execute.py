@@ -3,7 +3,7 @@
 from planfold_graphs.policies import answering, judging, planning
 from planfold_graphs.strategy import Strategy
 
-PLAN_EXECUTE = Strategy(
+STRATEGY = Strategy(
     name="plan_execute",
     description="One plan, run in parallel. A failed step is repaired, then the rest is replanned.",
     plan=planning.first_plan,

@@ -1,0 +1,66 @@
+"""Steps in which a model acts by itself, and what it did in them."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from planfold_graphs.events import ToolCalled, ToolReturned
+from planfold_graphs.plan.display import describe_call
+from planfold_graphs.plan.model import AgentStep, LlmStep, Step
+from planfold_graphs.plan.references import escape
+from planfold_graphs.policies.background import background
+from planfold_graphs.policies.evidence import BRIEF
+from planfold_graphs.prompts import render
+from planfold_graphs.run import Entry
+from planfold_graphs.session import Session
+from planfold_graphs.values import preview, shrink
+
+_LEAST_SHOWN = 300
+
+
+def actor(
+    session: Session,
+    step_id: str,
+    task: str,
+    *,
+    title: str,
+    tools: Collection[str],
+    max_turns: int,
+    after: Iterable[str] = (),
+) -> Step:
+    """A tool loop on `task`, or one model call where there is no tool to loop over."""
+    about = shrink(title, 200)
+    if not tools:
+        prompt = escape(render("unaided", background=background(session), task=task))
+        return LlmStep(id=step_id, description=about, depends_on=[*after], prompt=prompt)
+    return AgentStep(
+        id=step_id,
+        description=about,
+        depends_on=[*after],
+        goal=escape(task),
+        tools=None if set(tools) == set(session.tools) else [*tools],
+        max_turns=max_turns,
+    )
+
+
+def calls_in(session: Session, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
+    """The tool calls that agent steps made, each with the entry of its return."""
+    called: dict[str | None, ToolCalled] = {}
+    for entry in session.journal.entries:
+        event, call = entry.event, entry.data.get("call")
+        if isinstance(event, ToolCalled):
+            called[call] = event.model_copy(update={"args": entry.whole})
+        elif isinstance(event, ToolReturned) and event.step_id in paths:
+            # A call that was refused for its name or its arguments was never announced.
+            refused = ToolCalled(step_id=event.step_id, tool=event.tool, args={})
+            yield called.get(call, refused) if call else refused, entry
+
+
+def trajectory(session: Session, paths: Collection[str]) -> str:
+    """One line for each call of `calls_in`."""
+    calls = list(calls_in(session, paths))[-(BRIEF // _LEAST_SHOWN) :]
+    lines = []
+    for call, entry in calls:
+        error = getattr(entry.event, "error", None)
+        shown = preview(error.message if error else entry.whole, BRIEF // len(calls))
+        outcome = f"FAILED: {shown}" if error else f"= {shown}"
+        lines.append(f"[{call.step_id}] {describe_call(call.tool, call.args)} {outcome}")
+    return "\n".join(lines)

@@ -1,0 +1,129 @@
+"""Model the situation, write several plans, validate and score them, and execute the best."""
+
+from pydantic import Field
+
+from planfold_graphs.errors import BudgetError, ModelError, PlanError, PlanfoldError
+from planfold_graphs.execution.repeats import are_all_tried
+from planfold_graphs.gateway import Asking
+from planfold_graphs.plan.display import describe
+from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.plan.references import redirect
+from planfold_graphs.policies import answering, judging, planning, search
+from planfold_graphs.policies.evidence import evidence, listed_steps
+from planfold_graphs.policies.rounds import ask, prompted, remark, side_by_side
+from planfold_graphs.policies.toolbox import toolbox
+from planfold_graphs.prompts import render
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState
+from planfold_graphs.strategy import Options, Strategy
+from planfold_graphs.strict import TEXT, array, record
+from planfold_graphs.values import digest
+
+_SITUATION = record(known=array(TEXT), unknown=array(TEXT), risks=array(TEXT))
+_VARIED = 0.8
+
+
+class DeliberativeOptions(Options):
+    candidates: int = Field(3, ge=2, le=10, description="Plans that are written and compared.")
+
+
+class Candidate(search.Node):
+    steps: list[Step] = []
+
+
+async def deliberate(state: RunState, session: Session) -> list[Step]:
+    """The best first plan or, once the judge has asked for a replan, the best rest of one."""
+    number = state.replan_count + 2 if state.verdict else 1
+    situation = await _model_the_situation(state, session, number)
+    failures: list[PlanfoldError] = []
+
+    async def write(variant: int) -> Candidate:
+        node = Candidate(id=f"plan{number}_{variant + 1}", parent=situation.id)
+        try:
+            node.steps = await _candidate(state, session, node.id, situation.text, variant)
+            node.text = "\n".join(f"{s.id}: {describe(s)}" for s in node.steps) or "No steps."
+        except (BudgetError, ModelError, PlanError) as error:
+            node.text, node.reason = "No valid plan.", str(error)
+            failures.append(error)
+        return node
+
+    valid: dict[str, Candidate] = {}
+    for node in await side_by_side(session, write, range(session.options.candidates)):
+        search.announce(session, node)
+        if node.steps and _was_tried(node.steps, state, session):
+            node.reason = "It only repeats what the run has tried."
+        first = node if node.reason else valid.setdefault(_shape(node.steps), node)
+        if node.reason or first is not node:
+            search.set_score(session, node, 0, node.reason or f"It is the same as {first.id}.")
+    if len(failures) == session.options.candidates:
+        raise failures[0]
+    if not valid:
+        return []
+
+    async def score(node: Candidate) -> None:
+        shown = f"{situation.text}\nThe plan: {listed_steps(node.steps) or 'no steps'}"
+        try:
+            await search.score_by_model(session, node, "plan", shown)
+        except BudgetError as error:  # a valid plan is still worth running
+            search.set_score(session, node, 0, str(error))
+
+    rivals = sorted(valid.values(), key=lambda node: len(list(walk(node.steps))))
+    await side_by_side(session, score, rivals if len(rivals) > 1 else [])
+    best = search.best_first(rivals)[0]
+    search.select(session, number, [best.id], is_final=True)
+    return best.steps
+
+
+async def _model_the_situation(state: RunState, session: Session, number: int) -> search.Node:
+    request = prompted(
+        session,
+        "planner",
+        "situation",
+        tools=(await toolbox(session.tools, str(session.request.goal))).listing,
+        evidence=evidence(state.plan.steps, state.results).text,
+        reason=state.verdict.reason if state.verdict else "",
+    )
+    said = await ask(session, request, f"situation/{number}", _SITUATION)
+    lines = (f"{name.title()}: {remark('; '.join(said[name]))}" for name in said if said[name])
+    node = search.Node(id=f"situation{number}", text="\n".join(lines))
+    search.announce(session, node)
+    return node
+
+
+async def _candidate(
+    state: RunState, session: Session, name: str, situation: str, variant: int
+) -> list[Step]:
+    advice = render("candidate", situation=situation, variant=variant)
+    temperature = _VARIED if variant else None
+    if state.verdict:
+        reason = f"{state.verdict.reason}\n{advice}"
+        return await planning.rest_of_plan(
+            state, session, reason, key=name, temperature=temperature
+        )
+    asking, rules = Asking(key=name), session.model_rules
+    return await planning.write_steps(
+        session, "plan", asking, rules, temperature=temperature, inputs="", advice=advice
+    )
+
+
+def _was_tried(steps: list[Step], state: RunState, session: Session) -> bool:
+    values = {**state.outputs(), "params": session.request.params}
+    return are_all_tried(steps, values, session.tools, session.journal)
+
+
+def _shape(steps: list[Step]) -> str:
+    """The same for two plans that differ only in their ids."""
+    names = {step.id: f"_{number}" for number, step in enumerate(walk(steps))}
+    return digest([redirect(step, names, rename=True).model_dump() for step in steps])
+
+
+STRATEGY = Strategy(
+    name="deliberative",
+    description="Models the situation, writes several plans, scores them and runs the best.",
+    options=DeliberativeOptions,
+    plan=deliberate,
+    judge=judging.by_evidence,
+    revise=deliberate,
+    answer=answering.from_evidence,
+    reviews_steps=True,
+)

@@ -1,0 +1,49 @@
+"""The goal becomes subtasks. Each is planned when it is reached, and mends its own failures."""
+
+from planfold_graphs.errors import RequestError
+from planfold_graphs.gateway import Asking
+from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.validation import Rules
+from planfold_graphs.policies import answering, judging, planning
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState
+from planfold_graphs.strategy import Options, Strategy
+
+_OFFER = ["subtask"]
+
+
+class HierarchicalOptions(Options):
+    def check(self, rules: Rules) -> None:
+        if rules.subtask_levels < 1:
+            raise RequestError("`hierarchical` needs subtasks. Raise `limits.max_depth` above 0.")
+
+
+async def decompose(state: RunState, session: Session) -> list[Step]:
+    return await planning.write_steps(
+        session,
+        "subtasks",
+        Asking(key=state.key("subtasks")),
+        session.model_rules,
+        offer=_OFFER,
+        evidence="",
+        unfinished="",
+        reason="",
+    )
+
+
+async def decompose_the_rest(state: RunState, session: Session) -> list[Step]:
+    return await planning.rest_of_plan(state, session, purpose="subtasks", offer=_OFFER)
+
+
+STRATEGY = Strategy(
+    name="hierarchical",
+    description="Subtasks, each planned when it is reached. A failure is first mended inside one.",
+    options=HierarchicalOptions,
+    plan=decompose,
+    judge=judging.by_evidence,
+    revise=decompose_the_rest,
+    answer=answering.from_evidence,
+    mend=planning.repair,
+    limits={"max_model_calls": 100},
+    reviews_steps=True,
+)

@@ -1,0 +1,70 @@
+"""Deliberate first, and react where the plan fails."""
+
+from pydantic import Field
+
+from planfold_graphs.plan.model import AgentStep, Step
+from planfold_graphs.plan.references import escape, needs
+from planfold_graphs.plan.validation import validated
+from planfold_graphs.policies import answering, judging
+from planfold_graphs.policies.acting import actor
+from planfold_graphs.policies.evidence import as_data, evidence, listed_steps, listed_values
+from planfold_graphs.policies.rounds import admitted
+from planfold_graphs.prompts import render
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState
+from planfold_graphs.strategies.deliberative import DeliberativeOptions, deliberate
+from planfold_graphs.strategy import Failure, Strategy
+
+
+class HybridOptions(DeliberativeOptions):
+    max_turns: int = Field(6, ge=1, le=1000, description="Model calls in a reactive step.")
+
+
+async def take_over_step(failure: Failure, session: Session) -> list[Step]:
+    """A tool loop under the failed step's id, so that the rest of the plan goes on from it."""
+    failed, tools = failure.step, failure.rules.tools
+    if isinstance(failed, AgentStep) or not tools:
+        return []
+    near = (*needs(failed), "item", "index", "previous")
+    inputs = {name: failure.values[name] for name in near if name in failure.values}
+    task = render(
+        "take_over_step",
+        goal=failure.goal,
+        step=listed_steps([failed]),
+        error=as_data(failure.error.message),
+        inputs=listed_values(inputs, 12_000),
+        dependants=listed_steps(failure.dependants, 2_000),
+    )
+    step = AgentStep(
+        id=failed.id,
+        description=failed.description,
+        expect=failed.expect,
+        goal=escape(task),
+        max_turns=session.options.max_turns,
+    )
+    return validated([step], session.rules).steps
+
+
+async def take_over_goal(state: RunState, session: Session) -> list[Step]:
+    task = render(
+        "take_over_goal",
+        goal=session.request.goal,
+        evidence=evidence(state.plan.steps, state.results).text,
+        reason=state.verdict.reason if state.verdict else "",
+    )
+    title, turns = "Finish what the plan left undone", session.options.max_turns
+    step = actor(session, "react", task, title=title, tools=session.tools, max_turns=turns)
+    return admitted([step], state, session)
+
+
+STRATEGY = Strategy(
+    name="hybrid",
+    description="Deliberative, with a reactive step taking over where the plan fails.",
+    options=HybridOptions,
+    plan=deliberate,
+    judge=judging.by_evidence,
+    revise=take_over_goal,
+    answer=answering.from_evidence,
+    mend=take_over_step,
+    reviews_steps=True,
+)

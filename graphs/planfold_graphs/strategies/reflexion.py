@@ -1,0 +1,168 @@
+"""Reflexion: an actor tries, an evaluator judges, and a written reflection guides the next try."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from planfold_graphs.errors import RequestError, StepError
+from planfold_graphs.events import RoundEvaluated
+from planfold_graphs.plan.display import describe_call
+from planfold_graphs.plan.model import Step, ToolStep
+from planfold_graphs.plan.validation import Rules
+from planfold_graphs.policies.acting import actor, calls_in, trajectory
+from planfold_graphs.policies.answering import from_evidence
+from planfold_graphs.policies.concluding import as_stated
+from planfold_graphs.policies.evidence import as_data, evidence
+from planfold_graphs.policies.judging import setback
+from planfold_graphs.policies.reflecting import reflect
+from planfold_graphs.policies.rounds import (
+    admitted,
+    another_round,
+    ask,
+    coming_round,
+    notes,
+    prompted,
+    remark,
+)
+from planfold_graphs.prompts import render
+from planfold_graphs.schemas import suggest
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState, Verdict
+from planfold_graphs.strategy import Draft, Options, Strategy
+from planfold_graphs.strict import TEXT, record
+from planfold_graphs.values import preview, to_text
+
+_EVALUATION = record(reason=TEXT, passed={"type": "boolean"})
+
+
+class ReflexionOptions(Options):
+    evaluator: str | None = Field(
+        None,
+        description="A tool that judges an answer in the model's place. It takes the answer, and "
+        "returns a boolean or an object with `passed`.",
+    )
+    max_turns: int = Field(8, ge=1, le=1000, description="Model calls of the actor in one trial.")
+    max_reflections: int = Field(5, ge=1, le=50, description="The latest that a trial sees.")
+
+    def check(self, rules: Rules) -> None:
+        if (name := self.evaluator) is None:
+            return
+        if name not in rules.tools:
+            message = f"The evaluator {name} is not a tool of this run."
+            raise RequestError(message + suggest(name, rules.tools), code="unknown_tool")
+        if len(rules.tools[name].parameters.get("required", ())) != 1:
+            raise RequestError(f"The evaluator {name} must need one argument: the answer.")
+
+
+class Trials(BaseModel):
+    # The steps in which the latest trial acts and is evaluated.
+    acting: str | None = None
+    checking: str | None = None
+    why_it_failed: str = ""
+    lessons: list[str] = []
+
+
+async def begin_trial(state: RunState, session: Session) -> list[Step]:
+    options, number = session.options, coming_round(state)
+    with notes(state, Trials) as trials:
+        if state.verdict:
+            lesson = await reflect(
+                session,
+                state.rounds,
+                attempt=_attempt(trials, state, session),
+                why=trials.why_it_failed,
+                earlier=trials.lessons,
+            )
+            trials.lessons = [*trials.lessons, lesson][-options.max_reflections :]
+        changes = _changes(state, session)
+        task = render("trial", goal=session.request.goal, lessons=trials.lessons, changes=changes)
+        step = actor(
+            session,
+            f"trial{number}",
+            task,
+            title=f"Trial {number}",
+            tools=[name for name in session.tools if name != options.evaluator],
+            max_turns=options.max_turns,
+        )
+        steps = admitted([step, *_check_of(step, number, session)], state, session)
+        trials.acting, trials.checking = steps[0].id, steps[1].id if steps[1:] else None
+        return steps
+
+
+async def evaluate(state: RunState, session: Session) -> Verdict:
+    with notes(state, Trials) as trials:
+        passed, reason = await _evaluation(trials, state, session)
+        event = RoundEvaluated(round=state.rounds, passed=passed, reason=remark(reason))
+        session.journal.add(event, f"evaluated/{state.rounds}")
+        if passed and state.objection is None:
+            return Verdict(verdict="finish", reason=f"Trial {state.rounds} passed: {event.reason}")
+        trials.why_it_failed = state.objection or event.reason
+        return another_round(f"Trial {state.rounds} failed: {trials.why_it_failed}")
+
+
+async def answer(state: RunState, session: Session) -> Draft:
+    said = state.outputs().get(Trials.model_validate(state.notes).acting or "")
+    if isinstance(said, str):
+        return await as_stated(state, session, said)
+    return await from_evidence(state, session)
+
+
+def _check_of(trial: Step, number: int, session: Session) -> list[Step]:
+    if (name := session.options.evaluator) is None:
+        return []
+    [argument] = session.tools[name].parameters["required"]
+    return [ToolStep(id=f"check{number}", tool=name, args={argument: f"${{{trial.id}}}"})]
+
+
+async def _evaluation(trials: Trials, state: RunState, session: Session) -> tuple[bool, str]:
+    if failure := setback(state):
+        return False, failure.error.message
+    if (name := session.options.evaluator) is None:
+        attempt = as_data(_attempt(trials, state, session))
+        request = prompted(session, "judge", "evaluation", attempt=attempt)
+        said = await ask(session, request, f"evaluation/{state.rounds}", _EVALUATION)
+        return said["passed"], said["reason"]
+    if trials.checking not in state.outputs():
+        return False, f"{name} has not judged an answer."
+    return _reading_of(name, state.outputs()[trials.checking])
+
+
+def _reading_of(evaluator: str, output: Any) -> tuple[bool, str]:
+    passed = output.get("passed") if isinstance(output, dict) else output
+    if not isinstance(passed, bool):
+        message = f"The evaluator {evaluator} returned {preview(output, 200)}."
+        wanted = "It must return a boolean, or an object with a boolean `passed`."
+        raise StepError(f"{message} {wanted}", code="bad_evaluator")
+    return passed, f"{evaluator} returned {to_text(output)}."
+
+
+def _attempt(trials: Trials, state: RunState, session: Session) -> str:
+    """What the latest trial did and said."""
+    result = state.results.get(trials.acting or "")
+    if result is None or not result.attempts:  # a ready plan, or a person's, ran in its place
+        return evidence(state.plan.steps, state.results).text
+    calls = trajectory(session, [str(trials.acting)]) or "No tool was called."
+    return f"{calls}\nAnswer: {preview(result.output, 24_000) if result.output else 'none'}"
+
+
+def _changes(state: RunState, session: Session) -> list[str]:
+    """The writes of earlier trials, which the world still holds."""
+    made = (
+        describe_call(call.tool, call.args)
+        for call, entry in calls_in(session, state.results)
+        if entry.data.get("effect") == "write" and entry.data.get("returned")
+    )
+    return list(dict.fromkeys(made))
+
+
+STRATEGY = Strategy(
+    name="reflexion",
+    description="Trials by an actor, each evaluated. A failure leaves a reflection for the next.",
+    options=ReflexionOptions,
+    plan=begin_trial,
+    judge=evaluate,
+    revise=begin_trial,
+    answer=answer,
+    limits={"max_rounds": 3, "max_model_calls": 60},
+    weighs_claims=True,
+)

@@ -1,0 +1,221 @@
+"""A responder criticises its own draft; a revisor rewrites it from what its queries found."""
+
+from pydantic import BaseModel, Field
+
+from planfold_graphs.errors import RequestError
+from planfold_graphs.events import DraftWritten, ReflectionWritten, RoundEvaluated
+from planfold_graphs.plan.model import Step, ToolStep
+from planfold_graphs.plan.references import escape
+from planfold_graphs.plan.validation import Rules
+from planfold_graphs.policies.answering import from_evidence
+from planfold_graphs.policies.concluding import as_stated
+from planfold_graphs.policies.evidence import FULL, as_data
+from planfold_graphs.policies.passages import Cited, Passage, cite, passages_in
+from planfold_graphs.policies.rounds import (
+    admitted,
+    another_round,
+    ask,
+    coming_round,
+    ending_short,
+    notes,
+    prompted,
+    remark,
+    side_by_side,
+)
+from planfold_graphs.schemas import suggest
+from planfold_graphs.session import Session
+from planfold_graphs.state import RunState, Verdict
+from planfold_graphs.strategy import Draft, Options, Strategy
+from planfold_graphs.strict import TEXT, array, record
+from planfold_graphs.tool import Tool
+from planfold_graphs.values import digest, shrink
+
+_DRAFT = record(
+    answer={**TEXT, "minLength": 1},
+    reflection=record(missing=array(TEXT), superfluous=array(TEXT)),
+    queries=array(TEXT),
+    references=array(TEXT),
+)
+_SUPPORT = record(reason=TEXT, is_supported={"type": "boolean"})
+_PASSAGE_BYTES = 4_000
+
+
+class RevisorOptions(Options):
+    retrievers: list[str] | None = Field(
+        None,
+        description="The tools on which each query runs. By default, those that need one text "
+        "and have `search` in their name, or are read-only and call that text `query`.",
+    )
+    max_queries: int = Field(3, ge=1, le=20, description="Queries of one draft.")
+    check_support: bool = Field(
+        False, description="Has the judge check that each cited passage supports its claim."
+    )
+
+    def check(self, rules: Rules) -> None:
+        for name in self.retrievers or ():
+            if name not in rules.tools:
+                message = f"The retriever {name} is not a tool of this run."
+                raise RequestError(message + suggest(name, rules.tools), code="unknown_tool")
+            if _query_argument(rules.tools[name]) is None:
+                raise RequestError(f"The retriever {name} must need one text, and not write.")
+
+
+class Manuscript(BaseModel):
+    round: int = 0
+    text: str = ""
+    listed: list[str] = []
+    # The steps whose passages the draft was shown, and so may cite.
+    shown: list[str] = []
+    # What the model holds against its own draft, and what the checks of its citations found.
+    weaknesses: list[str] = []
+    faults: list[str] = []
+    refuted: list[tuple[str, str]] = []
+    # The queries of this draft, and those of all drafts.
+    queries: list[str] = []
+    asked: list[str] = []
+
+    def passages(self, state: RunState) -> dict[str, Passage]:
+        return passages_in({path: state.results[path] for path in self.shown})
+
+    def cited(self, state: RunState) -> Cited:
+        return cite(self.text, self.listed, self.passages(state), self.refuted)
+
+
+async def write(state: RunState, session: Session) -> list[Step]:
+    """The next draft. Its queries are the round's steps."""
+    last, retrievers = Manuscript.model_validate(state.notes), _retrievers(session)
+    paper = await _draft(last, state, session, can_search=bool(retrievers))
+    cited = paper.cited(state)
+    # A first draft is checked by its queries even where it sees no weakness in itself.
+    is_open = paper.weaknesses or cited.unknown or not last.text
+    if not (retrievers and is_open) or _is_last(paper, session):
+        paper.queries = []
+    paper.asked = [*last.asked, *paper.queries]
+    state.notes = paper.model_dump(mode="json")
+    _report(paper, cited, session)
+    calls = [(tool, query) for query in paper.queries for tool in retrievers]
+    steps: list[Step] = [
+        ToolStep(id=f"q{number}", tool=tool.name, args={str(_query_argument(tool)): escape(query)})
+        for number, (tool, query) in enumerate(calls, len(state.results) + 1)
+    ]
+    return admitted(steps, state, session)
+
+
+async def review(state: RunState, session: Session) -> Verdict:
+    with notes(state, Manuscript) as paper:
+        if not paper.text:
+            return another_round("There is no draft yet.")
+        cited = paper.cited(state)
+        paper.faults = [f"[{id_}] is no passage that was retrieved." for id_ in cited.unknown]
+        if session.options.check_support:
+            await _check_support(paper, cited, session)
+        if paper.passages(state) and not cited.claims:
+            paper.weaknesses.append("It cites none of the passages.")
+    flaws = remark(" ".join([*paper.faults, *paper.weaknesses]))
+    reason = flaws or ("Its queries have run." if paper.queries else "No weakness is left.")
+    passed = not (flaws or paper.queries)
+    event = RoundEvaluated(round=paper.round, passed=passed, reason=reason)
+    session.journal.add(event, f"evaluated/{paper.round}")
+    # A model can always find a weakness, so only a false citation keeps the last draft open.
+    if paper.faults or not (passed or _is_last(paper, session)):
+        return another_round(reason)
+    if state.results and not state.outputs():
+        errors = (result.error.message for result in state.results.values() if result.error)
+        return ending_short("step_failed", f"No search succeeded. {next(errors, '')}")
+    return Verdict(verdict="finish", reason=reason if passed else "The last revision is written.")
+
+
+async def answer(state: RunState, session: Session) -> Draft:
+    if (paper := Manuscript.model_validate(state.notes)).text:
+        return await as_stated(state, session, paper.cited(state).text)
+    return await from_evidence(state, session)
+
+
+async def _draft(
+    last: Manuscript, state: RunState, session: Session, *, can_search: bool
+) -> Manuscript:
+    paper = Manuscript(round=coming_round(state), shown=list(state.outputs()))
+    passages, most = paper.passages(state), session.options.max_queries
+    size = min(_PASSAGE_BYTES, FULL // max(len(passages), 1))
+    request = prompted(
+        session,
+        "synthesizer",
+        "draft",
+        paper=last,
+        most_queries=most if can_search else 0,
+        passages=as_data("\n".join(passage.line(size) for passage in passages.values())),
+    )
+    said = await ask(session, request, f"draft/{paper.round}", _DRAFT)
+    paper.text, paper.listed = said["answer"], said["references"]
+    paper.weaknesses = [
+        remark(f"{kind.title()}: {one}")
+        for kind, found in said["reflection"].items()
+        for one in found
+        if one.strip()
+    ]
+    wanted = dict.fromkeys(map(remark, said["queries"]))
+    paper.queries = [query for query in wanted if query and query not in last.asked][:most]
+    return paper
+
+
+async def _check_support(paper: Manuscript, cited: Cited, session: Session) -> None:
+    async def check(pair: tuple[str, Passage]) -> str | None:
+        claim, passage = pair
+        shown = as_data(f"Claim: {shrink(claim, 8_000)}\nPassage: {passage.line(12_000)}")
+        request = prompted(session, "judge", "support", shown=shown)
+        # A claim that stays as it is in the next draft is not paid for again.
+        said = await ask(session, request, f"support/{digest(claim, passage.id)}", _SUPPORT)
+        return None if said["is_supported"] else str(said["reason"])
+
+    doubts = await side_by_side(session, check, cited.claims)
+    for (claim, passage), doubt in zip(cited.claims, doubts, strict=True):
+        if doubt is not None:
+            paper.refuted.append((claim, passage.id))
+            paper.faults.append(remark(f'[{passage.id}] does not support "{claim}": {doubt}'))
+
+
+def _report(paper: Manuscript, cited: Cited, session: Session) -> None:
+    number, text = paper.round, shrink(cited.text, 16_000)
+    event = DraftWritten(
+        round=number, text=text, queries=paper.queries, references=cited.references
+    )
+    session.journal.add(event, f"draft/{number}")
+    if paper.weaknesses:
+        reflection = ReflectionWritten(round=number, text=remark("\n".join(paper.weaknesses)))
+        session.journal.add(reflection, f"reflection/{number}")
+
+
+def _is_last(paper: Manuscript, session: Session) -> bool:
+    return session.limits.max_rounds is not None and paper.round >= session.limits.max_rounds
+
+
+def _retrievers(session: Session) -> list[Tool]:
+    if (named := session.options.retrievers) is not None:
+        return [session.tools[name] for name in dict.fromkeys(named)]
+    return [
+        tool
+        for tool in session.tools.values()
+        if (argument := _query_argument(tool))
+        and ("search" in tool.name or (argument, tool.effect) == ("query", "read"))
+    ]
+
+
+def _query_argument(tool: Tool) -> str | None:
+    """The one argument that a tool needs, if that is text and the tool could be a search."""
+    required: list[str] = tool.parameters.get("required", [])
+    if len(required) != 1 or tool.code_argument or tool.effect == "write":
+        return None
+    is_text = tool.parameters.get("properties", {}).get(required[0], {}).get("type") == "string"
+    return required[0] if is_text else None
+
+
+STRATEGY = Strategy(
+    name="revisor",
+    description="A draft criticises itself and searches; revisions cite what was retrieved.",
+    options=RevisorOptions,
+    plan=write,
+    judge=review,
+    revise=write,
+    answer=answer,
+    limits={"max_rounds": 3},
+)
