@@ -41,7 +41,7 @@ lint: .venv/has-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-openapi: .venv/has-dev ## Publish a change of the routes or events in docs/openapi.json
+openapi: .venv/has-dev ## Record a change of the routes or events in tests/api/surface.txt
 	PUBLISH_OPENAPI=1 $(BIN)/pytest -q tests/api/test_openapi.py -k published
 
 constraints: ## Pin the newest versions that pyproject.toml allows (needs uv)

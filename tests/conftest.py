@@ -1,5 +1,6 @@
 """Keeps the developer's own settings, keys and history out of every test."""
 
+import contextlib
 import os
 
 import pytest
@@ -15,8 +16,14 @@ def pytest_configure():
             del os.environ[name]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def away_from_the_checkout(tmp_path_factory):
+    """No fixture finds the developer's `.env` or `planfold.toml`."""
+    with contextlib.chdir(tmp_path_factory.mktemp("start")):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
-    """Runs each test in an empty folder, so that no `.env` or `planfold.toml` is found."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PLANFOLD_DATA_FOLDER", str(tmp_path.parent / f"{tmp_path.name}-data"))

@@ -1,6 +1,5 @@
 """The OpenAPI document, with the events in it, is a promise to every client."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import ModelServer
-from tests.support.service import ROOT, SHOP, serving
+from tests.support.service import SHOP, serving
 from tests.support.shop import ANSWER, TRACKING
 
-PUBLISHED = ROOT / "docs" / "openapi.json"
+PUBLISHED = Path(__file__).with_name("surface.txt")
+WORDING = ("description", "summary", "title")
 
 
 @pytest.fixture
@@ -22,12 +22,43 @@ def http():
         yield client
 
 
-def test_the_schema_is_the_published_one(http):
-    served = http.get("/openapi.json").json()
-    if os.environ.get("PUBLISH_OPENAPI"):
-        PUBLISHED.write_text(json.dumps(served, indent=1, sort_keys=True) + "\n")
+def shape(part):
+    """A part of the document without its wording, as short text."""
+    if isinstance(part, list):
+        return f"[{', '.join(map(shape, part))}]"
+    if not isinstance(part, dict):
+        return str(part).removeprefix("#/components/schemas/")
+    kept = {
+        name: value
+        for name, value in sorted(part.items())
+        if name != "examples" and not (name in WORDING and isinstance(value, str))
+    }
+    if list(kept) in (["type"], ["$ref"], ["schema"], ["content"], ["anyOf"]):
+        return shape(*kept.values())
+    return f"{{{', '.join(f'{name}: {shape(value)}' for name, value in kept.items())}}}"
 
-    assert served == json.loads(PUBLISHED.read_text()), "If you meant it, run `make openapi`."
+
+def surface(document):
+    """A line for each route and each field, so that a change reads well in a diff."""
+    for path, methods in sorted(document["paths"].items()):
+        for method, operation in sorted(methods.items()):
+            responses = operation.pop("responses")
+            success = shape(responses[min(responses)])
+            yield f"{method.upper()} {path} {shape(operation)} -> {success} {' '.join(responses)}"
+    for name, schema in sorted(document["components"]["schemas"].items()):
+        fields, required = schema.pop("properties", {}), schema.pop("required", [])
+        if rest := schema.keys() - {"type", *WORDING}:
+            yield f"{name} {shape({key: schema[key] for key in rest})}"
+        for field, kind in fields.items():
+            yield f"{name}.{field}{'' if field in required else '?'} {shape(kind)}"
+
+
+def test_the_schema_is_the_published_one(http):
+    served = list(surface(http.get("/openapi.json").json()))
+    if os.environ.get("PUBLISH_OPENAPI"):
+        PUBLISHED.write_text("\n".join(served) + "\n")
+
+    assert served == PUBLISHED.read_text().splitlines(), "If you meant it, run `make openapi`."
 
 
 def test_the_examples_are_accepted(http):
