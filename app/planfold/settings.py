@@ -164,10 +164,14 @@ def environment() -> dict[str, str]:
 
 
 def _toml() -> dict[str, Any]:
+    text = read_text(_TOML_FILE) if _TOML_FILE.exists() else ""
     try:
-        return tomllib.loads(read_text(_TOML_FILE)) if _TOML_FILE.exists() else {}
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{_TOML_FILE} is not valid TOML: {error}.") from None
+        # Text from a web page or a word processor looks right, and is not.
+        is_pasted = not set(text).isdisjoint("\xa0\u2018\u2019\u201c\u201d")
+        hint = " Retype its no-break spaces and curly quotes as plain ones." if is_pasted else ""
+        raise ConfigError(f"{_TOML_FILE} is not valid TOML: {error}.{hint}") from None
 
 
 def _problem(detail: Any, source: str) -> str:
