@@ -79,7 +79,9 @@ async def run_trial(trial: Trial, runs: Runs) -> Outcome:
 def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> Outcome:
     case, answer = trial.case, run.answer
     # The 1 of [s1], or a file's name in a citation, is no part of the answer.
-    claimed = Citing(run.steps).stripped(answer) if isinstance(answer, str) else answer
+    claimed = (
+        Citing(run.steps, trial.request).stripped(answer) if isinstance(answer, str) else answer
+    )
     # The answer of a run that stopped short can quote whole results, the right one among them.
     right = run.status == "completed" and is_right(
         claimed, [case.expected, *case.also], case.rivals, case.tolerance
