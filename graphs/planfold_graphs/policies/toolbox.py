@@ -83,6 +83,9 @@ def _fields(schema: Schema, root: Schema, depth: int, is_result: bool = False) -
             parts.append(f"{name}: {shape}" if shape[0] in "[{" else name)
         else:
             mark = "" if name in schema.get("required", ()) else "?"
+            # Strict mode makes a model write every argument, and it would have to guess this one.
+            if (default := resolve(field, root).get("default")) is not None:
+                shape += f" = {preview(default, 60)}"
             parts.append(f"{name}{mark}: {shape}" + (f" /* {about} */" if about else ""))
     return ", ".join(parts)
 
