@@ -72,18 +72,22 @@ def test_dropped_connections_lose_no_event_and_start_no_second_run(url):
     assert cuts == []
 
 
+async def listed(events):
+    return [event async for event in events]
+
+
 async def test_a_waiting_run_is_given_back_and_resumed(url):
     async with AsyncClient(url) as client:
-        events = [event async for event in client.stream(plan=REFUND)]
+        events = await listed(client.stream(plan=REFUND))
         run = await client.wait(events[0].run_id)
         assert (events[-1].type, run.status) == ("run.waiting", "waiting")
-        follower = asyncio.create_task(anext(client.events(run.id, run.last_seq)))
+        follower = asyncio.create_task(listed(client.events(run.id, run.last_seq)))
 
         done = await client.resume(run.id, run.waiting_for[0].request_id, "approve")
 
         assert done.status == "completed"
-        assert (await follower).seq == run.last_seq + 1
-        assert [event async for event in client.events(run.id, done.last_seq)] == []
+        assert (await follower)[0].seq == run.last_seq + 1
+        assert await listed(client.events(run.id, done.last_seq)) == []
 
 
 def test_a_decision_inside_a_stream_lets_it_go_on(url):

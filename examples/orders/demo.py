@@ -34,7 +34,7 @@ def main(goal: str) -> int:
         where = ["--host", "127.0.0.1", "--port", str(port), "--db", f"sqlite:///{folder}/demo.db"]
         service = subprocess.Popen(
             [PLANFOLD, "serve", "--tools", TOOLS, *where],
-            env={**os.environ, "PLANFOLD_API_KEYS": "[]"},
+            env={**os.environ, "PLANFOLD_API_KEYS": "[]", "PLANFOLD_LOG_LEVEL": "warning"},
         )
         try:
             while not is_ready(url):

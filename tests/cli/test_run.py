@@ -83,7 +83,7 @@ def test_the_example_plan_runs():
         (["run", "x", "--tools", "absent.py"], "absent.py"),
         (["run", "x", "--tools", "broken.py"], "line 1"),
         (["run", "--plan", "absent.json"], "absent.json does not exist"),
-        (["run", "--plan", "broken.py"], "broken.py: Line 1"),
+        (["run", "--plan", "cut.json"], "cut.json: Line 2"),
         (["run", "--plan", "tracking.json"], "no tool get_order"),
         (["run", "x", "--limit", "max_step=1"], "Did you mean max_steps?"),
         (["run", "x", "--limit", "3"], "NAME=VALUE"),
@@ -97,6 +97,7 @@ def test_the_example_plan_runs():
 )
 def test_bad_usage_exits_with_2_and_names_the_cause(arguments, cause):
     Path("broken.py").write_text("def (:\n")
+    Path("cut.json").write_text('{\n"steps": [')
 
     code, out, err = planfold(*arguments)
 

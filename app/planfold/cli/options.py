@@ -31,7 +31,7 @@ def taking(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        own = inspect.signature(command).parameters
+        own = {n: p for n, p in inspect.signature(command).parameters.items() if n not in groups}
         shared = {
             key: {n: p for n, p in inspect.signature(group).parameters.items() if n not in own}
             for key, group in groups.items()
@@ -47,7 +47,6 @@ def taking(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
             parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
             for group in (own, *shared.values())
             for parameter in group.values()
-            if parameter.name not in groups
         ]
         combined.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         combined.__annotations__ = {p.name: p.annotation for p in parameters}

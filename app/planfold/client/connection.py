@@ -83,6 +83,7 @@ class Connection:
     async def events(self, run_id: str, after: int) -> AsyncGenerator[Event]:
         """Each event after `after`, once, until `run.finished`, over however many connections."""
         path, outage = route("runs", run_id, "events"), None
+        is_over = False
         while True:
             problem = Unavailable(f"The stream of {run_id} keeps ending early.")
             try:
@@ -95,21 +96,23 @@ class Connection:
                         outage = None
                         if line.startswith(b"data:"):
                             event = parse_event(json.loads(line[5:]))
-                            after = event.seq
+                            after, is_over = event.seq, event.type == "run.finished"
                             yield event
-                            if event.type == "run.finished":
-                                return
             except (httpx.TransportError, Unavailable) as error:
                 problem = self._unavailable(error)
             else:
-                run = await self.call("GET", route("runs", run_id))
-                if run["finished_at"] and run["last_seq"] <= after:
-                    return
+                is_over = is_over or await self._ended_at(run_id, after)
+            if is_over:
+                return
             outage = outage or _Outage(self._patience())
             await outage.pause(problem)
 
     async def close(self) -> None:
         await self._http.aclose()
+
+    async def _ended_at(self, run_id: str, seq: int) -> bool:
+        run = await self.call("GET", route("runs", run_id))
+        return bool(run["finished_at"] and run["last_seq"] <= seq)
 
     def _patience(self) -> float:
         """A service that has never answered is more likely a wrong URL than a restart."""
