@@ -57,7 +57,7 @@ def resumed(engine, request, rows):
     return Ride(Session(engine, request, STRATEGIES[request.strategy], journal), rows)
 
 
-def ready(strategy, model, tools=(), *, goal="Find it.", rows=(), operator=None, **request):
+def ready(strategy, model, tools=(), /, *, goal="Find it.", rows=(), operator=None, **request):
     engine = Engine(
         models=dict.fromkeys(get_args(Role), model),
         tools={tool.name: tool for tool in tools},
