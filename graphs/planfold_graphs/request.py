@@ -1,12 +1,21 @@
 """What a caller asks of a run, and what a person decides while it goes on."""
 
+import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+
+
+def checked_name(name: str, kind: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        rule = "Use up to 100 letters, digits, _, . and -, with a letter or digit first."
+        raise RequestError(f"{name[:100]!r} cannot be the name of a {kind}. {rule}")
+    return name
 
 
 class Limits(BaseModel):

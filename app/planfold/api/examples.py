@@ -49,3 +49,10 @@ DECISIONS: dict[str, Example] = {
         },
     },
 }
+RECIPES: dict[str, Example] = {
+    "plan": {"summary": "From a plan", "value": {"plan": _PLAN, "params": {"price": 19.9}}},
+    "run": {
+        "summary": "From a run that went well",
+        "value": {"run_id": "run_1", "params": {"courier": "Kestrel"}},
+    },
+}

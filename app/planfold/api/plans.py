@@ -34,12 +34,14 @@ async def create_plan(
     return await write_plan(request, service.engine, owner)
 
 
-@router.post("/plans/validate", responses=documented(413))
+@router.post("/plans/validate", responses=documented(404, 413))
 async def validate_plan(
-    request: Annotated[RunRequest, Body(openapi_examples=examples.PLANS)], service: Served
+    request: Annotated[RunRequest, Body(openapi_examples=examples.PLANS)],
+    service: Served,
+    owner: Owner,
 ) -> PlanReport:
-    """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
-    return await in_thread(lambda: check_plan(request, service.engine))
+    """Every issue of a plan or recipe or, if it has none, its complexity and its Mermaid chart."""
+    return await service.runs.recipes.check(request, owner)
 
 
 @router.post("/plans/edit", responses=documented(413))

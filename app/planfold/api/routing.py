@@ -46,7 +46,7 @@ def versioned_router(tag: str) -> APIRouter:
 
 async def _as_json(request: Request) -> Request:
     """The request with a sound body, read as JSON even if `curl -d` called it a form."""
-    body = await _bounded_body(request)
+    body = await bounded_body(request)
     _check_json(body)
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -58,7 +58,7 @@ async def _as_json(request: Request) -> Request:
     return Request(request.scope, receive)
 
 
-async def _bounded_body(request: Request) -> bytes:
+async def bounded_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():

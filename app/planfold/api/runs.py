@@ -34,13 +34,13 @@ async def _start(
     return run
 
 
-async def _own(run_id: str, service: Served, owner: Owner) -> str:
+async def own_run_id(run_id: str, service: Served, owner: Owner) -> str:
     if await service.runs.owner_of(run_id) != owner:
         raise no_such_run(run_id)
     return run_id
 
 
-OwnRunId = Annotated[str, Depends(_own)]
+OwnRunId = Annotated[str, Depends(own_run_id)]
 _Started = Annotated[Run, Depends(_start)]
 
 

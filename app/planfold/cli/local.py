@@ -10,12 +10,13 @@ from planfold.assembly import Assembly, assemble
 from planfold.runs.service import Runs
 from planfold.settings import Settings
 from planfold.store import Store
-from planfold_graphs.admission import parse_decision, parse_request
+from planfold_graphs.admission import parse_decision, parse_recipe_source, parse_request
 from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.engine import Engine
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.events import Event, parse_event
 from planfold_graphs.plan.model import Plan, ToolStep, walk
+from planfold_graphs.recipes.model import Recipe, RecipeSummary
 from planfold_graphs.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
 from planfold_graphs.request import DecisionKind
 from planfold_graphs.run import Run
@@ -23,7 +24,7 @@ from planfold_graphs.strategies import STRATEGIES
 
 
 class Local:
-    """Whoever can open the database sees every owner's runs."""
+    """Whoever can open the database sees every owner's runs. Recipes are those of no owner."""
 
     def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
         self._settings = settings
@@ -103,6 +104,21 @@ class Local:
     ) -> PlanReport:
         asked = parse_request({"plan": plan, **request})
         return check_plan(asked, self.engine, add=add, remove=remove, optimise=optimise)
+
+    async def recipes(self) -> list[RecipeSummary]:
+        return (await self.service.recipes.list(None)).recipes
+
+    async def recipe(self, name: str) -> Recipe:
+        return await self.service.recipes.get(None, name)
+
+    async def save_recipe(self, name: str, **fields: Any) -> Recipe:
+        source = parse_recipe_source(fields)
+        if source.run_id is not None:
+            await self.service.owner_of(source.run_id)
+        return await self.service.recipes.save(None, name, source)
+
+    async def delete_recipe(self, name: str) -> None:
+        await self.service.recipes.delete(None, name)
 
     async def tools(self) -> list[ToolInfo]:
         return [ToolInfo.of(tool) for tool in self.engine.tools.values()]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from planfold.cli import catalog, doctor, evaluate, plans, run, runs, serve
+from planfold.cli import catalog, doctor, evaluate, plans, recipes, run, runs, serve
 
 app = typer.Typer(
     help="Plan a goal, run its steps in parallel, and answer from what they found.",
@@ -30,6 +30,7 @@ for command in (
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
+app.add_typer(recipes.app, name="recipes")
 
 
 def _print_version(is_asked: bool) -> None:

@@ -3,20 +3,18 @@
 import sys
 from collections.abc import Iterator
 
-import yaml
-
 from planfold.cli.terminal import as_json, one_line, printable
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.display import describe, describe_call, mermaid
 from planfold_graphs.plan.model import Plan, Step, ToolStep
+from planfold_graphs.plan.writing import write_yaml
 
 
 def formatted(plan: Plan, form: str) -> str:
     if form == "json":
         return as_json(plan)
     if form == "yaml":
-        data = plan.model_dump(mode="json")
-        return yaml.safe_dump(data, sort_keys=False, allow_unicode=True).rstrip()
+        return write_yaml(plan.model_dump(mode="json")).removesuffix("\n")
     return printable(mermaid(plan) if form == "mermaid" else "\n".join(outline(plan.steps)))
 
 

@@ -8,6 +8,8 @@ from uuid import uuid4
 from planfold.client.connection import Connection, route
 from planfold_graphs.events import Event
 from planfold_graphs.plan.model import Plan
+from planfold_graphs.recipes.files import recipe_as_yaml, recipe_in_yaml
+from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
 from planfold_graphs.reports import PlanReport, RunPage, ServiceInfo, StrategyInfo, ToolInfo
 from planfold_graphs.request import DecisionKind
 from planfold_graphs.run import Run
@@ -113,8 +115,8 @@ class AsyncClient:
         report = await self._call("POST", route("plans"), body, repeatable=False, timeout=None)
         return Plan.model_validate(report["plan"])
 
-    async def validate(self, /, plan: Any, **request: Any) -> PlanReport:
-        """Every issue of a plan or, if it has none, its complexity and its Mermaid chart."""
+    async def validate(self, /, plan: Any = None, **request: Any) -> PlanReport:
+        """Every issue of a plan or `recipe` or, if it has none, its complexity and its chart."""
         body = {"plan": plan, **request}
         return PlanReport.model_validate(await self._call("POST", route("plans", "validate"), body))
 
@@ -131,6 +133,26 @@ class AsyncClient:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         body = {"plan": plan, "remove": [*remove], "add": [*add], "optimise": optimise, **request}
         return PlanReport.model_validate(await self._call("POST", route("plans", "edit"), body))
+
+    async def recipes(self) -> list[RecipeSummary]:
+        return RecipeList.model_validate(await self._call("GET", route("recipes"))).recipes
+
+    async def recipe(self, name: str) -> Recipe:
+        return Recipe.model_validate(await self._call("GET", route("recipes", name)))
+
+    async def save_recipe(self, name: str, /, **source: Any) -> Recipe:
+        """Save a `run_id` or a `plan`, with `params`, `at` and `description`, under a name."""
+        return Recipe.model_validate(await self._call("PUT", route("recipes", name), source))
+
+    async def export_recipe(self, name: str) -> str:
+        """The recipe as YAML."""
+        return recipe_as_yaml(await self.recipe(name))
+
+    async def import_recipe(self, name: str, yaml: str) -> Recipe:
+        return await self.save_recipe(name, **recipe_in_yaml(yaml))
+
+    async def delete_recipe(self, name: str) -> None:
+        await self._call("DELETE", route("recipes", name), repeatable=False)
 
     async def tools(self) -> list[ToolInfo]:
         return [*map(ToolInfo.model_validate, await self._call("GET", route("tools")))]

@@ -10,6 +10,7 @@ from typing import Any
 
 from planfold.runs.feeds import Feeds
 from planfold.runs.queues import Queue
+from planfold.runs.recipes import Recipes
 from planfold.runs.worker import Worker
 from planfold.store import Store
 from planfold.store.records import Frame, Idempotency, no_such_run
@@ -32,6 +33,7 @@ class Runs:
         self.engine, self.store = engine, store
         self.feeds = Feeds(store.runs)
         self.worker = Worker(engine, store, self.feeds)
+        self.recipes = Recipes(engine, store)
         self.queue: Queue | None = None
         # Queued and running runs that one owner may have.
         self.most_active: int | None = None
@@ -48,6 +50,7 @@ class Runs:
             # Before the checks: a retry gets its run even if the tools have changed since.
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)
+        request = await self.recipes.resolved(request, owner)
         admitted = await in_thread(lambda: admit(request, self.engine))
         given = admitted.model_dump(include={"goal", "strategy", "metadata"})
         run = Run(id=f"run_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}", **given)

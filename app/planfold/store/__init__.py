@@ -2,6 +2,7 @@
 
 from planfold.store.database import Database
 from planfold.store.leases import LEASE_SECONDS, Leases
+from planfold.store.recipes import RecipeRecords
 from planfold.store.records import Records
 from planfold.store.tickets import Tickets
 
@@ -11,6 +12,7 @@ class Store:
         """Open the database and migrate it. Raises `ConfigError`."""
         self.database = Database(url)
         self.runs = Records(self.database)
+        self.recipes = RecipeRecords(self.database)
         self.leases = Leases(self.database, lease_seconds)
         self.tickets = Tickets(self.database, self.leases) if self.database.is_postgres else None
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Double, literal_column
+from sqlalchemy import ColumnElement, Connection, Double, Insert, Table, literal_column
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
 from planfold.store.connecting import begin_writing, cause, connect, is_in_memory, is_out_of_room
@@ -64,6 +65,15 @@ class Database:
         self._pending.append((work, future))
         self._writer.submit(self._commit_pending)
         return future
+
+    def upsert(self, table: Table, row: dict[str, Any], *replaced: str) -> Insert:
+        """A statement that adds `row` or, if its key is there, sets the `replaced` columns."""
+        statement = (postgresql if self.is_postgres else sqlite).insert(table).values(row)
+        changes = {name: statement.excluded[name] for name in replaced}
+        upsert: Insert = statement.on_conflict_do_update(
+            index_elements=[*table.primary_key], set_=changes
+        )
+        return upsert
 
     async def scrub(self) -> None:
         """Empty SQLite's write-ahead log, in which deleted rows linger."""

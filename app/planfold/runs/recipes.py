@@ -1,0 +1,85 @@
+"""Saving and finding recipes, and running them by name. Another owner's is not found."""
+
+from planfold.store import Store
+from planfold.store.records import Stored
+from planfold_graphs.drafting import check_plan
+from planfold_graphs.engine import Engine
+from planfold_graphs.errors import ConflictError, NotFoundError, PlanError
+from planfold_graphs.plan.validation import Rules, validated
+from planfold_graphs.recipes.distilling import steps_that_worked
+from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSource, RecipeSummary
+from planfold_graphs.recipes.parameters import parameters_of, with_parameters
+from planfold_graphs.recipes.saved import SavedRecipe, reliances
+from planfold_graphs.reports import PlanReport
+from planfold_graphs.request import RunRequest, checked_name
+from planfold_graphs.schemas import suggest
+from planfold_graphs.threads import in_thread
+
+
+class Recipes:
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self._engine, self._store = engine, store
+
+    async def save(self, owner: str | None, name: str, source: RecipeSource) -> Recipe:
+        """Takes it that the caller may see the run. Raises `RequestError`."""
+        checked_name(name, "recipe")
+        run = await self._store.runs.load(source.run_id) if source.run_id else None
+        saved = await in_thread(lambda: _made(source, run, self._engine))
+        await self._store.recipes.put(owner, name, saved)
+        return saved.shown(name)
+
+    async def get(self, owner: str | None, name: str) -> Recipe:
+        return (await self._saved(owner, name)).shown(name)
+
+    async def list(self, owner: str | None) -> RecipeList:
+        found = await self._store.recipes.all(owner)
+        shown = (dict(found[name].shown(name)) for name in sorted(found))
+        return RecipeList(recipes=[RecipeSummary.model_validate(fields) for fields in shown])
+
+    async def delete(self, owner: str | None, name: str) -> None:
+        if not await self._store.recipes.delete(owner, checked_name(name, "recipe")):
+            raise await self._not_found(owner, name)
+
+    async def resolved(self, request: RunRequest, owner: str | None) -> RunRequest:
+        """The request with its recipe's plan, which it keeps whatever becomes of the recipe."""
+        if request.recipe is None:
+            return request
+        saved = await self._saved(owner, request.recipe)
+        return await in_thread(lambda: saved.applied_to(request, self._engine.tools))
+
+    async def check(self, request: RunRequest, owner: str | None) -> PlanReport:
+        """The report on a request's plan or recipe."""
+        try:
+            ready = await self.resolved(request, owner)
+        except PlanError as error:
+            return PlanReport(valid=False, issues=error.issues)
+        return await in_thread(lambda: check_plan(ready, self._engine))
+
+    async def _saved(self, owner: str | None, name: str) -> SavedRecipe:
+        if saved := await self._store.recipes.get(owner, checked_name(name, "recipe")):
+            return saved
+        raise await self._not_found(owner, name)
+
+    async def _not_found(self, owner: str | None, name: str) -> NotFoundError:
+        hint = suggest(name, await self._store.recipes.names(owner))
+        return NotFoundError(f"There is no recipe {name}.{hint}")
+
+
+def _made(source: RecipeSource, stored: Stored | None, engine: Engine) -> SavedRecipe:
+    tools, plan, goal, inherited = engine.tools, source.plan, None, {}
+    if stored:
+        if not (run := stored.folded()).has_ended:
+            raise ConflictError(f"The run {run.id} is {run.status}. Save it once it has ended.")
+        goal, inherited = run.goal, stored.request.params
+        given = [*inherited.values(), *source.params.values()]
+        plan = steps_that_worked(run, stored.entries, tools, given)
+    # The operator's checks need a request, so they are made when the recipe is run.
+    rules = Rules(tools=tools, params=None, max_steps=engine.ceilings.max_steps)
+    steps, defaults = with_parameters(validated(plan, rules).steps, source.params, source.at, tools)
+    used = parameters_of(steps)
+    return SavedRecipe(
+        description=source.description or goal,
+        params={name: value for name, value in inherited.items() if name in used} | defaults,
+        plan=validated(steps, rules),
+        tools=reliances(steps, tools),
+    )
