@@ -12,6 +12,7 @@ from planfold.api import catalog, plans, probes, recipes, runs
 from planfold.api.access import Keys, OwnSiteOnly
 from planfold.api.problems import Problem, answer_with_problems
 from planfold.service import Service
+from planfold.web import add_console
 from planfold_graphs.events import EVENT_TYPES
 
 _SCHEMAS = "#/components/schemas/{model}"
@@ -30,6 +31,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service, app.state.keys = service, Keys(settings.api_keys)
     for routes in (runs, plans, recipes, catalog, probes):
         app.include_router(routes.router)
+    add_console(app)
     answer_with_problems(app)
     if settings.cors_origins:
         app.add_middleware(

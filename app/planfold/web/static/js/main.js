@@ -1,0 +1,80 @@
+// The console's frame: the sidebar, the page that the address names, and the shortcuts.
+
+import { access } from "./api.js";
+import { h, mount, redraw } from "./dom.js";
+import { Task, button, iconButton } from "./parts/controls.js";
+import { closeDialog, dialogView } from "./parts/dialog.js";
+import { go, route } from "./route.js";
+import { meetService, service } from "./service.js";
+import { History } from "./views/history.js";
+import { homeView } from "./views/home.js";
+import { keyView } from "./views/key.js";
+import { RunPage } from "./views/run-page.js";
+import { brand, sidebarView } from "./views/sidebar.js";
+
+const history = new History();
+const meeting = new Task();
+let page = null;
+let isDrawerOpen = false;
+
+async function start() {
+  await meetService();
+  page?.close?.();
+  page = null;
+  arrive();
+  await history.refresh();
+}
+
+function arrive() {
+  const { page: kind, name, step } = route();
+  const place = `${kind}/${name}`;
+  if (service.info && page?.place !== place) {
+    page?.close?.();
+    closeDialog();
+    if (kind === "runs" && name) page = new RunPage(name, history);
+    else page = { view: homeView };
+    page.place = place;
+  }
+  if (step) page?.open?.(step);
+  isDrawerOpen = false;
+  redraw();
+}
+
+function view() {
+  document.title = [page?.title, "planfold"].filter(Boolean).join(" · ");
+  if (access.isRefused) return keyView(start);
+  if (!page) {
+    const retry = button("Try again", () => meeting.run(start));
+    return meeting.error && h("main.gate", brand(), meeting.view(), retry);
+  }
+  const toggle = () => (isDrawerOpen = !isDrawerOpen);
+  const skip = () => document.querySelector("main").focus();
+  return h(
+    "div.shell",
+    { class: isDrawerOpen ? "drawer-open" : "" },
+    button("Skip to the page", skip, { look: "skip" }),
+    h("header.topbar", iconButton("menu", "Menu", toggle, { "aria-expanded": isDrawerOpen }), brand()),
+    sidebarView(history, page.run, () => (isDrawerOpen = false)),
+    h("div.scrim", { onclick: toggle }),
+    h("main", { key: page.place, tabindex: -1 }, page.view()),
+    dialogView(),
+  );
+}
+
+function onShortcut(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog")) return;
+  if (event.key === "Escape") {
+    if (!isDrawerOpen) page?.dismiss?.();
+    isDrawerOpen = false;
+    return redraw();
+  }
+  if (event.target.matches("input, textarea, select") || !["n", "/"].includes(event.key)) return;
+  event.preventDefault();
+  if (event.key === "n") go("#/");
+  document.querySelector(event.key === "n" ? ".goal" : ".filters input")?.focus();
+}
+
+addEventListener("hashchange", arrive);
+addEventListener("keydown", onShortcut);
+mount(document.getElementById("console"), view);
+meeting.run(start);

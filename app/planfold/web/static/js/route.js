@@ -1,0 +1,14 @@
+// Where in the console one is. It is all after the `#`, so the service has one page to serve.
+
+export function route() {
+  const [path, query] = location.hash.slice(2).split("?");
+  const [page, name] = path.split("/");
+  return { page, name, step: new URLSearchParams(query).get("step") };
+}
+
+export const runLink = (id, step) =>
+  `#/runs/${id}${step ? `?${new URLSearchParams({ step })}` : ""}`;
+
+export function go(link) {
+  location.hash = link;
+}

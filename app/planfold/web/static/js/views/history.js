@@ -1,0 +1,99 @@
+// Past runs, newest first, with filters.
+
+import { access, get, now } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { ago, gist, words } from "../format.js";
+import { bound, button, debounced, select } from "../parts/controls.js";
+import { statusIcon } from "../parts/icons.js";
+import { runLink } from "../route.js";
+import { service } from "../service.js";
+
+const STATUSES = ["waiting", "running", "queued", "completed", "partial", "failed", "cancelled"];
+const PAGE = 50;
+const REFRESH_MS = 5000;
+
+export const nameOf = (run) => run.goal ?? "A ready plan";
+
+export class History {
+  #filters = { search: "", status: "", strategy: "" };
+  #runs = null;
+  #next = null;
+  #error = null;
+  #turn = 0;
+  #refilter = debounced(() => this.#load((page) => this.#show(page.runs, page.next)), 150);
+
+  constructor() {
+    const isWatched = () => this.#runs && !document.hidden && !access.isRefused;
+    setInterval(() => isWatched() && !this.#isLoading && this.refresh(), REFRESH_MS);
+  }
+
+  #isLoading = false;
+
+  /** Load the newest page again. Older pages that were loaded stay, if they join on to it. */
+  refresh() {
+    return this.#load(({ runs, next }) => {
+      const at = this.#runs?.findIndex((run) => run.id === next) ?? -1;
+      const older = at < 0 ? [] : this.#runs.slice(at + 1);
+      this.#show([...runs, ...older], older.length ? this.#next : next);
+    });
+  }
+
+  forget(id) {
+    this.#runs &&= this.#runs.filter((run) => run.id !== id);
+  }
+
+  #show(runs, next) {
+    [this.#runs, this.#next] = [runs, next];
+  }
+
+  async #load(use, cursor) {
+    const turn = (this.#turn += 1);
+    const asked = Object.entries({ ...this.#filters, cursor, limit: PAGE }).filter(([, value]) => value);
+    this.#isLoading = true;
+    const page = await get(`runs?${new URLSearchParams(asked)}`).catch((error) => ({ error }));
+    if (turn !== this.#turn) return;
+    [this.#isLoading, this.#error] = [false, page.error];
+    if (!page.error) use(page);
+    redraw();
+  }
+
+  view(openRun) {
+    const filter = (name, label) => ({ ...bound(this.#filters, name, this.#refilter), "aria-label": label });
+    const choices = (any, names) => [["", any], ...names.map((name) => [name, words(name)])];
+    const more = () => this.#load((page) => this.#show([...this.#runs, ...page.runs], page.next), this.#next);
+    const isFiltered = Object.values(this.#filters).some(Boolean);
+    return [
+      h(
+        "div.filters",
+        { role: "search" },
+        h("input", { ...filter("search", "Search the goals"), type: "search", placeholder: "Search runs" }),
+        select(filter("status", "Filter by status"), choices("Any status", STATUSES)),
+        select(filter("strategy", "Filter by strategy"), choices("Any strategy", service.strategies.map((s) => s.name))),
+      ),
+      h(
+        "div.history",
+        this.#error && h("p.empty", this.#error.message),
+        this.#runs?.length === 0 && h("p.empty", isFiltered ? "No run matches." : "Your runs will be listed here."),
+        h("ul", { "aria-label": "History" }, this.#runs?.map((run) => entry(run, openRun))),
+        this.#next && button("Older runs", more, { look: "quiet" }),
+      ),
+    ];
+  }
+}
+
+function entry(run, openRun) {
+  const isOpen = run.id === openRun?.id;
+  const { status } = isOpen && openRun.seq ? openRun : run;
+  const facts = [words(status), run.strategy !== "plan_execute" && words(run.strategy), ago(run.created_at, now())];
+  return h(
+    "li",
+    { key: run.id },
+    h(
+      "a",
+      { href: runLink(run.id), "aria-current": isOpen && "page" },
+      statusIcon(status),
+      h("span", gist(nameOf(run), 200)),
+      h("small", facts.filter(Boolean).join(" · ")),
+    ),
+  );
+}

@@ -1,0 +1,71 @@
+// Editing a plan as JSON, beside its graph. The service checks it at each pause in typing.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { count } from "../format.js";
+import { PlanGraph } from "../graph/plan-graph.js";
+import { parse, pretty } from "../json.js";
+import { bound, debounced, problem } from "../parts/controls.js";
+import { openDialog } from "../parts/dialog.js";
+import { statusIcon } from "../parts/icons.js";
+import { Run } from "../run/fold.js";
+
+export function editPlan({ title, action, plan, submit }) {
+  const draft = { text: pretty(plan, 76) };
+  const graph = new PlanGraph(showInText);
+  let preview = Run.of(plan);
+  let report = null;
+  let area;
+
+  function read() {
+    try {
+      return parse(draft.text);
+    } catch (error) {
+      throw new Error(`This is not JSON: ${error.message}`);
+    }
+  }
+
+  const check = debounced(async () => {
+    const { text } = draft;
+    let found;
+    try {
+      found = await call("POST", "plans/validate", { plan: read() });
+    } catch (error) {
+      found = error;
+    }
+    if (text !== draft.text) return;
+    report = found;
+    if (report.plan) preview = Run.of(report.plan);
+  });
+
+  function showInText(path) {
+    const id = `"id": ${JSON.stringify(path.split(".").at(-1))}`;
+    const at = draft.text.indexOf(id);
+    if (at < 0) return;
+    area.setSelectionRange(at, at + id.length);
+    area.focus();
+  }
+
+  const source = () => ({
+    ...bound(draft, "text", check),
+    "aria-label": "The plan as JSON",
+    spellcheck: "false",
+    autocapitalize: "off",
+    autofocus: true,
+    mounted: (element) => (area = element).setSelectionRange(0, 0),
+  });
+  const body = () =>
+    h(
+      "div.editor",
+      h("textarea.code", source()),
+      graph.view(preview, preview.plans[0], null),
+      h("div.report", report?.valid ? soundness(report.complexity) : report && problem(report)),
+    );
+  check();
+  openDialog({ title, action, body, submit: () => submit(read()), isWide: true });
+}
+
+function soundness({ steps, depth, writes }) {
+  const facts = `Valid: ${count(steps, "step")}, ${depth} deep, ${count(writes, "write")}`;
+  return h("p.sound", { role: "status" }, statusIcon("completed"), facts);
+}

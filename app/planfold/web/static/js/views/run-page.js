@@ -1,0 +1,156 @@
+// One run, live. All of it comes from the run's events, so a reload shows the same.
+
+import { call, get, runPath } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { gist } from "../format.js";
+import { Task, button, iconButton, problem } from "../parts/controls.js";
+import { confirmDeletion } from "../parts/dialog.js";
+import { valueView } from "../parts/value.js";
+import { go, runLink } from "../route.js";
+import { Run } from "../run/fold.js";
+import { follow } from "../run/follow.js";
+import { Activity } from "./activity.js";
+import { answerView } from "./answer.js";
+import { compose } from "./composer.js";
+import { Decisions } from "./decisions.js";
+import { nameOf } from "./history.js";
+import { nodeView, stepView } from "./inspector.js";
+import { headerView } from "./run-header.js";
+import { Stage } from "./stage.js";
+import { Timeline } from "./timeline.js";
+
+const TICK_MS = { running: 200, waiting: 1000 };
+
+export class RunPage {
+  /** The path of the selected step, and the id of the selected node of a search. */
+  step = null;
+  node = null;
+  #stage = new Stage(this);
+  #timeline = new Timeline();
+  #decisions = new Decisions();
+  #activity = new Activity();
+  #task = new Task();
+  #leaving = new AbortController();
+  #history;
+  #isLinked = true;
+  #isRevealed = true;
+  #failure = null;
+  /** The run as the service gives it, once a value that its event cut has been asked for. */
+  #whole = null;
+  #opener = null;
+  #ticker;
+
+  constructor(id, history) {
+    this.run = new Run(id);
+    this.#history = history;
+    history.refresh();
+    const onLink = (isLinked) => {
+      this.#isLinked = isLinked;
+      redraw();
+    };
+    const onEvents = (events) => this.#take(events);
+    follow(id, { signal: this.#leaving.signal, onEvents, onLink }).catch((error) => {
+      this.#failure = error;
+      redraw();
+    });
+  }
+
+  get title() {
+    return `${this.run.requests.size ? "Needs you: " : ""}${gist(nameOf(this.run), 60)}`;
+  }
+
+  close() {
+    this.#leaving.abort();
+  }
+
+  #take(events) {
+    for (const event of events) this.run.apply(event);
+    if (this.run.ending) this.#history.refresh();
+    redraw();
+  }
+
+  select(path) {
+    [this.step, this.node] = [path, null];
+    this.#opener = document.activeElement;
+    history.replaceState(null, "", runLink(this.run.id, path));
+  }
+
+  selectNode(id) {
+    this.select(null);
+    this.node = id;
+  }
+
+  /** Select a step and bring it into view, now or once the events have told of it. */
+  open(path) {
+    this.select(path);
+    this.#isRevealed = false;
+  }
+
+  dismiss() {
+    if (document.activeElement.closest(".inspector")) this.#opener?.focus();
+    this.select(null);
+  }
+
+  #stepLink = (path, source) => {
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      this.open(path);
+    };
+    const props = { href: runLink(this.run.id, path), title: `Show the step ${path}`, onclick };
+    return h("a.cite", props, source ? `${path}: ${source}` : path);
+  };
+
+  #wholeView = (value, isCut, pick) => {
+    if (!isCut) return valueView(value);
+    const fetched = this.#whole?.last_seq >= this.run.seq || this.#whole?.asked === value;
+    if (fetched) return valueView(pick(this.#whole));
+    const load = async () => (this.#whole = { ...(await get(runPath(this.run.id))), asked: value });
+    return [valueView(value), button("This is cut. Load the whole", () => this.#task.run(load), { look: "quiet" })];
+  };
+
+  view() {
+    const { run } = this;
+    if (this.#failure) {
+      const home = h("a.button", { href: "#/" }, "Start a new run");
+      return h("div.page", h("h1", "This run cannot be shown"), problem(this.#failure), h("div.actions", home));
+    }
+    clearTimeout(this.#ticker);
+    if (run.status in TICK_MS) this.#ticker = setTimeout(redraw, TICK_MS[run.status]);
+    const isKnown = this.step && (run.steps.has(this.step) || run.definition(this.step));
+    if (isKnown && !this.#isRevealed) {
+      this.#stage.reveal(this.step);
+      this.#isRevealed = true;
+    }
+    const means = { stepLink: this.#stepLink, whole: this.#wholeView, onClose: () => this.dismiss() };
+    const details = isKnown ? stepView(run, this.step, means) : this.node && nodeView(run, this.node, means);
+    return h(
+      "div.run",
+      headerView(run, this.#actions()),
+      h("div.notices", !this.#isLinked && h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…"), this.#task.view()),
+      h("div.work", this.#stage.view(), run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path))),
+      h(
+        "div.side",
+        { class: details ? "inspecting" : "" },
+        h("div.outcome", this.#decisions.view(run, this.#stepLink), answerView(run, this.#stepLink, this.#wholeView)),
+        details || this.#activity.view(run, this.#stepLink),
+      ),
+    );
+  }
+
+  #actions() {
+    const { id, goal, strategy, ending } = this.run;
+    const cancel = () => this.#task.run(() => call("POST", `${runPath(id)}/cancel`));
+    const remove = () =>
+      confirmDeletion("Delete this run?", "Its plan, results and events are removed for good.", async () => {
+        await call("DELETE", runPath(id));
+        this.#history.forget(id);
+        go("#/");
+      });
+    if (!ending) return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
+    return [
+      goal && iconButton("again", "Use this goal again", () => compose({ goal, strategy })),
+      iconButton("trash", "Delete the run", remove),
+    ];
+  }
+}
