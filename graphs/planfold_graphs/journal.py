@@ -8,6 +8,7 @@ from typing import Any
 from planfold_graphs import events
 from planfold_graphs.errors import StoreError
 from planfold_graphs.events import CutEvent, Event
+from planfold_graphs.fields import now
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.run import Entry, Fold, Run
 from planfold_graphs.values import shrink
@@ -68,7 +69,7 @@ class Journal:
         """Record an event, unless its `key` is there already or the run has finished."""
         if key in self._by_key or self.run.has_ended:
             return
-        event.run_id, event.seq = self.run.id, len(self.entries) + 1
+        event.run_id, event.seq, event.time = self.run.id, len(self.entries) + 1, now()
         # A model's answer is what a reader of the stream came for, so it is never cut.
         if isinstance(event, CutEvent) and not (event.bulky == "answer" and self.run.goal):
             value = getattr(event, event.bulky)
