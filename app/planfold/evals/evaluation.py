@@ -94,10 +94,10 @@ async def evaluate(
             assembly = assemble(settings.model_copy(update={"model": model}))
             assemblies[model] = stack.enter_context(closing(assembly))
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="planfold-eval-")))
-        engines = _engines(trials, assemblies, scratch)
+        store = stack.enter_context(closing(Store(settings.db_url, settings.lease_seconds)))
+        engines = await _engines(trials, assemblies, store, scratch)
         for assembly in assemblies.values():
             assembly.load_models()
-        store = stack.enter_context(closing(Store(settings.db_url, settings.lease_seconds)))
         waiting, outages = iter(trials), 0
 
         async def work() -> None:
@@ -123,19 +123,18 @@ async def evaluate(
             await asyncio.gather(*workers, return_exceptions=True)
 
 
-def _engines(
-    trials: Sequence[Trial], assemblies: Mapping[str | None, Assembly], scratch: Path
+async def _engines(
+    trials: Sequence[Trial], assemblies: Mapping[str | None, Assembly], store: Store, scratch: Path
 ) -> dict[tuple[str | None, str], Engine]:
     """An engine for each model and case, which has admitted the case under every strategy."""
     engines: dict[tuple[str | None, str], Engine] = {}
     for trial in {(t.model, t.case.id, t.strategy): t for t in trials}.values():
         case, engine = trial.case, assemblies[trial.model].engine
-        if (trial.model, case.id) not in engines:
-            if case.documents:
-                engine = _with_documents(engine, case.documents, scratch)
-            engines[trial.model, case.id] = engine
+        if case.documents:
+            engine = _with_documents(engine, case.documents, scratch)
+        engines[trial.model, case.id] = engine
         try:
-            admit(trial.request, engines[trial.model, case.id])
+            admit(await Runs(engine, store).recipes.resolved(trial.request, None), engine)
         except RequestError as error:
             raise RequestError(f"The case {case.id}: {error}") from None
     return engines
