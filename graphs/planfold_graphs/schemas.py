@@ -19,8 +19,9 @@ _NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.\d+)?\s*")
 
 def suggest(word: str, known: Any) -> str:
     """A hint to append to a message about an unknown name."""
-    close = get_close_matches(word, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+    names = {name.casefold(): name for name in known}
+    close = get_close_matches(word.casefold(), names, n=1)
+    return f" Did you mean {names[close[0]]}?" if close else ""
 
 
 def schema_problem(schema: Schema) -> str | None:

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -14,25 +15,33 @@ from planfold_graphs.plan.references import NAME, brace, escape
 from planfold_graphs.tool import Tool
 
 _REWOO = re.compile(rf"[#$]?(?P<id>{NAME})\s*=\s*(?P<tool>[\w.-]+)\s*\[(?P<input>.*)\]")
-_NUMBERED = re.compile(r"(?:step\s*)?\d+\s*[.):]\s+(?P<text>\S.*)", re.IGNORECASE)
+_NUMBERED = re.compile(
+    r"[*#\s]*(?:step\s*)?\(?\d+\s*[.):](?![\d.])(?:\*\*(?=\s))?\s*(?P<text>\S.*)", re.IGNORECASE
+)
+_FENCE = re.compile(r"\A\s*(```\w*)[ \t]*\n.*\n(```)\s*\Z", re.DOTALL)
+_COMMENT = re.compile(r"#(\s|#|$)|//")
 _REMARK = re.compile(r"plan\s*\d*\s*:\s*", re.IGNORECASE)
 
 
 def read_plan(text: str, tools: Mapping[str, Tool]) -> Any:
     """The plan in `text` as JSON data, not yet validated. Raises `PlanError` with the line."""
     text = text.removeprefix("\ufeff")
-    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if fence := _FENCE.match(text):  # as copied from a chat; the lines keep their numbers
+        text = text[: fence.start(1)] + text[fence.end(1) : fence.start(2)]
+    every = enumerate(map(str.strip, text.split("\n")), 1)
+    lines = [(n, s) for n, s in every if s and (_NUMBERED.match(s) or not _COMMENT.match(s))]
     if not lines:
         _refuse(1, "the plan is empty")
-    if lines[0][1][0] in "{[":
-        return _json(text)
+    first, opening = lines[0]
+    if re.match(r"\{|\[\s*($|[{\]])", opening):
+        return _json("\n" * (first - 1) + text.split("\n", first - 1)[-1])
     if not any(re.match(r"steps\s*:\s*($|[\[#])|-\s+(\{|\w+:)", line) for _, line in lines):
-        if any(_REWOO.search(line) for _, line in lines):
+        if any(_call_in(line) for _, line in lines):
             return Plan(steps=_rewoo(lines, tools)).model_dump()
         if any(_NUMBERED.match(line) for _, line in lines):
             return Plan(steps=_numbered(lines, tools)).model_dump()
     if not isinstance(data := read_yaml(text), dict | list):
-        _refuse(lines[0][0], "this is not JSON, YAML, ReWOO lines or a numbered list")
+        _refuse(first, "this is not JSON, YAML, ReWOO lines or a numbered list")
     return data
 
 
@@ -63,36 +72,69 @@ for _tag, _pattern in {
     _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)
 
 
+_YAML_HINTS = {
+    "\t": ". Indent with spaces, not tabs",
+    "\xa0": ". The line holds a no-break space",
+    "${": ". Put quotes around a value that holds ${",
+}
+
+
 def read_yaml(text: str) -> Any:
     try:
         return yaml.load(text, _PlainLoader)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        hint = ". Put quotes around a value that holds ${" if "${" in text else ""
-        _refuse(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{hint}")
+        index = error.problem_mark.line if error.problem_mark else 0
+        line = "".join(text.splitlines()[index : index + 1])
+        hint = next((hint for sign, hint in _YAML_HINTS.items() if sign in line), "")
+        _refuse(index + 1, f"not valid YAML: {error.problem}{hint}")
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         _refuse(text.count("\n", 0, getattr(error, "position", 0)) + 1, "not valid YAML")
 
 
 def _json(text: str) -> Any:
+    def line_of(pattern: str) -> int:
+        found = re.search(pattern, text, re.DOTALL)
+        return text.count("\n", 0, found.end() if found else 0) + 1
+
+    def without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                name = re.escape(json.dumps(key, ensure_ascii=False))
+                # Both in one object, so with nothing but whole objects between them.
+                line = line_of(
+                    rf"{name}\s*:(?:[^{{}}]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}})*?{name}\s*:"
+                )
+                _refuse(line, f"{key!r} is given twice in one object")
+        return dict(pairs)
+
+    def no_constant(name: str) -> NoReturn:
+        _refuse(line_of(rf"[:,\[]\s*{name}"), f"{name} is not a JSON value")
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=without_twins, parse_constant=no_constant)
     except json.JSONDecodeError as error:
         _refuse(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
     except (RecursionError, ValueError):
         _refuse(1, "the JSON is nested too deeply, or a number in it is too long")
 
 
+def _call_in(line: str) -> re.Match[str] | None:
+    """A call that is all of the line, but for a remark or a number before it."""
+    if _REMARK.match(line):
+        return _REWOO.search(line)
+    item = _NUMBERED.match(line)
+    call = _REWOO.match(line, item.start("text") if item else 0)
+    return call if call and not line[call.end() :].strip(" .;") else None
+
+
 def _rewoo(lines: list[tuple[int, str]], tools: Mapping[str, Tool]) -> list[Step]:
     steps: list[Step] = []
     remark = None
     for number, line in lines:
-        call = _REWOO.search(line)
+        call = _call_in(line)
         if _REMARK.match(line):
             remark = _REMARK.sub("", line[: call.start() if call else None], 1).strip() or None
-        elif call is None and line.startswith("#") and "=" not in line:
-            continue
-        elif call is None or line[call.end() :].strip(" .;"):
+        elif call is None and not (line.startswith("#") and "=" not in line):
             _refuse(number, 'expected a line such as E1 = Search["text"]')
         if call:
             steps.append(_rewoo_step(number, call, remark, tools))
@@ -106,7 +148,7 @@ def _rewoo_step(
     by_lower_case = {name.lower(): name for name in tools}
     name = call["tool"]
     name = name if name in tools else by_lower_case.get(name.lower(), name)
-    values, named = _inputs(call["input"].strip())
+    values, named = _inputs(re.sub(r'^“([^"“”]*)”$', r'"\1"', call["input"].strip()))
     if name not in tools and name.lower() == "llm":
         prompt = str(values[0]) if len(values) == 1 else call["input"]
         if not prompt.strip():
@@ -142,6 +184,7 @@ def _inputs(text: str) -> tuple[list[Any], dict[str, Any]]:
 def _numbered(lines: list[tuple[int, str]], tools: Mapping[str, Tool]) -> list[Step]:
     texts: list[str] = []
     for _, line in lines:
+        line = " ".join(line.split())
         if item := _NUMBERED.match(line):
             texts.append(item["text"])
         elif texts:  # what comes before the first item is a heading
