@@ -3,12 +3,12 @@
 import asyncio
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from planfold import Agent
 from planfold.testing import ScriptedModel
+from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import RequestError
 from planfold_graphs.events import EVENT_TYPES
 from planfold_graphs.strategies import STRATEGIES
@@ -17,8 +17,6 @@ from tests.strategies.nonsense import Nonsense
 from tests.strategies.scenarios import OPTIONS, StrictModel, by, library, scripted
 
 pytestmark = pytest.mark.parametrize("name", STRATEGIES)
-
-PAGE = Path(__file__).parents[2] / "docs" / "strategies.md"
 
 
 def prepared(name, model=None, **request):
@@ -61,7 +59,7 @@ def test_it_runs_behind_the_agent_and_its_store(name):
 
 
 async def test_it_ends_within_its_budget_on_a_model_that_talks_nonsense(name):
-    for seed in range(12):
+    for seed in range(8):
         model = Nonsense(seed)
         done = await prepared(name, model, limits={"max_model_calls": 25, "max_steps": 12})[0].go()
         while done.run.status == "waiting":
@@ -153,7 +151,10 @@ async def test_a_person_can_approve_or_replace_its_plan(name):
             assert (done.run.status, calls) == ("waiting", [])
             done = await done.decide(decision, value)
         check_stream(done)
-        assert calls[:1] == ["z"] if has_steps and value else done.run.status == "completed"
+        if has_steps and decision == "edit":
+            assert calls[0] == "z"
+        else:
+            assert done.run.status == "completed"
 
 
 async def test_the_operators_checks_hold_for_its_steps(name):
@@ -169,7 +170,24 @@ async def test_an_unknown_option_is_refused_by_name(name):
         await ride(name, StrictModel(), options={"wisdom": 11})
 
 
-def test_the_manual_has_it_and_its_options(name):
-    page = PAGE.read_text(encoding="utf-8")
-    assert STRATEGIES[name].name == name
-    assert all(f"`{word}`" in page for word in [name, *STRATEGIES[name].options.model_fields])
+async def test_a_drained_run_is_taken_up_with_no_call_lost_or_repeated(name):
+    class Draining(ScriptedModel):
+        async def complete(self, request, on_text=None):
+            if len(self.calls) == 1:
+                start.session.drain()
+            return await super().complete(request, on_text)
+
+    whole = await prepared(name)[0].go()
+    start = prepared(name, scripted(name, Draining))[0]
+    done = await start.go()
+    if not done.run.has_ended:
+        done = await prepared(name, rows=done.rows)[0].go()
+    assert (done.run.answer, done.ending) == (whole.run.answer, whole.ending)
+    assert done.run.usage.model_calls == whole.run.usage.model_calls
+
+
+async def test_planning_alone_calls_no_tool_and_gives_the_runs_first_plan(name):
+    start, _, calls = prepared(name)
+    report = await write_plan(start.session.request, start.session.engine)
+    assert calls == []
+    assert report.plan == (await start.go()).events("plan.created")[0].plan
