@@ -9,6 +9,7 @@ import { meetService, service } from "./service.js";
 import { History } from "./views/history.js";
 import { homeView } from "./views/home.js";
 import { keyView } from "./views/key.js";
+import { RecipeList, RecipePage } from "./views/recipes.js";
 import { RunPage } from "./views/run-page.js";
 import { brand, sidebarView } from "./views/sidebar.js";
 
@@ -32,6 +33,7 @@ function arrive() {
     page?.close?.();
     closeDialog();
     if (kind === "runs" && name) page = new RunPage(name, history);
+    else if (kind === "recipes") page = name ? new RecipePage(name) : new RecipeList();
     else page = { view: homeView };
     page.place = place;
   }

@@ -12,7 +12,8 @@ const STATUSES = ["waiting", "running", "queued", "completed", "partial", "faile
 const PAGE = 50;
 const REFRESH_MS = 5000;
 
-export const nameOf = (run) => run.goal ?? "A ready plan";
+export const nameOf = ({ goal, metadata }) =>
+  goal ?? (metadata?.recipe ? `Recipe ${gist(metadata.recipe)}` : "A ready plan");
 
 export class History {
   #filters = { search: "", status: "", strategy: "" };
@@ -20,14 +21,13 @@ export class History {
   #next = null;
   #error = null;
   #turn = 0;
+  #isLoading = false;
   #refilter = debounced(() => this.#load((page) => this.#show(page.runs, page.next)), 150);
 
   constructor() {
     const isWatched = () => this.#runs && !document.hidden && !access.isRefused;
     setInterval(() => isWatched() && !this.#isLoading && this.refresh(), REFRESH_MS);
   }
-
-  #isLoading = false;
 
   /** Load the newest page again. Older pages that were loaded stay, if they join on to it. */
   refresh() {
@@ -36,6 +36,10 @@ export class History {
       const older = at < 0 ? [] : this.#runs.slice(at + 1);
       this.#show([...runs, ...older], older.length ? this.#next : next);
     });
+  }
+
+  find(id) {
+    return this.#runs?.find((run) => run.id === id);
   }
 
   forget(id) {

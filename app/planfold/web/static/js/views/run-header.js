@@ -4,9 +4,8 @@ import { now } from "../api.js";
 import { h } from "../dom.js";
 import { compact, count, dollars, duration, words } from "../format.js";
 import { pill } from "../parts/controls.js";
-import { nameOf } from "./history.js";
 
-export function headerView(run, actions) {
+export function headerView(run, name, actions) {
   const { usage } = run;
   const steps = [...run.steps.values()].filter((step) => step.cause !== "not_taken" && step.cause !== "replaced");
   const done = steps.filter((step) => step.status === "completed").length;
@@ -15,7 +14,7 @@ export function headerView(run, actions) {
   const cost = usage.model_calls ? usage.cost_usd : 0;
   return h(
     "header.run-header",
-    h("div.line", h("h1", { title: run.goal }, nameOf(run)), h("div.actions", actions)),
+    h("div.line", h("h1", name), h("div.actions", actions)),
     h(
       "div.line.meters",
       h("span", { role: "status" }, pill(run.status)),

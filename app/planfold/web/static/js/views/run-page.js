@@ -15,6 +15,7 @@ import { compose } from "./composer.js";
 import { Decisions } from "./decisions.js";
 import { nameOf } from "./history.js";
 import { nodeView, stepView } from "./inspector.js";
+import { saveAsRecipe } from "./recipe-dialogs.js";
 import { headerView } from "./run-header.js";
 import { Stage } from "./stage.js";
 import { Timeline } from "./timeline.js";
@@ -56,7 +57,12 @@ export class RunPage {
   }
 
   get title() {
-    return `${this.run.requests.size ? "Needs you: " : ""}${gist(nameOf(this.run), 60)}`;
+    return `${this.run.requests.size ? "Needs you: " : ""}${gist(this.#name, 60)}`;
+  }
+
+  get #name() {
+    const known = this.#history.find(this.run.id) ?? (this.run.seq && this.run);
+    return known ? nameOf(known) : "A run";
   }
 
   close() {
@@ -126,7 +132,7 @@ export class RunPage {
     const details = isKnown ? stepView(run, this.step, means) : this.node && nodeView(run, this.node, means);
     return h(
       "div.run",
-      headerView(run, this.#actions()),
+      headerView(run, this.#name, this.#actions()),
       h("div.notices", !this.#isLinked && h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…"), this.#task.view()),
       h("div.work", this.#stage.view(), run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path))),
       h(
@@ -148,7 +154,9 @@ export class RunPage {
         go("#/");
       });
     if (!ending) return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
+    const hasWorked = ["completed", "partial"].includes(ending.status) && this.run.steps.size > 0;
     return [
+      hasWorked && button("Save as recipe", () => saveAsRecipe(this.run), { symbol: "recipe" }),
       goal && iconButton("again", "Use this goal again", () => compose({ goal, strategy })),
       iconButton("trash", "Delete the run", remove),
     ];

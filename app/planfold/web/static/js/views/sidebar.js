@@ -25,6 +25,7 @@ export function sidebarView(history, openRun, onLeave) {
     { "aria-label": "Runs and recipes", onclick: (event) => event.target.closest("a") && onLeave() },
     brand(),
     place("", "plus", "New run", h("kbd", { "aria-hidden": true }, "N")),
+    place("recipes", "recipe", "Recipes"),
     history.view(openRun),
     h(
       "footer",
