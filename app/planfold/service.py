@@ -1,8 +1,9 @@
 """The start-up and shut-down that `planfold serve` and `planfold worker` share."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from planfold.assembly import assemble
 from planfold.runs.queues import open_queue
@@ -18,6 +19,7 @@ class Service:
     def __init__(self, settings: Settings, *, has_worker: bool = True) -> None:
         """Raises `ConfigError`, before anything is served."""
         self.settings, self.has_worker = settings, has_worker
+        _allow_many_connections()
         self.store = Store(settings.db_url, settings.lease_seconds)
         self._assembly = assemble(settings)
         self.engine = self._assembly.engine
@@ -57,3 +59,15 @@ class Service:
                 chore.cancel()
         await self.runs.worker.drain(self.settings.drain_seconds)
         self.runs.feeds.close()
+
+
+def _allow_many_connections() -> None:
+    """Each stream is an open file, and many systems allow 1,024 unless more are asked for."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

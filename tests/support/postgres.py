@@ -1,6 +1,6 @@
 """A Postgres cluster of the tests' own, on loopback, and fixtures for both databases.
 
-`db_url` runs a test once on SQLite and once on Postgres, each time on an empty database.
+`db_url` runs a test once on SQLite and once on Postgres, each time on a database of its own.
 `postgres_url` is the second alone.
 """
 
@@ -36,17 +36,24 @@ def obstacle():
     return None
 
 
+def _folder_in_memory():
+    """A database is a thousand files, which some disks take a second to delete."""
+    folder = Path("/dev/shm")
+    return folder if folder.is_dir() and shutil.disk_usage(folder).free > 2**32 else None
+
+
 class Cluster:
     """With `is_durable`, commits wait for the disk, as they do in production."""
 
     def __init__(self, *, is_durable=False):
         self._fsync = "on" if is_durable else "off"
+        self._parent = None if is_durable else _folder_in_memory()
         self._numbers = count(1)
         self._user = "postgres" if os.geteuid() == 0 else None
 
     def __enter__(self):
         # Not under pytest's folder, which only its own user may enter.
-        self._folder = Path(tempfile.mkdtemp(prefix="planfold-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="planfold-postgres-", dir=self._parent))
         if self._user:
             shutil.chown(self._folder, self._user)
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -71,12 +78,13 @@ class Cluster:
         """As in a crash: nobody is told, and the next start replays the log."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self, like="template1"):
+        """The URL of an empty database, or of a copy of the one that has the URL `like`."""
         import psycopg
 
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._url(name)
 
     def _url(self, database):
@@ -101,9 +109,19 @@ def postgres():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def migrated_postgres_url(postgres):
+    from planfold.store import Store
+
+    store = Store(url := postgres.new_database())
+    store.tickets.prepare(None)
+    store.close()
+    return url
+
+
 @pytest.fixture
-def postgres_url(postgres):
-    return postgres.new_database()
+def postgres_url(postgres, migrated_postgres_url):
+    return postgres.new_database(like=migrated_postgres_url)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

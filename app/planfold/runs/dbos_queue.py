@@ -51,6 +51,7 @@ class DbosQueue:
 
     async def work(self) -> None:
         loop = asyncio.get_running_loop()
+        logging.getLogger("dbos").addFilter(self._is_news)
         # From a thread, so that DBOS keeps to a loop of its own and leaves this one as it is.
         launch = asyncio.create_task(in_thread(lambda: self._launch(loop)))
         try:
@@ -68,6 +69,14 @@ class DbosQueue:
             self._is_launched = False
             await asyncio.wait([launch])
             await in_thread(lambda: DBOS.destroy(destroy_registry=True))
+            logging.getLogger("dbos").removeFilter(self._is_news)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """DBOS complains of a ticket that is deleted in its hands, or drawn as it shuts down."""
+        error = record.exc_info and record.exc_info[1]
+        is_deleted = isinstance(error, dbos_errors.DBOSNonExistentWorkflowError)
+        is_disowned = "no longer owned by this execution" in record.getMessage()
+        return not (is_deleted or is_disowned or self._worker.is_draining)
 
     def _launch(self, loop: asyncio.AbstractEventLoop) -> bool:
         @DBOS.workflow(name=tickets.WORKFLOW)

@@ -1,23 +1,16 @@
-"""Turns tracing on where the usual variables ask for it."""
+"""Turns spans on where OpenTelemetry's usual variables ask for it."""
 
 import os
 from collections.abc import Callable
 from functools import cache
 
-from planfold.settings import environment
 from planfold_graphs.run import Entry
 from planfold_graphs.session import Session
 
-_READ_BY_LIBRARIES = ("OTEL_", "LANGSMITH_", "LANGCHAIN_")
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 # Told of entries once they are stored.
 Observer = Callable[[Session, list[Entry]], None]
-
-
-def export_tracing_variables() -> None:
-    """Let OpenTelemetry and LangSmith see what `.env` says to them."""
-    os.environ.update({n: v for n, v in environment().items() if n.startswith(_READ_BY_LIBRARIES)})
 
 
 def tracers() -> list[Observer]:
