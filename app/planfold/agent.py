@@ -128,7 +128,7 @@ class Agent:
         return wait_for(self.aplan(goal, **request))
 
     async def aplan(self, goal: str, **request: Any) -> Plan:
-        plan = (await write_plan(self._request(goal, request), self._engine)).plan
+        plan = (await write_plan(self._request(goal, request), self._here().engine)).plan
         assert plan is not None
         return plan
 

@@ -108,7 +108,7 @@ def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
         reason = explain(error.errors(), strategy.options.model_fields)
         raise RequestError(f"The options of {strategy.name}: {reason}") from None
     for name in request.tools or ():
-        if name not in engine.tools:
+        if name not in engine.tools_with(request.memory):
             hint = suggest(name, engine.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
     request = request.model_copy(update={"limits": _limits(request, strategy, engine.ceilings)})

@@ -1,6 +1,6 @@
 """Plans without runs: writing one, checking one and changing one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,14 @@ from planfold_graphs.plan.complexity import complexity
 from planfold_graphs.plan.display import mermaid
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.plan.validation import find_issues, parse_plan
+from planfold_graphs.policies.recalling import recall
 from planfold_graphs.reports import PlanReport
 from planfold_graphs.request import RunRequest
 from planfold_graphs.run import Entry, Run
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState
 from planfold_graphs.strategies import STRATEGIES
+from planfold_graphs.tool import Tool
 
 
 async def write_plan(request: RunRequest, engine: Engine, owner: str | None = None) -> PlanReport:
@@ -34,9 +36,10 @@ async def write_plan(request: RunRequest, engine: Engine, owner: str | None = No
     strategy = STRATEGIES[request.strategy]
     session = Session(replace(engine, early_start=False), request, strategy, journal, owner)
     async with session.haltable():
+        await recall(session)
         plan = Plan(steps=await strategy.plan(RunState(), session))
     await journal.stored()
-    return _report(plan, engine).model_copy(update={"usage": journal.run.usage})
+    return _report(plan, session.tools).model_copy(update={"usage": journal.run.usage})
 
 
 def check_plan(
@@ -60,9 +63,9 @@ def check_plan(
     if issues := find_issues(data, rules):
         return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
     plan = parse_plan(data)
-    return _report(editing.optimise(plan, engine.tools) if optimise else plan, engine)
+    return _report(editing.optimise(plan, rules.tools) if optimise else plan, rules.tools)
 
 
-def _report(plan: Plan, engine: Engine) -> PlanReport:
-    size = complexity(plan, engine.tools)
+def _report(plan: Plan, tools: Mapping[str, Tool]) -> PlanReport:
+    size = complexity(plan, tools)
     return PlanReport(valid=True, plan=plan, complexity=size, mermaid=mermaid(plan))

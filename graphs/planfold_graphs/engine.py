@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from planfold_graphs.errors import Issue
+from planfold_graphs.memory import REMEMBER, remember_tool
 from planfold_graphs.model import Model, Role
 from planfold_graphs.plan.model import KINDS, Plan
 from planfold_graphs.request import Limits, RunRequest
 from planfold_graphs.tool import Tool
+
+if TYPE_CHECKING:
+    from langgraph.store.base import BaseStore
 
 # An operator's own rule. It gives an issue, or a message, for each thing that a plan breaks.
 PlanCheck = Callable[[Plan, RunRequest], Iterable[Issue | str] | None]
@@ -51,3 +56,11 @@ class Engine:
     allow_unapproved_writes: bool = True
     # For a call whose step sets no `timeout_s`.
     tool_timeout_s: float = 120
+    # Where memories are kept.
+    store: "BaseStore | None" = None
+
+    def tools_with(self, memory: str | None) -> Mapping[str, Tool]:
+        """The tools of a run that names this memory. An operator's own `remember` wins."""
+        if memory is None or REMEMBER in self.tools:
+            return self.tools
+        return {**self.tools, REMEMBER: remember_tool(self.store, memory)}

@@ -73,6 +73,15 @@ class RunFinished(CutEvent):
     error: Error | None = None
 
 
+class MemoryRecalled(Event):
+    """The run has read its memory. It sees these parts until it ends."""
+
+    type: Literal["memory.recalled"] = "memory.recalled"
+    memory: str
+    blocks: list[str] = Field(description="Their labels.")
+    lessons: list[str] = Field(description="Their ids.")
+
+
 class PlanCreated(Event):
     type: Literal["plan.created"] = "plan.created"
     plan: Annotated[Plan, Open]

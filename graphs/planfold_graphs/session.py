@@ -97,15 +97,16 @@ class Session:
 
 def rules_for(engine: Engine, request: RunRequest, strategy: Strategy) -> Rules:
     """What a ready plan of this request may use."""
+    offered = engine.tools_with(request.memory)
     tools = {
         name: tool
-        for name, tool in engine.tools.items()
+        for name, tool in offered.items()
         if (request.tools is None or name in request.tools)
         and (tool.effect == "read" or not strategy.read_only)
     }
     return Rules(
         tools=tools,
-        out_of_scope=engine.tools.keys() - tools.keys(),
+        out_of_scope=offered.keys() - tools.keys(),
         params=request.params,
         max_steps=engine.ceilings.max_steps,
         subtask_levels=request.limits.max_depth,

@@ -31,7 +31,7 @@ async def create_plan(
     owner: Owner,
 ) -> PlanReport:
     """Plan for a goal without executing. Start a run with the `plan` to execute it."""
-    return await write_plan(request, service.engine, owner)
+    return await write_plan(request, service.runs.engine, owner)
 
 
 @router.post("/plans/validate", responses=documented(404, 413))

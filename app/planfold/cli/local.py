@@ -15,6 +15,7 @@ from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.engine import Engine
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.events import Event, parse_event
+from planfold_graphs.memory import Memories, Memory, MemoryPage
 from planfold_graphs.plan.model import Plan, ToolStep, walk
 from planfold_graphs.recipes.model import Recipe, RecipeSummary
 from planfold_graphs.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
@@ -24,7 +25,8 @@ from planfold_graphs.strategies import STRATEGIES
 
 
 class Local:
-    """Whoever can open the database sees every owner's runs. Recipes are those of no owner."""
+    """Whoever can open the database sees every owner's runs. Recipes and memories are those
+    of no owner."""
 
     def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
         self._settings = settings
@@ -36,6 +38,10 @@ class Local:
     @cached_property
     def service(self) -> Runs:
         return Runs(self.engine, Store(self._settings.db_url, self._settings.lease_seconds))
+
+    @cached_property
+    def _memories(self) -> Memories:
+        return Memories(self.service.store.items, None)
 
     async def start(self, goal: str | None = None, **request: Any) -> Run:
         asked = parse_request({"goal": goal, **request})
@@ -50,7 +56,8 @@ class Local:
         steps = walk(run.plan.steps if run.plan else [])
         needed = {step.tool for step in steps if isinstance(step, ToolStep)}
         needed |= {asked.tool for asked in run.waiting_for if asked.tool}
-        if missing := sorted(needed - self.engine.tools.keys() - {"remember"}):
+        request = (await self.service.store.runs.load(run_id)).request
+        if missing := sorted(needed - self.engine.tools_with(request.memory).keys()):
             fix = "Give the --tools, --files or --mcp that it started with."
             raise ConfigError(f"The run needs the tools {', '.join(missing)}. {fix}")
         if run.goal and not self.engine.models:
@@ -89,7 +96,8 @@ class Local:
     async def plan(self, goal: str, **request: Any) -> Plan:
         asked = parse_request({"goal": goal, **request})
         self._assembly.load_models()
-        plan = (await write_plan(asked, self.engine)).plan
+        engine = self.service.engine if asked.memory else self.engine
+        plan = (await write_plan(asked, engine)).plan
         assert plan is not None
         return plan
 
@@ -119,6 +127,21 @@ class Local:
 
     async def delete_recipe(self, name: str) -> None:
         await self.service.recipes.delete(None, name)
+
+    async def memories(self, *, limit: int, cursor: str | None = None) -> MemoryPage:
+        return await self._memories.page(limit, cursor)
+
+    async def memory(self, name: str) -> Memory:
+        return await self._memories.get(name)
+
+    async def set_block(self, memory: str, label: str, text: str) -> Memory:
+        return await self._memories.set_block(memory, label, text)
+
+    async def add_lesson(self, memory: str, text: str) -> Memory:
+        return await self._memories.add_lesson(memory, text)
+
+    async def delete_memory(self, name: str, *, block: str | None, lesson: str | None) -> None:
+        await self._memories.delete(name, block, lesson)
 
     async def tools(self) -> list[ToolInfo]:
         return [ToolInfo.of(tool) for tool in self.engine.tools.values()]

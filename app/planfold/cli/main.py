@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from planfold.cli import catalog, doctor, evaluate, plans, recipes, run, runs, serve
+from planfold.cli import catalog, doctor, evaluate, memory, plans, recipes, run, runs, serve
 
 app = typer.Typer(
     help="Plan a goal, run its steps in parallel, and answer from what they found.",
@@ -31,6 +31,7 @@ for command in (
 app.command("eval")(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
 app.add_typer(recipes.app, name="recipes")
+app.add_typer(memory.app, name="memory")
 
 
 def _print_version(is_asked: bool) -> None:

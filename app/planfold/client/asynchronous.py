@@ -6,7 +6,9 @@ from typing import Any, Self
 from uuid import uuid4
 
 from planfold.client.connection import Connection, route
+from planfold_graphs.errors import RequestError
 from planfold_graphs.events import Event
+from planfold_graphs.memory import Memory, MemoryPage
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.recipes.files import recipe_as_yaml, recipe_in_yaml
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
@@ -153,6 +155,32 @@ class AsyncClient:
 
     async def delete_recipe(self, name: str) -> None:
         await self._call("DELETE", route("recipes", name), repeatable=False)
+
+    async def memories(self, *, limit: int = 100, cursor: str | None = None) -> MemoryPage:
+        """A page of your memories' names. Its `next` is the `cursor` of the one after."""
+        query = {"limit": limit, **({"cursor": cursor} if cursor else {})}
+        return MemoryPage.model_validate(await self._call("GET", route("memories"), params=query))
+
+    async def memory(self, name: str) -> Memory:
+        return Memory.model_validate(await self._call("GET", route("memories", name)))
+
+    async def set_block(self, memory: str, label: str, text: str) -> Memory:
+        path = route("memories", memory, "blocks", label)
+        return Memory.model_validate(await self._call("PUT", path, {"text": text}))
+
+    async def add_lesson(self, memory: str, text: str) -> Memory:
+        path = route("memories", memory, "lessons")
+        return Memory.model_validate(await self._call("POST", path, {"text": text}))
+
+    async def delete_memory(
+        self, name: str, *, block: str | None = None, lesson: str | None = None
+    ) -> None:
+        """The whole memory, or one block by its label, or one lesson by its id."""
+        if block is not None and lesson is not None:
+            raise RequestError("Give a block or a lesson, not both.")
+        part = [] if block is None else ["blocks", block]
+        part += [] if lesson is None else ["lessons", lesson]
+        await self._call("DELETE", route("memories", name, *part), repeatable=False)
 
     async def tools(self) -> list[ToolInfo]:
         return [*map(ToolInfo.model_validate, await self._call("GET", route("tools")))]

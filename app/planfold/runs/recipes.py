@@ -45,7 +45,8 @@ class Recipes:
         if request.recipe is None:
             return request
         saved = await self._saved(owner, request.recipe)
-        return await in_thread(lambda: saved.applied_to(request, self._engine.tools))
+        tools = self._engine.tools_with(request.memory)
+        return await in_thread(lambda: saved.applied_to(request, tools))
 
     async def check(self, request: RunRequest, owner: str | None) -> PlanReport:
         """The report on a request's plan or recipe."""
@@ -66,7 +67,9 @@ class Recipes:
 
 
 def _made(source: RecipeSource, stored: Stored | None, engine: Engine) -> SavedRecipe:
-    tools, plan, goal, inherited = engine.tools, source.plan, None, {}
+    # Which memory `remember` adds to is for each run to say.
+    tools = engine.tools_with(memory="any")
+    plan, goal, inherited = source.plan, None, {}
     if stored:
         if not (run := stored.folded()).has_ended:
             raise ConflictError(f"The run {run.id} is {run.status}. Save it once it has ended.")

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from planfold.runs.feeds import Feeds
@@ -30,6 +31,7 @@ class Runs:
     """Belongs to one event loop. Without a `queue`, runs are worked on here and at once."""
 
     def __init__(self, engine: Engine, store: Store) -> None:
+        engine = replace(engine, store=store.items)
         self.engine, self.store = engine, store
         self.feeds = Feeds(store.runs)
         self.worker = Worker(engine, store, self.feeds)

@@ -1,6 +1,7 @@
 """SQL lives only here. One set of queries serves SQLite and Postgres."""
 
 from planfold.store.database import Database
+from planfold.store.items import Items
 from planfold.store.leases import LEASE_SECONDS, Leases
 from planfold.store.recipes import RecipeRecords
 from planfold.store.records import Records
@@ -13,6 +14,7 @@ class Store:
         self.database = Database(url)
         self.runs = Records(self.database)
         self.recipes = RecipeRecords(self.database)
+        self.items = Items(self.database)
         self.leases = Leases(self.database, lease_seconds)
         self.tickets = Tickets(self.database, self.leases) if self.database.is_postgres else None
 

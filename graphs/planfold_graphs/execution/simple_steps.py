@@ -13,6 +13,7 @@ from planfold_graphs.model import ModelRequest
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
 from planfold_graphs.plan.references import references, resolve_args
 from planfold_graphs.policies.evidence import FULL, listed_values
+from planfold_graphs.policies.recalling import recalled
 from planfold_graphs.prompts import conversation
 from planfold_graphs.tool import Args
 
@@ -60,6 +61,7 @@ async def run_llm(work: Attempt[LlmStep]) -> Any:
     messages = conversation(
         "llm_step",
         prompt=work.text(step.prompt),
+        memory=recalled(session),
         inputs=unquoted_inputs(work),
         structured=step.output_schema is not None,
     )

@@ -4,6 +4,7 @@ from planfold_graphs.errors import PlanfoldError
 from planfold_graphs.events import PlanCreated
 from planfold_graphs.nodes.plan_changes import approved, changes_of
 from planfold_graphs.plan.model import Plan
+from planfold_graphs.policies.recalling import recall
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Update
 
@@ -13,6 +14,7 @@ async def planner(state: RunState, session: Session) -> Update:
     try:
         if journal.run.plan is None:
             async with session.haltable():
+                await recall(session)
                 ready = request.plan
                 steps = (
                     ready.steps

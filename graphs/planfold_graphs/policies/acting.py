@@ -6,7 +6,7 @@ from planfold_graphs.events import ToolCalled, ToolReturned
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import AgentStep, LlmStep, Step
 from planfold_graphs.plan.references import escape
-from planfold_graphs.policies.background import background
+from planfold_graphs.policies.background import stated
 from planfold_graphs.policies.evidence import BRIEF
 from planfold_graphs.prompts import render
 from planfold_graphs.run import Entry
@@ -29,7 +29,7 @@ def actor(
     """A tool loop on `task`, or one model call where there is no tool to loop over."""
     about = shrink(title, 200)
     if not tools:
-        prompt = escape(render("unaided", background=background(session), task=task))
+        prompt = escape(render("unaided", background=stated(session), task=task))
         return LlmStep(id=step_id, description=about, depends_on=[*after], prompt=prompt)
     return AgentStep(
         id=step_id,

@@ -1,11 +1,16 @@
-"""What the caller said beside the goal, for the prompts."""
+"""What the caller said beside the goal, and what its memory holds, for the prompts."""
 
 from typing import Any
 
+from planfold_graphs.policies.recalling import recalled
 from planfold_graphs.session import Session
 
 
 def background(session: Session) -> list[tuple[str, Any]]:
+    return [*recalled(session), *stated(session)]
+
+
+def stated(session: Session) -> list[tuple[str, Any]]:
     request = session.request
     parts = {
         "Context": request.context,

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from planfold_graphs.errors import Issue, PlanError, StepError
+from planfold_graphs.memory import REMEMBER
 from planfold_graphs.plan.model import Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import (
     escape,
@@ -71,7 +72,10 @@ class SavedRecipe(BaseModel):
 
     def _tool_issues(self, tools: Mapping[str, Tool]) -> Iterator[Issue]:
         for name, relied in self.tools.items():
-            if name not in tools:
+            if name == REMEMBER and name not in tools:
+                message = f"The recipe uses {name}, so the run must name a `memory`."
+                yield Issue(code="unknown_tool", message=message)
+            elif name not in tools:
                 message = f"The recipe needs the tool {name}, which is not here any more."
                 yield Issue(code="unknown_tool", message=message)
             elif changes := list(_changes(relied, tools[name], self.plan.steps)):

@@ -14,6 +14,7 @@ from planfold_graphs.policies.answering import from_evidence
 from planfold_graphs.policies.concluding import as_stated
 from planfold_graphs.policies.evidence import as_data, evidence
 from planfold_graphs.policies.judging import setback
+from planfold_graphs.policies.recalling import pass_on
 from planfold_graphs.policies.reflecting import reflect
 from planfold_graphs.policies.rounds import (
     admitted,
@@ -73,6 +74,7 @@ async def begin_trial(state: RunState, session: Session) -> list[Step]:
                 why=trials.why_it_failed,
                 earlier=trials.lessons,
             )
+            await pass_on(session, lesson)
             trials.lessons = [*trials.lessons, lesson][-options.max_reflections :]
         changes = _changes(state, session)
         task = render("trial", goal=session.request.goal, lessons=trials.lessons, changes=changes)
