@@ -36,10 +36,10 @@ def steps_that_worked(
 ) -> list[Step]:
     """`given` are the values that came from the caller, and so from no step's result."""
     history = History(entries)
-    sound = {path for path, result in run.steps.items() if result.is_sound}
-    steps = _self_contained(
-        list(finished_steps(run.plan.steps if run.plan else [], sound.__contains__))
-    )
+    planned = run.plan.steps if run.plan else []
+    # A step that waits for a branch that was not taken belongs to the plan as that branch does.
+    sound = {*history.completed, *(step.id for step in planned if run.steps[step.id].is_sound)}
+    steps = _self_contained(list(finished_steps(planned, sound.__contains__)))
     if not any(step.id in history.completed for step in steps):
         raise RequestError(f"No step of the run {run.id} completed, so there is nothing to save.")
     sources = [step.id for step in walk(steps, into_loops=False) if step.id in history.completed]
@@ -162,6 +162,8 @@ def _in_order_of_effects(
     steps: list[Step], history: History, tools: Mapping[str, Tool]
 ) -> list[Step]:
     """Steps from outside the first plan wait for those before them, where one changes things."""
+    if history.first_plan.issuperset(step.id for step in steps):
+        return steps
     ended = {s.id: max(history.completed.get(i.id, 0) for i in walk([s])) for s in steps}
     changes = {step.id for step in steps if any(_may_change(s, tools) for s in walk([step]))}
     holder = {inner.id: step.id for step in steps for inner in walk([step])}

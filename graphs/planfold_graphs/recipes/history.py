@@ -12,6 +12,7 @@ class History:
     """Steps are named by their paths, and times are the `seq` of events."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
+        # The steps that ran as the first plan had them, outside any group.
         self.first_plan: set[str] = set()
         # When a step was written, if the model had seen results by then.
         self.written: dict[str, int] = {}
@@ -63,8 +64,8 @@ class History:
                 self.edits[path] = self._shown[event.request_id], entry.whole
 
     def _adopt(self, steps: list[Step], seq: int) -> None:
-        if not self.started:
-            self.first_plan = {step.id for step in steps}
+        ids = {step.id for step in steps}
+        self.first_plan = self.first_plan & self.started.keys() if self.started else ids
         # A step that has not begun may be written anew.
         for step in steps:
             if step.id not in self.started:
