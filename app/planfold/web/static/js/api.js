@@ -31,7 +31,13 @@ export async function send(method, path, { body, headers, signal } = {}) {
   const given = { ...headers, ...(access.key && { Authorization: `Bearer ${access.key}` }) };
   let response;
   try {
-    response = await fetch(`v1/${path}`, { method, body, signal, headers: given, cache: "no-store" });
+    response = await fetch(`v1/${path}`, {
+      method,
+      body,
+      signal,
+      headers: given,
+      cache: "no-store",
+    });
   } catch {
     throw new Problem(0, { detail: "The service cannot be reached." });
   }

@@ -48,7 +48,9 @@ export function redraw() {
 
 /** The class names whose values are true. */
 export function classes(names) {
-  return Object.keys(names).filter((name) => names[name]).join(" ");
+  return Object.keys(names)
+    .filter((name) => names[name])
+    .join(" ");
 }
 
 function shown(children) {

@@ -55,7 +55,11 @@ function view() {
     "div.shell",
     { class: isDrawerOpen ? "drawer-open" : "" },
     button("Skip to the page", skip, { look: "skip" }),
-    h("header.topbar", iconButton("menu", "Menu", toggle, { "aria-expanded": isDrawerOpen }), brand()),
+    h(
+      "header.topbar",
+      iconButton("menu", "Menu", toggle, { "aria-expanded": isDrawerOpen }),
+      brand(),
+    ),
     sidebarView(history, page.run, () => (isDrawerOpen = false)),
     h("div.scrim", { onclick: toggle }),
     h("main", { key: page.place, tabindex: -1 }, page.view()),

@@ -19,8 +19,8 @@ export const placed = ({ x, y, width, height }) => ({
 });
 
 export class Canvas {
-  /** The width that a drawing can have without shrinking. */
-  room = 720;
+  /** The width that a drawing can have without shrinking. Nothing is drawn until it is known. */
+  room = 0;
   #zoom = null;
   #isRevealing = false;
 
@@ -30,7 +30,7 @@ export class Canvas {
   }
 
   view(label, { width, height }, edges, ...items) {
-    const scale = this.#zoom ?? Math.min(1, Math.max(LEAST_FIT, this.room / width));
+    const scale = this.#zoom ?? Math.min(1, Math.max(LEAST_FIT, this.room / (width || 1)));
     const zoomBy = (factor) => () => {
       this.#zoom = Math.min(ZOOM.most, Math.max(ZOOM.least, scale * factor));
     };
@@ -52,7 +52,12 @@ export class Canvas {
           mounted: (element) => this.#watch(element),
           updated: (element) => this.#scroll(element),
         },
-        h("div.extent", { style: { width: px(width * scale), height: px(height * scale) } }, sheet),
+        this.room > 0 &&
+          h(
+            "div.extent",
+            { style: { width: px(width * scale), height: px(height * scale) } },
+            sheet,
+          ),
       ),
       h(
         "div.zoom",

@@ -1,7 +1,8 @@
 // Arranging boxes that depend on each other, from top to bottom.
 // A box is `{width, height, needs}`, where `needs` holds other boxes. It is given `x` and `y`.
 
-const GAP = { x: 20, y: 32, tight: 5 };
+export const TIGHT_GAP = 4;
+const GAP = { x: 20, y: 32 };
 const LANE_WIDTH = 2;
 const CAPTION_HEIGHT = 26;
 
@@ -10,6 +11,7 @@ export function layersOf(boxes) {
   const users = new Map(boxes.map((box) => [box, []]));
   for (const box of boxes) for (const need of box.needs) users.get(need).push(box);
   const unmet = new Map(boxes.map((box) => [box, box.needs.length]));
+  const order = new Map(boxes.map((box, index) => [box, index]));
   const layers = [];
   let ready = boxes.filter((box) => !box.needs.length);
   while (unmet.size) {
@@ -17,7 +19,7 @@ export function layersOf(boxes) {
     if (!ready.length) ready = [unmet.keys().next().value];
     for (const box of ready) box.needs = box.needs.filter((need) => !unmet.has(need));
     for (const box of ready) unmet.delete(box);
-    layers.push(ready);
+    layers.push(ready.sort((a, b) => order.get(a) - order.get(b)));
     const isFreed = (user) => unmet.has(user) && !unmet.set(user, unmet.get(user) - 1).get(user);
     ready = ready.flatMap((box) => users.get(box).filter(isFreed));
   }
@@ -27,7 +29,9 @@ export function layersOf(boxes) {
 /** Place the layers as a drawing, and give its size and each need's route: `{from, to, points}`. */
 export function asDrawing(layers) {
   const rows = layers.map((layer) => layer.map((box) => ({ box, width: box.width, above: [] })));
-  const slots = new Map(rows.flatMap((row, level) => row.map((slot) => [slot.box, { slot, level }])));
+  const slots = new Map(
+    rows.flatMap((row, level) => row.map((slot) => [slot.box, { slot, level }])),
+  );
   const routes = [];
   // An edge that passes a row has a lane of its own there, so that it crosses no box.
   const lanes = new Map();
@@ -37,7 +41,8 @@ export function asDrawing(layers) {
       if (!lanes.has(from)) lanes.set(from, []);
       for (let passed = slots.get(from).level + 1; passed < level; passed += 1) {
         const own = lanes.get(from);
-        if (!own[passed]) rows[passed].push((own[passed] = { width: LANE_WIDTH, above: [chain.at(-1)] }));
+        if (!own[passed])
+          rows[passed].push((own[passed] = { width: LANE_WIDTH, above: [chain.at(-1)] }));
         chain.push(own[passed]);
       }
       slot.above.push(chain.at(-1));
@@ -57,10 +62,15 @@ export function asDrawing(layers) {
   for (const [box, { slot }] of slots) {
     Object.assign(box, { x: slot.centre - left - box.width / 2, y: slot.top });
   }
-  const through = (slot, top = slot.top) => [top, slot.bottom].map((at) => [slot.centre - left, at]);
+  const through = (slot, top = slot.top) =>
+    [top, slot.bottom].map((at) => [slot.centre - left, at]);
   const edges = routes.map(({ from, to, lanes }) => {
     const leaving = through(slots.get(from).slot, from.y + from.height);
-    const points = [...leaving, ...lanes.flatMap((lane) => through(lane)), [to.x + to.width / 2, to.y]];
+    const points = [
+      ...leaving,
+      ...lanes.flatMap((lane) => through(lane)),
+      [to.x + to.width / 2, to.y],
+    ];
     return { from, to, points };
   });
   return { width: right - left, height: y - GAP.y, edges, captions: [] };
@@ -82,7 +92,8 @@ function spread(row) {
     while (pools.at(-1)?.shift > shift()) members = [...pools.pop().members, ...members];
     pools.push({ members, shift: shift() });
   }
-  for (const { members, shift } of pools) for (const slot of members) slot.centre = shift + slot.offset;
+  for (const { members, shift } of pools)
+    for (const slot of members) slot.centre = shift + slot.offset;
 }
 
 /** Place the layers as captioned shelves that wrap at `room`, for a plan too large to draw. */
@@ -102,11 +113,11 @@ export function asShelves(layers, room) {
     y += CAPTION_HEIGHT;
     let [x, height] = [0, 0];
     for (const box of boxes) {
-      if (x && x + box.width > room) [x, y, height] = [0, y + height + GAP.tight, 0];
+      if (x && x + box.width > room) [x, y, height] = [0, y + height + TIGHT_GAP, 0];
       Object.assign(box, { x, y });
       width = Math.max(width, x + box.width);
       height = Math.max(height, box.height);
-      x += box.width + GAP.tight;
+      x += box.width + TIGHT_GAP;
     }
     y += height + GAP.x / 2;
   }

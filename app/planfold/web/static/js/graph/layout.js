@@ -1,11 +1,11 @@
 // Where each step of a plan stands, with groups, loops and subtasks unfolded inside frames.
 
 import { isSettled } from "../run/fold.js";
-import { childrenOf, needsOf, walk } from "../run/plans.js";
-import { asDrawing, asShelves, layersOf } from "./layers.js";
+import { childrenOf, needsOf, titleOf, walk } from "../run/plans.js";
+import { TIGHT_GAP, asDrawing, asShelves, layersOf } from "./layers.js";
 
 const CARD = { width: 212, height: 68 };
-const CHIP = { width: 142, height: 26 };
+const CHIP = { height: 24, pad: 38, letter: 6.6, mostWidth: 170 };
 const FRAME = { head: 40, pad: 12, caption: 22, gap: 16, leastWidth: 300 };
 const PIP = 17;
 // Past these, edges are a tangle, and shelves of chips read better.
@@ -35,12 +35,22 @@ function block(scene, { steps: planned, prefix, inOrder }, room) {
   });
   if (!boxes.length) return { width: 0, height: 0, boxes, edges: [], captions: [] };
   const layers = layersOf(boxes);
-  const isDense = boxes.length > MOST_DRAWN.steps || layers.some((l) => l.length > MOST_DRAWN.abreast);
+  const isDense =
+    boxes.length > MOST_DRAWN.steps || layers.some((l) => l.length > MOST_DRAWN.abreast);
+  const leaf = isDense ? chipFor(steps, room) : { shape: "card", ...CARD };
   for (const box of boxes) {
-    const leaf = isDense ? { shape: "chip", ...CHIP } : { shape: "card", ...CARD };
     Object.assign(box, frame(scene, box, room, isDense) ?? leaf);
   }
   return { boxes: layers.flat(), ...(isDense ? asShelves(layers, room) : asDrawing(layers)) };
+}
+
+/** Chips as narrow as their words allow, stretched so that a row of them fills the room. */
+function chipFor(steps, room) {
+  const letters = steps.reduce((most, s) => Math.max(most, s.id.length + titleOf(s).length), 0);
+  const least = Math.min(CHIP.mostWidth, CHIP.pad + letters * CHIP.letter);
+  const columns = Math.max(1, Math.floor((room + TIGHT_GAP) / (least + TIGHT_GAP)));
+  const width = Math.floor((room + TIGHT_GAP) / columns) - TIGHT_GAP;
+  return { shape: "chip", width, height: CHIP.height };
 }
 
 /** The shape of a step that holds others, or null if it holds none. */
@@ -49,7 +59,7 @@ function frame(scene, { step, path }, room, isDense) {
   const parts = step.kind === "loop" ? null : partsOf(scene.run, step, path);
   if (parts?.length === 0) return null;
   if (scene.view.folded.get(path) ?? isDense) {
-    return { shape: "frame", isFolded: true, width: 2 * CHIP.width + 5, height: FRAME.head };
+    return { shape: "frame", isFolded: true, width: FRAME.leastWidth, height: FRAME.head };
   }
   const { blocks, pips } = parts
     ? { blocks: parts.map((part) => ({ ...part, ...block(scene, part, inner) })) }
@@ -59,7 +69,7 @@ function frame(scene, { step, path }, room, isDense) {
   const width = Math.max(across, forPips, Math.min(inner, FRAME.leastWidth));
   const pipRows = pips ? Math.ceil(pips.length / Math.floor(width / PIP)) : 0;
   const hasCaptions = blocks.some((one) => one.caption);
-  const top = FRAME.head + (pips ? pipRows * PIP + 6 : 0) + (hasCaptions ? FRAME.caption : 4);
+  const top = FRAME.head + (pips ? pipRows * PIP + 6 : 0) + (hasCaptions ? FRAME.caption : 6);
   let x = FRAME.pad + (width - across) / 2;
   for (const one of blocks) {
     Object.assign(one, { x, y: top });
@@ -115,7 +125,8 @@ function flatten({ boxes, edges, captions }, left, top, placed) {
     placed.items.push({ ...box, x, y });
     for (const inner of box.blocks ?? []) {
       const at = { x: x + inner.x, y: y + inner.y };
-      if (inner.caption) placed.captions.push({ text: inner.caption, x: at.x, y: at.y - FRAME.caption });
+      if (inner.caption)
+        placed.captions.push({ text: inner.caption, x: at.x, y: at.y - FRAME.caption });
       flatten(inner, at.x, at.y, placed);
     }
   }

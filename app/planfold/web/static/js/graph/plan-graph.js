@@ -3,8 +3,9 @@
 import { now } from "../api.js";
 import { classes, h } from "../dom.js";
 import { count, duration, gist } from "../format.js";
+import { isRecord } from "../json.js";
 import { icon, statusIcon } from "../parts/icons.js";
-import { childrenOf, inputOf, kindOf, titleOf, walk } from "../run/plans.js";
+import { childrenOf, inputOf, removedBy, titleOf, walk } from "../run/plans.js";
 import { toolNamed } from "../service.js";
 import { Canvas, placed } from "./canvas.js";
 import { layOut } from "./layout.js";
@@ -65,10 +66,19 @@ export class PlanGraph {
   }
 
   #item(run, item, marks) {
-    const result = run.step(item.path);
+    const result = run.shown(item.path);
     if (item.shape === "frame") return this.#frame(run, item, marks);
     const clock = item.shape === "card" && result.status === "running" && now();
-    const from = [item.step, item.shape, item.x, item.y, result.status, result.attempts.length, clock];
+    const from = [
+      item.step,
+      item.shape,
+      item.x,
+      item.y,
+      item.width,
+      result.status,
+      result.attempts.length,
+      clock,
+    ];
     from.push(result.isRepair, ...Object.values(marks));
     const last = this.#drawn.get(item.path);
     if (last?.from.every((input, index) => input === from[index])) return last.view;
@@ -87,7 +97,9 @@ export class PlanGraph {
       class: classes({ needed: isNeeded, [change]: change }),
       "data-step": path,
       "data-status": status,
-      "aria-label": [`${path}: ${titleOf(step)}`, status, BADGES[change]].filter(Boolean).join(", "),
+      "aria-label": [`${path}: ${titleOf(step)}`, status, BADGES[change]]
+        .filter(Boolean)
+        .join(", "),
       "aria-current": isSelected,
       tabindex: isEntry ? 0 : -1,
       onclick: () => this.#onSelect(path),
@@ -96,7 +108,7 @@ export class PlanGraph {
 
   #frame(run, item, marks) {
     const { step, path, isFolded = false, pips } = item;
-    const result = run.step(path);
+    const result = run.shown(path);
     const change = (choices, value) => () => {
       choices.set(path, value);
       this.#layout = {};
@@ -139,17 +151,10 @@ export class PlanGraph {
   }
 }
 
-/** The outermost steps that a revision removed, without the steps that it kept of them. */
-function removedBy({ changes }) {
-  const removed = [...changes.values()].filter((one) => one.change === "removed").map((one) => one.was);
-  const inner = new Set(removed.flatMap(childrenOf));
-  const emptied = (step) => (childrenOf(step).length ? { ...step, kind: undefined, tool: titleOf(step), steps: [], then: [], else: [] } : step);
-  return removed.filter((step) => !inner.has(step)).map(emptied);
-}
-
 function card(step, result, marks) {
   const { status, start, end, attempts } = result;
-  const outcome = status === "completed" ? gist(result.output) : (result.error?.message ?? result.reason);
+  const outcome =
+    status === "completed" ? gist(news(result)) : (result.error?.message ?? result.reason);
   const retry = attempts.length > 1 && count(attempts.length, "attempt");
   const state = { waiting: "needs you", running: retry || "running" }[status];
   return [
@@ -157,18 +162,30 @@ function card(step, result, marks) {
     h("span.given", step.description ?? gist(result.args ?? inputOf(step))),
     h(
       "span.line.outcome",
-      h("span", state ?? gist(outcome ?? (kindOf(step) === "tool" ? "" : status))),
+      h("span", state ?? gist(outcome ?? "")),
       start && status !== "waiting" && h("time", duration((end ?? now()) - start)),
     ),
     badge(step, result, marks),
   ];
 }
 
+/** A step's output without the fields that only repeat its arguments. */
+function news({ args, output }) {
+  if (!isRecord(output)) return output;
+  return Object.fromEntries(
+    Object.entries(output).filter(([name, value]) => args?.[name] !== value),
+  );
+}
+
 const chip = (step, { status }) => [statusIcon(status), h("b", step.id), h("span", titleOf(step))];
 
 function badge(step, { isRepair }, { change }) {
   const writes = toolNamed(step.tool)?.effect === "write";
-  const tags = [change && [change, BADGES[change]], isRepair && ["changed", "repair"], writes && ["write", "writes"]];
+  const tags = [
+    change && [change, BADGES[change]],
+    isRepair && ["changed", "repair"],
+    writes && ["write", "writes"],
+  ];
   const shown = tags.filter(Boolean).map(([kind, text]) => h("span.tag", { class: kind }, text));
   return shown.length > 0 && h("span.badges", shown);
 }
@@ -183,7 +200,11 @@ function line(run, { from, to, points }, isSelected) {
   const [x, y] = points.at(-1);
   return h(
     "g",
-    { key: `${from} ${to}`, class: isSelected ? "selected" : "", "data-status": run.step(to).status },
+    {
+      key: `${from} ${to}`,
+      class: isSelected ? "selected" : "",
+      "data-status": run.shown(to).status,
+    },
     h("path", { d: pieces.join("") }),
     h("circle", { cx: x, cy: y - 1, r: 3 }),
   );

@@ -18,9 +18,17 @@ export class SearchTree {
     const edges = [...boxes].flatMap(([node, { x, y }]) => {
       const parent = boxes.get(run.nodes.get(node.parent_id));
       if (!parent) return [];
-      const [fromX, fromY, toY] = [parent.x + NODE.width, parent.y + NODE.height / 2, y + NODE.height / 2];
+      const [fromX, fromY, toY] = [
+        parent.x + NODE.width,
+        parent.y + NODE.height / 2,
+        y + NODE.height / 2,
+      ];
       const d = `M${fromX} ${fromY}C${x - GAP.x / 2} ${fromY} ${x - GAP.x / 2} ${toY} ${x} ${toY}`;
-      return h("g", { key: node.node_id, class: chosen.has(node) ? "selected" : "" }, h("path", { d }));
+      return h(
+        "g",
+        { key: node.node_id, class: chosen.has(node) ? "selected" : "" },
+        h("path", { d }),
+      );
     });
     const entry = run.nodes.get(selected) ?? boxes.keys().next().value;
     const cards = [...boxes].map(([node, box]) =>
@@ -39,7 +47,10 @@ export class SearchTree {
         h("span.text", gist(node.text, 160)),
         h(
           "span.line.outcome",
-          node.score != null && [h("span.score", { style: { "--score": percent(node.score) } }), h("span", percent(node.score))],
+          node.score != null && [
+            h("span.score", { style: { "--score": percent(node.score) } }),
+            h("span", percent(node.score)),
+          ],
           node.visits > 0 && h("span.id", count(node.visits, "visit")),
         ),
         node.is_final && h("span.badges", h("span.tag.added", "answer")),

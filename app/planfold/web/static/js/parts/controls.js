@@ -60,7 +60,11 @@ export const bound = (holder, name, onChange) => ({
 
 /** `choices` holds a `[value, label]` for each option. */
 export const select = (props, choices) =>
-  h("select", props, choices.map(([value, label]) => h("option", { value }, label)));
+  h(
+    "select",
+    props,
+    choices.map(([value, label]) => h("option", { value }, label)),
+  );
 
 export const focused = { mounted: (element) => element.focus() };
 
@@ -74,7 +78,10 @@ export function submitOnModifiedEnter(event) {
 export function copyButton(label, text) {
   async function copy({ currentTarget }) {
     await navigator.clipboard.writeText(text());
-    currentTarget.animate({ color: ["var(--completed)", "var(--completed)"], scale: [1.3, 1] }, 600);
+    currentTarget.animate(
+      { color: ["var(--completed)", "var(--completed)"], scale: [1.3, 1] },
+      600,
+    );
   }
   // There is no clipboard on a page that came over plain HTTP from another machine.
   return navigator.clipboard && iconButton("copy", label, copy);

@@ -32,7 +32,11 @@ export function openDialog({ title, action, body, submit, look = "primary", isWi
         h("header", h("h2", title), iconButton("close", "Close", close)),
         h("div.dialog-body", body()),
         task.view(),
-        h("footer", button("Cancel", close), button(action, null, { look, "aria-busy": task.isBusy })),
+        h(
+          "footer",
+          button("Cancel", close),
+          button(action, null, { look, "aria-busy": task.isBusy }),
+        ),
       ),
     );
 }

@@ -32,10 +32,18 @@ export function markdown(text, cite) {
     return lines.slice(from, at);
   };
   const spans = (words) => inline(words, cite);
-  const cells = (row) => row.trim().replace(/^\||\|$/g, "").split("|").map((c) => spans(c.trim()));
-  const opensTable = () => [0, 1].every((n) => lines[at + n]?.includes("|")) && TABLE_RULE.test(lines[at + 1]);
+  const cells = (row) =>
+    row
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split("|")
+      .map((c) => spans(c.trim()));
+  const opensTable = () =>
+    [0, 1].every((n) => lines[at + n]?.includes("|")) && TABLE_RULE.test(lines[at + 1]);
   const isProse = (line) =>
-    line.trim() && ![ITEM, HEADING, FENCE, RULE, /^>/].some((start) => start.test(line)) && !opensTable();
+    line.trim() &&
+    ![ITEM, HEADING, FENCE, RULE, /^>/].some((start) => start.test(line)) &&
+    !opensTable();
   while (at < lines.length) {
     const line = lines[at];
     if (isProse(line)) {
@@ -48,12 +56,18 @@ export function markdown(text, cite) {
       const [heads, , ...rows] = take((next) => next.includes("|"));
       blocks.push(table(cells(heads), rows.map(cells)));
     } else if (ITEM.test(line)) {
-      blocks.push(list(take((next) => ITEM.test(next) || /^ +[^ `]/.test(next)), spans));
+      blocks.push(
+        list(
+          take((next) => ITEM.test(next) || /^ +[^ `]/.test(next)),
+          spans,
+        ),
+      );
     } else if (line.startsWith(">")) {
       const quoted = take((next) => next.startsWith(">")).map((one) => one.slice(1).trim());
       blocks.push(h("blockquote", spans(quoted.join("\n"))));
     } else {
-      if (line.trim()) blocks.push(RULE.test(line) ? h("hr") : h("h3", spans(HEADING.exec(line)[1])));
+      if (line.trim())
+        blocks.push(RULE.test(line) ? h("hr") : h("h3", spans(HEADING.exec(line)[1])));
       at += 1;
     }
   }
@@ -69,7 +83,9 @@ function list(lines, spans) {
     else if (item || items.at(-1).inner.length) items.at(-1).inner.push(line);
     else items.at(-1).text += `\n${line.trim()}`;
   }
-  const drawn = items.map(({ text, inner }) => h("li", spans(text), inner.length > 0 && list(inner, spans)));
+  const drawn = items.map(({ text, inner }) =>
+    h("li", spans(text), inner.length > 0 && list(inner, spans)),
+  );
   return /\d/.test(mark) ? h("ol", { start: parseInt(mark, 10) }, drawn) : h("ul", drawn);
 }
 

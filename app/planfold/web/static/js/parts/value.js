@@ -27,7 +27,10 @@ function draw(value, isWhole) {
   return h(
     "div.value",
     columns
-      ? table(columns, value.slice(0, MOST.rows).map((row) => columns.map((c) => asText(row[c]))))
+      ? table(
+          columns,
+          value.slice(0, MOST.rows).map((row) => columns.map((c) => asText(row[c]))),
+        )
       : h("pre", { tabindex: 0 }, isText ? shown || h("i", "empty text") : coloured(shown)),
     isCut && button(`Download all ${size}`, save, { look: "quiet", symbol: "download" }),
   );
@@ -37,13 +40,21 @@ function columnsOf(value) {
   if (!Array.isArray(value) || value.length < 2 || !value.every(isRecord)) return null;
   const columns = Object.keys(value[0]);
   const isFlat = (cell) => !isRecord(cell) && !Array.isArray(cell) && asText(cell).length < 200;
-  const fits = (row) => String(Object.keys(row)) === String(columns) && Object.values(row).every(isFlat);
+  const fits = (row) =>
+    String(Object.keys(row)) === String(columns) && Object.values(row).every(isFlat);
   return columns.length && columns.length <= MOST.columns && value.every(fits) ? columns : null;
 }
 
 export function table(heads, rows) {
-  const row = (tag, cells) => h("tr", cells.map((cell) => h(tag, cell)));
-  const body = h("tbody", rows.map((cells) => row("td", cells)));
+  const row = (tag, cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h(tag, cell)),
+    );
+  const body = h(
+    "tbody",
+    rows.map((cells) => row("td", cells)),
+  );
   return h("div.table", { tabindex: 0 }, h("table", h("thead", row("th", heads)), body));
 }
 

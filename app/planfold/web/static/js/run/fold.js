@@ -4,9 +4,19 @@ import { changesBetween, needsOf, prefixOf, walk, withRepair } from "./plans.js"
 
 const OPEN = ["pending", "running", "waiting"];
 const TOLD = new Set([
-  "plan.created", "plan.revised", "step.planned", "step.retrying", "step.repairing",
-  "step.repaired", "step.failed", "judge.verdict", "input.received", "draft.written",
-  "round.evaluated", "reflection.written", "run.finished",
+  "plan.created",
+  "plan.revised",
+  "step.planned",
+  "step.retrying",
+  "step.repairing",
+  "step.repaired",
+  "step.failed",
+  "judge.verdict",
+  "input.received",
+  "draft.written",
+  "round.evaluated",
+  "reflection.written",
+  "run.finished",
 ]);
 const UNTOUCHED = Object.freeze({ status: "pending", attempts: [], calls: [], modelCalls: [] });
 
@@ -51,6 +61,14 @@ export class Run {
     return this.steps.get(path) ?? UNTOUCHED;
   }
 
+  /** The step as it is drawn: while the run waits, so does a loop or group that has begun. */
+  shown(path) {
+    const step = this.step(path);
+    return this.status === "waiting" && step.status === "running"
+      ? { ...step, status: "waiting" }
+      : step;
+  }
+
   /** The step as a plan wrote it. */
   definition(path) {
     const inLoop = /^(.*)\[\d+\]\.([^.]+)$/.exec(path);
@@ -84,7 +102,11 @@ export class Run {
   #applyToRun(event) {
     switch (event.type) {
       case "run.started":
-        return Object.assign(this, { status: "running", goal: event.goal, strategy: event.strategy });
+        return Object.assign(this, {
+          status: "running",
+          goal: event.goal,
+          strategy: event.strategy,
+        });
       case "run.resumed":
         return (this.status = "running");
       case "run.waiting":
@@ -100,7 +122,7 @@ export class Run {
         return this.#count(event);
       case "tool.called":
         this.usage.tool_calls += 1;
-        return this.#touch(event.step_id).calls.push({ ...event });
+        return event.attempt > 1 || this.#touch(event.step_id).calls.push({ ...event });
       case "tool.returned": {
         const calls = this.#touch(event.step_id).calls;
         const call = calls.find((one) => one.tool === event.tool && !one.result);
@@ -122,7 +144,7 @@ export class Run {
 
   #applyToStep(verb, event, step) {
     const attempt = step.attempts.at(-1);
-    if (attempt && (event.error || verb === "completed")) {
+    if (attempt && (event.error || verb === "started")) {
       attempt.end ??= event.at;
       attempt.error ??= event.error;
     }
@@ -205,6 +227,10 @@ export class Run {
     this.replans = event.replan_count;
     event.version = this.plans.push({ steps, changes: event.changes });
     this.#announce(steps, "");
+    for (const [path, step] of this.steps) {
+      const change = event.changes.get(path.split(/[.[]/)[0]);
+      if (change) step.isRemoved = !change.is;
+    }
   }
 
   #repair(step, steps) {
@@ -222,6 +248,7 @@ export class Run {
     if (!event.step_id) return;
     const step = this.#touch(event.step_id);
     step.status = "waiting";
+    if (step.tool && step.attempts.length) step.attempts.at(-1).end ??= event.at;
     if (event.tool && this.definition(step.path)?.tool) {
       Object.assign(step, { tool: event.tool, args: event.args, hasCutArgs: event.truncated });
     }

@@ -67,7 +67,34 @@ export function changesBetween(before, after) {
   }
   for (const [id, is] of current) {
     const was = old.get(id);
-    if (!was || own(was) !== own(is)) changes.set(id, { change: was ? "changed" : "added", was, is });
+    if (!was || own(was) !== own(is))
+      changes.set(id, { change: was ? "changed" : "added", was, is });
   }
   return changes;
+}
+
+/** The outermost steps that a revision removed, each without the steps inside it. */
+export function removedBy({ changes }) {
+  const removed = [...changes.values()].filter((one) => !one.is).map((one) => one.was);
+  const inner = new Set(removed.flatMap(childrenOf));
+  const emptied = (step) => ({
+    ...step,
+    kind: "tool",
+    tool: titleOf(step),
+    steps: [],
+    then: [],
+    else: [],
+  });
+  return removed.filter((step) => !inner.has(step)).map(emptied);
+}
+
+/** The steps without the `kind` that goes without saying. */
+export function terse(steps) {
+  return steps.map(({ id, kind, ...rest }) => {
+    const blocks = BLOCKS.filter((block) => rest[block]).map((block) => [
+      block,
+      terse(rest[block]),
+    ]);
+    return { id, ...(kind && kind !== "tool" && { kind }), ...rest, ...Object.fromEntries(blocks) };
+  });
 }

@@ -1,8 +1,5 @@
 // Where a run's time went: who worked when, and the chain of work that set its length.
 
-import { kindOf, titleOf } from "./plans.js";
-
-const WORKERS = { tool: "tool", llm: "model", agent: "model" };
 // A model call's start is worked out from its end and its length, so it is a little off.
 const SLACK_MS = 3;
 // The most of the axis that all standstills may take. A lunch break must not hide the work.
@@ -11,20 +8,32 @@ const STANDSTILL_SHARE = 0.18;
 /** Each stretch of work or waiting, by its start: `{who, label, path, start, end, status}`. */
 export function spansOf(run, now) {
   const spans = [];
-  for (const call of run.modelCalls) {
-    const isStepsOwn = call.purpose === "step" && WORKERS[run.step(call.step_id).kind];
-    if (isStepsOwn) continue;
-    const start = Math.max(run.startedAt, call.at - call.seconds * 1000);
-    const status = call.error ? "failed" : "completed";
-    spans.push({ who: "model", label: call.purpose, path: call.step_id, start, end: call.at, status });
+  const add = (span, end, error) => {
+    const status = error ? "failed" : end ? "completed" : "running";
+    spans.push({ ...span, end: end ?? now, status });
+  };
+  for (const { purpose, step_id: path, at, seconds, error } of run.modelCalls) {
+    const isTurn = purpose === "step";
+    // An llm step is drawn by its attempts, which are known as soon as they begin.
+    if (isTurn && run.step(path).kind === "llm") continue;
+    const start = Math.max(run.startedAt, at - seconds * 1000);
+    add(
+      { who: "model", label: isTurn ? "agent" : purpose, path, start, isStep: isTurn },
+      at,
+      error,
+    );
   }
-  for (const step of run.steps.values()) {
-    for (const { tool, start, end, error } of step.attempts) {
-      const who = tool ? "tool" : WORKERS[step.kind === "tool" ? null : step.kind];
-      if (!who) continue;
-      const label = tool ?? titleOf({ kind: kindOf(step) });
-      const status = error ? "failed" : end ? "completed" : "running";
-      spans.push({ who, label, path: step.path, start, end: end ?? now, status, isStep: true });
+  for (const { path, kind, attempts, calls, end: over } of run.steps.values()) {
+    for (const { tool, start, end, error } of attempts) {
+      const who = tool ? "tool" : kind === "llm" && "model";
+      if (who) add({ who, label: tool ?? kind, path, start, isStep: true }, end, error);
+    }
+    for (const { tool, at: start, result } of calls) {
+      add(
+        { who: "tool", label: tool, path, start, isStep: true },
+        result?.at ?? over,
+        result?.error,
+      );
     }
   }
   for (const { path, start, end } of run.waits) {

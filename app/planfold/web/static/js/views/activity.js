@@ -7,8 +7,14 @@ import { icon } from "../parts/icons.js";
 import { describe, walk } from "../run/plans.js";
 
 const MOST = { entries: 60, changes: 12 };
-const DECIDED = { approve: "Approved", reject: "Rejected", edit: "Edited", revise: "Sent back", answer: "Answered" };
-const VERDICTS = { finish: "completed", continue: "running", replan: "waiting", no_progress: "failed" };
+const DECIDED = {
+  approve: "Approved",
+  reject: "Rejected",
+  edit: "Edited",
+  revise: "Sent back",
+  answer: "Answered",
+};
+const VERDICTS = { replan: "waiting", no_progress: "failed" };
 
 const sized = (steps) => count([...walk(steps, { intoLoops: true })].length, "step");
 
@@ -23,17 +29,32 @@ const TELLERS = {
     more: changesView([...e.changes]),
   }),
   "step.planned": (e) => ({ symbol: "plan", title: `Subtask of ${sized(e.steps)}` }),
-  "step.retrying": (e) => ({ symbol: "again", tone: "waiting", title: `Attempt ${e.attempt}`, text: e.error.message }),
-  "step.repairing": (e) => ({ symbol: "failed", tone: "failed", title: "Needs a repair", text: e.error.message }),
+  "step.retrying": (e) => ({
+    symbol: "again",
+    tone: "waiting",
+    title: `Attempt ${e.attempt}`,
+    text: e.error.message,
+  }),
+  "step.repairing": (e) => ({
+    symbol: "failed",
+    tone: "failed",
+    title: "Needs a repair",
+    text: e.error.message,
+  }),
   "step.repaired": (e) => ({
     symbol: "pen",
     title: "Repair written",
     more: changesView(e.steps.map((is) => [is.id, { is }])),
   }),
-  "step.failed": (e) => ({ symbol: "failed", tone: "failed", title: "Failed", text: e.error.message }),
+  "step.failed": (e) => ({
+    symbol: "failed",
+    tone: "failed",
+    title: "Failed",
+    text: e.error.message,
+  }),
   "judge.verdict": (e) => ({
     symbol: "judge",
-    tone: VERDICTS[e.verdict] === "completed" ? "" : VERDICTS[e.verdict],
+    tone: VERDICTS[e.verdict],
     title: `Judge: ${words(e.verdict)}`,
     text: e.reason,
   }),
@@ -54,8 +75,16 @@ const TELLERS = {
     title: `Round ${e.round} ${e.passed ? "passed" : "fell short"}`,
     text: e.reason,
   }),
-  "reflection.written": (e) => ({ symbol: "again", title: `Reflection on round ${e.round}`, text: e.text }),
-  "run.finished": (e) => ({ symbol: e.status, tone: e.status, title: `Ended: ${words(e.stop_reason)}` }),
+  "reflection.written": (e) => ({
+    symbol: "again",
+    title: `Reflection on round ${e.round}`,
+    text: e.text,
+  }),
+  "run.finished": (e) => ({
+    symbol: e.status,
+    tone: e.status,
+    title: `Ended: ${words(e.stop_reason)}`,
+  }),
 };
 
 export class Activity {
@@ -75,10 +104,18 @@ export class Activity {
     return h(
       "section.activity",
       { "aria-label": "Activity" },
-      run.queue.length > 0 && [h("h2", "Task queue"), h("ol.queue", run.queue.map(({ text }) => h("li", text)))],
+      run.queue.length > 0 && [
+        h("h2", "Task queue"),
+        h(
+          "ol.queue",
+          run.queue.map(({ text }) => h("li", text)),
+        ),
+      ],
       h("h2", "Activity"),
       hidden > 0 && button(`Show ${hidden} earlier`, showAll, { look: "quiet" }),
-      entries.length ? h("ol.story", entries) : h("p.empty", "Plans, verdicts and decisions appear here."),
+      entries.length
+        ? h("ol.story", entries)
+        : h("p.empty", "Plans, verdicts and decisions appear here."),
     );
   }
 }
@@ -88,7 +125,12 @@ function entry(event, { symbol, tone, title, text, more }, run, stepLink) {
     "li",
     { key: event.seq, "data-status": tone || null },
     icon(symbol),
-    h("div.line", h("b", title), event.step_id && stepLink(event.step_id), h("time", duration(event.at - run.startedAt))),
+    h(
+      "div.line",
+      h("b", title),
+      event.step_id && stepLink(event.step_id),
+      h("time", duration(event.at - run.startedAt)),
+    ),
     text && h("p", text),
     more,
   );
@@ -96,7 +138,9 @@ function entry(event, { symbol, tone, title, text, more }, run, stepLink) {
 
 function changesView(changes) {
   const row = (tag, sign, id, step) => step && h("li", h(tag, `${sign} ${id}  ${describe(step)}`));
-  const rows = changes.slice(0, MOST.changes).map(([id, { was, is }]) => [row("del", "−", id, was), row("ins", "+", id, is)]);
+  const rows = changes
+    .slice(0, MOST.changes)
+    .map(([id, { was, is }]) => [row("del", "−", id, was), row("ins", "+", id, is)]);
   const rest = changes.length - rows.length;
   return rows.length > 0 && h("ul.changes", rows, rest > 0 && h("li", `and ${rest} more`));
 }

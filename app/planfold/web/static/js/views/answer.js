@@ -20,11 +20,24 @@ export function answerView(run, stepLink, whole) {
   return h(
     "section.answer",
     { "aria-label": "Answer" },
-    h("header", h("h2", answer == null ? "No answer" : "Answer"), answer != null && !ending?.truncated && copyButton("Copy the answer", text)),
+    h(
+      "header",
+      h("h2", answer == null ? "No answer" : "Answer"),
+      answer != null && !ending?.truncated && copyButton("Copy the answer", text),
+    ),
     isProse
       ? h("div.prose", { class: ending ? "" : "streaming" }, prose(run, answer, stepLink))
-      : answer != null && (ending ? whole(answer, ending.truncated, (all) => all.answer) : valueView(answer)),
-    error && h("p.stopped", { "data-status": run.status }, h("b", words(ending.stop_reason)), error.message),
+      : answer != null &&
+          (ending
+            ? whole("answer", answer, ending.truncated, (all) => all.answer)
+            : valueView(answer)),
+    error &&
+      h(
+        "p.stopped",
+        { "data-status": run.status },
+        h("b", words(ending.stop_reason)),
+        error.message,
+      ),
   );
 }
 

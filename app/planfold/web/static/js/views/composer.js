@@ -1,7 +1,7 @@
 // The form that starts a run. What is typed stays while one looks at other pages.
 
 import { h } from "../dom.js";
-import { count, words } from "../format.js";
+import { count } from "../format.js";
 import { Task, bound, button, field, select, submitOnModifiedEnter } from "../parts/controls.js";
 import { Fields } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
@@ -54,7 +54,12 @@ export function composerView() {
     }).then(() => (draft.goal = ""));
   const opener = (name, text) => {
     const onclick = () => (panel = panel === name ? null : name);
-    return h("button.opener", { type: "button", "aria-expanded": panel === name, onclick }, text, icon("down"));
+    return h(
+      "button.opener",
+      { type: "button", "aria-expanded": panel === name, onclick },
+      text,
+      icon("down"),
+    );
   };
   const goal = {
     ...bound(draft, "goal"),
@@ -65,7 +70,7 @@ export function composerView() {
     // On a phone, focus would raise the keyboard over the suggestions.
     mounted: (element) => matchMedia("(hover: hover)").matches && element.focus(),
   };
-  const strategies = service.strategies.map(({ name }) => [name, words(name)]);
+  const strategies = service.strategies.map(({ name }) => [name, name]);
   return h(
     "form.composer",
     { onsubmit: () => task.run(start), onkeydown: submitOnModifiedEnter },
@@ -76,9 +81,17 @@ export function composerView() {
         "div.choices",
         select({ ...bound(draft, "strategy"), "aria-label": "Strategy" }, strategies),
         select({ ...bound(draft, "approve"), "aria-label": "Approval" }, APPROVALS),
-        opener("tools", (leftOut.size ? `${tools.length} of ` : "") + count(service.tools.length, "tool")),
+        opener(
+          "tools",
+          (leftOut.size ? `${tools.length} of ` : "") + count(service.tools.length, "tool"),
+        ),
         opener("more", "More"),
-        button("Run", null, { look: "primary", symbol: "play", title: "Ctrl+Enter", "aria-busy": task.isBusy }),
+        button("Run", null, {
+          look: "primary",
+          symbol: "play",
+          title: "Ctrl+Enter",
+          "aria-busy": task.isBusy,
+        }),
       ),
       panel === "tools" && h("div.drawer.tools", service.tools.map(toolChoice)),
       panel === "more" && h("div.drawer", moreFields(), options.view(), limits.view()),

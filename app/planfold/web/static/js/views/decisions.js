@@ -37,7 +37,10 @@ export class Decisions {
       return this.#cards.get(id).view(stepLink);
     });
     const later = open.length - cards.length;
-    return open.length > 0 && h("div.decisions", cards, later > 0 && h("p.empty", `${later} more after these.`));
+    return (
+      open.length > 0 &&
+      h("div.decisions", cards, later > 0 && h("p.empty", `${later} more after these.`))
+    );
   }
 }
 
@@ -70,7 +73,8 @@ class Card {
   #value() {
     const { text } = this.#draft;
     if (this.#mode === "edit") return this.#fields.values();
-    if (this.request.kind !== "unknown_outcome" || this.#mode !== "answer") return text || undefined;
+    if (this.request.kind !== "unknown_outcome" || this.#mode !== "answer")
+      return text || undefined;
     try {
       return parse(text);
     } catch {
@@ -116,17 +120,26 @@ class Card {
       const load = () => this.#task.run(() => this.#fetchWhole());
       return h("div.actions", button("Load the whole arguments", load));
     }
-    const approve = () => this.#task.run(() => this.#send("approve"));
+    // The second click of a double click would land on the next request, which has moved up.
+    const approve = ({ detail: clicks }) =>
+      clicks < 2 && this.#task.run(() => this.#send("approve"));
     const isInDoubt = kind === "unknown_outcome";
     const choices = {
-      approve: button(isInDoubt ? "Run it again" : "Approve", approve, { look: isInDoubt ? "" : "primary" }),
+      approve: button(isInDoubt ? "Run it again" : "Approve", approve, {
+        look: isInDoubt ? "" : "primary",
+      }),
       edit: button("Edit", () => this.#edit()),
       // A run without a goal has no planner.
       revise: this.run.goal && button("Ask for changes", this.#enter("revise")),
       answer: button(isInDoubt ? "Give its result" : "Answer", this.#enter("answer")),
       reject: button("Reject", this.#enter("reject")),
     };
-    return h("div.actions", Object.keys(choices).filter((name) => decisions.includes(name)).map((name) => choices[name]));
+    return h(
+      "div.actions",
+      Object.keys(choices)
+        .filter((name) => decisions.includes(name))
+        .map((name) => choices[name]),
+    );
   }
 
   #form() {
@@ -135,15 +148,24 @@ class Card {
     const isQuestion = this.request.kind === "question";
     const isFirstView = isQuestion && mode === "answer";
     // A question that has just come must not take the focus from what one is doing.
-    const text = { ...bound(this.#draft, "text"), ...(isFirstView ? {} : focused), rows: 2, required: mode !== "reject" };
+    const text = {
+      ...bound(this.#draft, "text"),
+      ...(isFirstView ? {} : focused),
+      rows: 2,
+      required: mode !== "reject",
+    };
     const edit = { mounted: (element) => element.querySelector("textarea")?.focus() };
     return [
-      label ? h("div", { key: mode }, field(label, h("textarea", text))) : h("div", edit, this.#fields.view()),
+      label
+        ? h("div", { key: mode }, field(label, h("textarea", text)))
+        : h("div", edit, this.#fields.view()),
       h(
         "div.actions",
         { key: mode },
         button(action, null, { look: mode === "reject" ? "danger" : "primary" }),
-        isFirstView ? button("Decline", this.#enter("reject")) : button("Back", this.#enter(isQuestion ? "answer" : null)),
+        isFirstView
+          ? button("Decline", this.#enter("reject"))
+          : button("Back", this.#enter(isQuestion ? "answer" : null)),
       ),
     ];
   }
@@ -151,11 +173,15 @@ class Card {
 
 function sizeOf(plan) {
   const steps = [...walk(plan.steps, { intoLoops: true })];
-  const writers = new Set(steps.map(({ tool }) => tool).filter((tool) => toolNamed(tool)?.effect === "write"));
+  const writers = new Set(
+    steps.map(({ tool }) => tool).filter((tool) => toolNamed(tool)?.effect === "write"),
+  );
   const isOpenEnded = steps.some(({ kind }) => kind === "agent" || kind === "subtask");
   return [
     `It has ${count(steps.length, "step")}.`,
     writers.size > 0 && `Approving it also approves its calls of ${[...writers].join(", ")}.`,
     isOpenEnded && "Some steps choose their own calls.",
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

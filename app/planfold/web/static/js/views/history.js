@@ -52,7 +52,9 @@ export class History {
 
   async #load(use, cursor) {
     const turn = (this.#turn += 1);
-    const asked = Object.entries({ ...this.#filters, cursor, limit: PAGE }).filter(([, value]) => value);
+    const asked = Object.entries({ ...this.#filters, cursor, limit: PAGE }).filter(
+      ([, value]) => value,
+    );
     this.#isLoading = true;
     const page = await get(`runs?${new URLSearchParams(asked)}`).catch((error) => ({ error }));
     if (turn !== this.#turn) return;
@@ -62,23 +64,42 @@ export class History {
   }
 
   view(openRun) {
-    const filter = (name, label) => ({ ...bound(this.#filters, name, this.#refilter), "aria-label": label });
-    const choices = (any, names) => [["", any], ...names.map((name) => [name, words(name)])];
-    const more = () => this.#load((page) => this.#show([...this.#runs, ...page.runs], page.next), this.#next);
+    const filter = (name, label) => ({
+      ...bound(this.#filters, name, this.#refilter),
+      "aria-label": label,
+    });
+    const choices = (any, names) => [["", any], ...names.map((name) => [name, name])];
+    const more = () =>
+      this.#load((page) => this.#show([...this.#runs, ...page.runs], page.next), this.#next);
     const isFiltered = Object.values(this.#filters).some(Boolean);
     return [
       h(
         "div.filters",
         { role: "search" },
-        h("input", { ...filter("search", "Search the goals"), type: "search", placeholder: "Search runs" }),
+        h("input", {
+          ...filter("search", "Search the goals"),
+          type: "search",
+          placeholder: "Search runs",
+        }),
         select(filter("status", "Filter by status"), choices("Any status", STATUSES)),
-        select(filter("strategy", "Filter by strategy"), choices("Any strategy", service.strategies.map((s) => s.name))),
+        select(
+          filter("strategy", "Filter by strategy"),
+          choices(
+            "Any strategy",
+            service.strategies.map((s) => s.name),
+          ),
+        ),
       ),
       h(
         "div.history",
         this.#error && h("p.empty", this.#error.message),
-        this.#runs?.length === 0 && h("p.empty", isFiltered ? "No run matches." : "Your runs will be listed here."),
-        h("ul", { "aria-label": "History" }, this.#runs?.map((run) => entry(run, openRun))),
+        this.#runs?.length === 0 &&
+          h("p.empty", isFiltered ? "No run matches." : "Your runs will be listed here."),
+        h(
+          "ul",
+          { "aria-label": "History" },
+          this.#runs?.map((run) => entry(run, openRun)),
+        ),
         this.#next && button("Older runs", more, { look: "quiet" }),
       ),
     ];
@@ -88,7 +109,11 @@ export class History {
 function entry(run, openRun) {
   const isOpen = run.id === openRun?.id;
   const { status } = isOpen && openRun.seq ? openRun : run;
-  const facts = [words(status), run.strategy !== "plan_execute" && words(run.strategy), ago(run.created_at, now())];
+  const facts = [
+    words(status),
+    run.strategy !== "plan_execute" && run.strategy,
+    ago(run.created_at, now()),
+  ];
   return h(
     "li",
     { key: run.id },

@@ -8,9 +8,16 @@ import { iconButton, pill } from "../parts/controls.js";
 import { valueView } from "../parts/value.js";
 import { inputOf, kindOf, titleOf } from "../run/plans.js";
 
-const INPUT_NAMES = { tool: "Arguments", llm: "Prompt", ask: "Question", agent: "Goal", subtask: "Goal" };
+const INPUT_NAMES = {
+  tool: "Arguments",
+  llm: "Prompt",
+  ask: "Question",
+  agent: "Goal",
+  subtask: "Goal",
+};
 
-const part = (heading, ...content) => h("section", { "aria-label": heading }, h("h3", heading), content);
+const part = (heading, ...content) =>
+  h("section", { "aria-label": heading }, h("h3", heading), content);
 const errorView = ({ code, message }) => h("div.problem", h("code", code), " ", message);
 
 function frame(name, title, onClose, ...content) {
@@ -25,12 +32,15 @@ function frame(name, title, onClose, ...content) {
 /** `whole` gives the view of a value that its event may have cut. */
 export function stepView(run, path, { stepLink, whole, onClose }) {
   const step = run.definition(path) ?? { kind: run.step(path).kind, tool: run.step(path).tool };
-  const result = run.step(path);
+  const result = run.shown(path);
   const { status, attempts, start, end } = result;
   const [planned, needs] = [inputOf(step), run.needs(path)];
   const isResolved = result.args != null && JSON.stringify(result.args) !== JSON.stringify(planned);
   const inputName = INPUT_NAMES[kindOf(step)] ?? "Expression";
-  const tokens = result.modelCalls.reduce((sum, one) => sum + one.input_tokens + one.output_tokens, 0);
+  const tokens = result.modelCalls.reduce(
+    (sum, one) => sum + one.input_tokens + one.output_tokens,
+    0,
+  );
   const facts = [
     start && duration((end ?? now()) - start),
     attempts.length > 0 && count(attempts.length, "attempt"),
@@ -42,23 +52,53 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
     onClose,
     h("p.facts", pill(status), facts.filter(Boolean).join(" · ")),
     step.description && h("p", step.description),
-    needs.length > 0 && h("p.facts", "Waits for", needs.map((need) => stepLink(need))),
+    needs.length > 0 &&
+      h(
+        "p.facts",
+        "Waits for",
+        needs.map((need) => stepLink(need)),
+      ),
     result.error && part("Error", errorView(result.error)),
     result.reason && part(`Why it was ${words(status)}`, h("p", result.reason)),
-    isResolved && part("Arguments", whole(result.args, result.hasCutArgs, (all) => all.steps[path].args)),
+    isResolved &&
+      part(
+        "Arguments",
+        whole(
+          `${path} args ${attempts.length}`,
+          result.args,
+          result.hasCutArgs,
+          (all) => all.steps[path].args,
+        ),
+      ),
     planned != null && !isResolved && part(inputName, valueView(planned)),
-    status === "completed" && part("Output", whole(result.output, result.hasCutOutput, (all) => all.steps[path].output)),
+    status === "completed" &&
+      part(
+        "Output",
+        whole(
+          `${path} output`,
+          result.output,
+          result.hasCutOutput,
+          (all) => all.steps[path].output,
+        ),
+      ),
     step.expect && part("Expected", h("p", step.expect)),
     result.calls.length > 0 && part("Tool calls", result.calls.map(callView)),
-    attempts.some((one) => one.error) && part("Attempts", h("ol.attempts", attempts.map(attemptView))),
-    planned != null && isResolved && h("details", h("summary", "As the plan wrote it"), valueView(planned)),
+    attempts.some((one) => one.error) &&
+      part("Attempts", h("ol.attempts", attempts.map(attemptView))),
+    planned != null &&
+      isResolved &&
+      h("details", h("summary", "As the plan wrote it"), valueView(planned)),
   );
 }
 
 function attemptView({ tool, args, start, end, error }) {
   return h(
     "li",
-    h("div.line", h("code", `${tool ?? ""} ${gist(args)}`), end && h("time", duration(end - start))),
+    h(
+      "div.line",
+      h("code", `${tool ?? ""} ${gist(args)}`),
+      end && h("time", duration(end - start)),
+    ),
     error && errorView(error),
   );
 }
@@ -82,7 +122,12 @@ export function nodeView(run, id, { stepLink, onClose }) {
     valueView(node.text),
     node.step_id && h("p.facts", "Taken by", stepLink(node.step_id)),
     node.score != null && part(`Scored ${percent(node.score)}`, h("p", node.reason)),
-    node.visits > 0 && h("p.facts", `${count(node.visits, "visit")}, with a mean score of ${percent(node.value)}`),
-    lessons.length > 0 && part("Reflection", lessons.map(({ text }) => h("p", text))),
+    node.visits > 0 &&
+      h("p.facts", `${count(node.visits, "visit")}, with a mean score of ${percent(node.value)}`),
+    lessons.length > 0 &&
+      part(
+        "Reflection",
+        lessons.map(({ text }) => h("p", text)),
+      ),
   );
 }

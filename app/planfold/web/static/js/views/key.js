@@ -17,7 +17,13 @@ export function keyView(start) {
     useKey(key, form.isLasting);
     form.key = "";
   }
-  const key = { ...bound(form, "key"), ...focused, type: "password", required: true, autocomplete: "off" };
+  const key = {
+    ...bound(form, "key"),
+    ...focused,
+    type: "password",
+    required: true,
+    autocomplete: "off",
+  };
   const lasting = {
     type: "checkbox",
     checked: form.isLasting,

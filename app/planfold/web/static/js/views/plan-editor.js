@@ -9,9 +9,10 @@ import { bound, debounced, problem } from "../parts/controls.js";
 import { openDialog } from "../parts/dialog.js";
 import { statusIcon } from "../parts/icons.js";
 import { Run } from "../run/fold.js";
+import { terse } from "../run/plans.js";
 
 export function editPlan({ title, action, plan, submit }) {
-  const draft = { text: pretty(plan, 76) };
+  const draft = { text: pretty({ steps: terse(plan.steps) }, 76) };
   const graph = new PlanGraph(showInText);
   let preview = Run.of(plan);
   let report = null;
@@ -42,8 +43,10 @@ export function editPlan({ title, action, plan, submit }) {
     const id = `"id": ${JSON.stringify(path.split(".").at(-1))}`;
     const at = draft.text.indexOf(id);
     if (at < 0) return;
-    area.setSelectionRange(at, at + id.length);
+    // Focus scrolls to a caret, and not to a selection.
+    area.setSelectionRange(at, at);
     area.focus();
+    area.setSelectionRange(at, at + id.length);
   }
 
   const source = () => ({
@@ -52,7 +55,12 @@ export function editPlan({ title, action, plan, submit }) {
     spellcheck: "false",
     autocapitalize: "off",
     autofocus: true,
-    mounted: (element) => (area = element).setSelectionRange(0, 0),
+    mounted(element) {
+      area = element;
+      area.setSelectionRange(0, 0);
+      // After the dialog has opened, which scrolls to where the caret was.
+      requestAnimationFrame(() => area.scrollTo(0, 0));
+    },
   });
   const body = () =>
     h(

@@ -18,9 +18,20 @@ export const recipeLink = (name) => `#/${recipePath(name)}`;
 function nameField(draft) {
   let taken = [];
   // Without the list there is no warning, and a service that is away refuses the save too.
-  get("recipes").then(({ recipes }) => (taken = recipes.map(({ name }) => name)), () => {}).then(redraw);
+  get("recipes")
+    .then(
+      ({ recipes }) => (taken = recipes.map(({ name }) => name)),
+      () => {},
+    )
+    .then(redraw);
   return () => {
-    const props = { ...bound(draft, "name"), required: true, autofocus: true, placeholder: "late-orders", autocapitalize: "off" };
+    const props = {
+      ...bound(draft, "name"),
+      required: true,
+      autofocus: true,
+      placeholder: "late-orders",
+      autocapitalize: "off",
+    };
     const warning = h("b.warning", "This replaces the recipe of that name.");
     return field("Name", h("input", props), taken.includes(draft.name.trim()) && warning);
   };
@@ -32,7 +43,8 @@ export function saveAsRecipe(run) {
   const suggestions = literalsOf(run);
   const chosen = [];
   const suggest = (one) =>
-    !chosen.includes(one) && button(`${one.name}: ${gist(one.text, 30)}`, () => chosen.push(one), { symbol: "plus" });
+    !chosen.includes(one) &&
+    button(`${one.name}: ${gist(one.text, 30)}`, () => chosen.push(one), { symbol: "plus" });
   const row = (one) =>
     h(
       "div.parameter",
@@ -42,16 +54,28 @@ export function saveAsRecipe(run) {
       iconButton("close", `Remove ${one.name}`, () => chosen.splice(chosen.indexOf(one), 1)),
     );
   const body = () => [
-    h("p", "A recipe runs the steps that worked again, with no planner. Pick the values that should be able to change."),
+    h(
+      "p",
+      "A recipe runs the steps that worked again, with no planner. Pick the values that should be able to change.",
+    ),
     name(),
     chosen.map(row),
-    h("div.actions", suggestions.map(suggest), button("Another value", () => chosen.push({ name: "", text: "" }), { symbol: "plus" })),
+    h(
+      "div.actions",
+      suggestions.map(suggest),
+      button("Another value", () => chosen.push({ name: "", text: "" }), { symbol: "plus" }),
+    ),
   ];
   async function submit() {
-    const byName = (rows, read) => Object.fromEntries(rows.map((one) => [one.name.trim(), read(one)]));
+    const byName = (rows, read) =>
+      Object.fromEntries(rows.map((one) => [one.name.trim(), read(one)]));
     const params = byName(chosen, ({ text, value }) => (text === asText(value) ? value : text));
-    if (Object.keys(params).length < chosen.length) throw new Error("Two parameters have the same name.");
-    const at = byName(chosen.filter((one) => one.at?.trim()), (one) => one.at.trim().split(/\s*,\s*/));
+    if (Object.keys(params).length < chosen.length)
+      throw new Error("Two parameters have the same name.");
+    const at = byName(
+      chosen.filter((one) => one.at?.trim()),
+      (one) => one.at.trim().split(/\s*,\s*/),
+    );
     const saved = await call("PUT", recipePath(draft.name.trim()), { run_id: run.id, params, at });
     go(recipeLink(saved.name));
   }
@@ -72,14 +96,20 @@ function literalsOf(run) {
   }
   const all = [...found.values()];
   const isShared = (one) => all.some((other) => other !== one && other.text === one.text);
-  return all.slice(0, MOST_SUGGESTED).map((one) => ({ ...one, at: isShared(one) ? one.places.join(", ") : "" }));
+  return all
+    .slice(0, MOST_SUGGESTED)
+    .map((one) => ({ ...one, at: isShared(one) ? one.places.join(", ") : "" }));
 }
 
 /** Import a recipe or, given its `name` and `text`, edit one. */
 export function editYaml({ name: known, text = "", onSaved }) {
   const draft = { name: known ?? "", text };
   const name = known ? () => null : nameField(draft);
-  async function onchange({ target: { files: [file] } }) {
+  async function onchange({
+    target: {
+      files: [file],
+    },
+  }) {
     if (!file) return;
     draft.name ||= file.name.replace(/\.ya?ml$/i, "");
     draft.text = await file.text();
@@ -87,7 +117,10 @@ export function editYaml({ name: known, text = "", onSaved }) {
   const body = () => [
     !known && field("File", h("input", { type: "file", accept: ".yaml,.yml", onchange })),
     name(),
-    field("YAML", h("textarea.code.yaml", { ...bound(draft, "text"), required: true, spellcheck: "false" })),
+    field(
+      "YAML",
+      h("textarea.code.yaml", { ...bound(draft, "text"), required: true, spellcheck: "false" }),
+    ),
   ];
   async function submit() {
     const headers = { "Content-Type": "application/yaml" };

@@ -23,7 +23,13 @@ export class RecipeList {
   view() {
     const card = ({ name, description, params, required }) => {
       const tags = [...Object.keys(params), ...required].map((one) => h("span.tag", one));
-      return h("a.idea", { href: recipeLink(name) }, h("b", name), description, h("span.actions", tags));
+      return h(
+        "a.idea",
+        { href: recipeLink(name) },
+        h("b", name),
+        description,
+        h("span.actions", tags),
+      );
     };
     const bring = () => editYaml({ onSaved: (name) => go(recipeLink(name)) });
     return h(
@@ -31,7 +37,8 @@ export class RecipeList {
       h("header.line", h("h1", "Recipes"), button("Import YAML", bring, { symbol: "upload" })),
       h("p.lead", "Plans that worked, kept by name. They run with no planner."),
       this.#task.view(),
-      this.#recipes?.length === 0 && h("p.panel.none", "None yet. Open a run that went well, and choose “Save as recipe”."),
+      this.#recipes?.length === 0 &&
+        h("p.panel.none", "None yet. Open a run that went well, and choose “Save as recipe”."),
       h("div.ideas", this.#recipes?.map(card)),
     );
   }
@@ -51,7 +58,10 @@ export class RecipePage {
 
   async #load() {
     const recipe = await get(recipePath(this.title));
-    const blank = recipe.required.map((name) => [name, { type: "string", description: "Required." }]);
+    const blank = recipe.required.map((name) => [
+      name,
+      { type: "string", description: "Required." },
+    ]);
     this.#fields = new Fields(recipe.params, Object.fromEntries(blank));
     [this.#recipe, this.#preview] = [recipe, Run.of(recipe.plan)];
   }
@@ -66,14 +76,23 @@ export class RecipePage {
         await call("DELETE", recipePath(name));
         go("#/recipes");
       });
-    const start = () => startRun({ recipe: name, params: this.#fields.values(), metadata: { recipe: name } });
+    const start = () =>
+      startRun({ recipe: name, params: this.#fields.values(), metadata: { recipe: name } });
     return h(
       "div.page.recipe",
       h(
         "header.line",
         h("h1", name),
-        iconButton("pen", "Edit as YAML", withYaml((text) => editYaml({ name, text, onSaved: () => this.#load() }))),
-        iconButton("download", "Export as YAML", withYaml((text) => download(`${name}.yaml`, text))),
+        iconButton(
+          "pen",
+          "Edit as YAML",
+          withYaml((text) => editYaml({ name, text, onSaved: () => this.#load() })),
+        ),
+        iconButton(
+          "download",
+          "Export as YAML",
+          withYaml((text) => download(`${name}.yaml`, text)),
+        ),
         iconButton("trash", "Delete the recipe", remove),
       ),
       this.#recipe.description && h("p.lead", this.#recipe.description),

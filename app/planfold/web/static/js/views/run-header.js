@@ -2,12 +2,14 @@
 
 import { now } from "../api.js";
 import { h } from "../dom.js";
-import { compact, count, dollars, duration, words } from "../format.js";
+import { compact, count, dollars, duration } from "../format.js";
 import { pill } from "../parts/controls.js";
 
 export function headerView(run, name, actions) {
   const { usage } = run;
-  const steps = [...run.steps.values()].filter((step) => step.cause !== "not_taken" && step.cause !== "replaced");
+  const steps = [...run.steps.values()].filter(
+    (step) => step.cause !== "not_taken" && !step.isRemoved,
+  );
   const done = steps.filter((step) => step.status === "completed").length;
   const meter = (name, value, title) => h("div", { title }, h("dt", name), h("dd", value));
   const tokens = `${count(usage.input_tokens, "token")} in, ${usage.output_tokens.toLocaleString("en")} out`;
@@ -20,13 +22,15 @@ export function headerView(run, name, actions) {
       h("span", { role: "status" }, pill(run.status)),
       h(
         "dl",
-        run.goal && meter("strategy", words(run.strategy)),
+        run.goal && meter("strategy", run.strategy),
         meter("steps", `${done}/${steps.length}`),
         run.seq > 0 && meter("time", duration((run.ending ? run.lastAt : now()) - run.startedAt)),
         meter("model calls", usage.model_calls),
         meter("tool calls", usage.tool_calls),
         meter("tokens", compact(usage.input_tokens + usage.output_tokens), tokens),
-        cost == null ? meter("cost", "unknown", "The setting `prices` gives a model a price.") : meter("cost", dollars(cost)),
+        cost == null
+          ? meter("cost", "unknown", "The setting `prices` gives a model a price.")
+          : meter("cost", dollars(cost)),
       ),
     ),
   );

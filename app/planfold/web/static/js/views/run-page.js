@@ -36,8 +36,7 @@ export class RunPage {
   #isLinked = true;
   #isRevealed = true;
   #failure = null;
-  /** The run as the service gives it, once a value that its event cut has been asked for. */
-  #whole = null;
+  #wholes = new Map();
   #opener = null;
   #ticker;
 
@@ -107,19 +106,27 @@ export class RunPage {
     return h("a.cite", props, source ? `${path}: ${source}` : path);
   };
 
-  #wholeView = (value, isCut, pick) => {
+  /** The view of a value that its event may have cut. `pick` finds it in the service's run. */
+  #wholeView = (name, value, isCut, pick) => {
     if (!isCut) return valueView(value);
-    const fetched = this.#whole?.last_seq >= this.run.seq || this.#whole?.asked === value;
-    if (fetched) return valueView(pick(this.#whole));
-    const load = async () => (this.#whole = { ...(await get(runPath(this.run.id))), asked: value });
-    return [valueView(value), button("This is cut. Load the whole", () => this.#task.run(load), { look: "quiet" })];
+    if (this.#wholes.has(name)) return valueView(this.#wholes.get(name));
+    const load = async () => this.#wholes.set(name, pick(await get(runPath(this.run.id))));
+    return [
+      valueView(value),
+      button("This is cut. Load the whole", () => this.#task.run(load), { look: "quiet" }),
+    ];
   };
 
   view() {
     const { run } = this;
     if (this.#failure) {
       const home = h("a.button", { href: "#/" }, "Start a new run");
-      return h("div.page", h("h1", "This run cannot be shown"), problem(this.#failure), h("div.actions", home));
+      return h(
+        "div.page",
+        h("h1", "This run cannot be shown"),
+        problem(this.#failure),
+        h("div.actions", home),
+      );
     }
     clearTimeout(this.#ticker);
     if (run.status in TICK_MS) this.#ticker = setTimeout(redraw, TICK_MS[run.status]);
@@ -128,17 +135,36 @@ export class RunPage {
       this.#stage.reveal(this.step);
       this.#isRevealed = true;
     }
-    const means = { stepLink: this.#stepLink, whole: this.#wholeView, onClose: () => this.dismiss() };
-    const details = isKnown ? stepView(run, this.step, means) : this.node && nodeView(run, this.node, means);
+    const means = {
+      stepLink: this.#stepLink,
+      whole: this.#wholeView,
+      onClose: () => this.dismiss(),
+    };
+    const details = isKnown
+      ? stepView(run, this.step, means)
+      : this.node && nodeView(run, this.node, means);
     return h(
       "div.run",
       headerView(run, this.#name, this.#actions()),
-      h("div.notices", !this.#isLinked && h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…"), this.#task.view()),
-      h("div.work", this.#stage.view(), run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path))),
+      h(
+        "div.notices",
+        !this.#isLinked &&
+          h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…"),
+        this.#task.view(),
+      ),
+      h(
+        "div.work",
+        this.#stage.view(),
+        run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path)),
+      ),
       h(
         "div.side",
         { class: details ? "inspecting" : "" },
-        h("div.outcome", this.#decisions.view(run, this.#stepLink), answerView(run, this.#stepLink, this.#wholeView)),
+        h(
+          "div.outcome",
+          this.#decisions.view(run, this.#stepLink),
+          answerView(run, this.#stepLink, this.#wholeView),
+        ),
         details || this.#activity.view(run, this.#stepLink),
       ),
     );
@@ -148,12 +174,17 @@ export class RunPage {
     const { id, goal, strategy, ending } = this.run;
     const cancel = () => this.#task.run(() => call("POST", `${runPath(id)}/cancel`));
     const remove = () =>
-      confirmDeletion("Delete this run?", "Its plan, results and events are removed for good.", async () => {
-        await call("DELETE", runPath(id));
-        this.#history.forget(id);
-        go("#/");
-      });
-    if (!ending) return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
+      confirmDeletion(
+        "Delete this run?",
+        "Its plan, results and events are removed for good.",
+        async () => {
+          await call("DELETE", runPath(id));
+          this.#history.forget(id);
+          go("#/");
+        },
+      );
+    if (!ending)
+      return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
     const hasWorked = ["completed", "partial"].includes(ending.status) && this.run.steps.size > 0;
     return [
       hasWorked && button("Save as recipe", () => saveAsRecipe(this.run), { symbol: "recipe" }),

@@ -18,11 +18,20 @@ export const brand = () =>
 export function sidebarView(history, openRun, onLeave) {
   const { models, owner, version } = service.info;
   const place = (page, symbol, text, hint) =>
-    h("a.place", { href: `#/${page}`, "aria-current": route().page === page && "page" }, icon(symbol), text, hint);
+    h(
+      "a.place",
+      { href: `#/${page}`, "aria-current": route().page === page && "page" },
+      icon(symbol),
+      text,
+      hint,
+    );
   const names = [...new Set(Object.values(models))].join(", ");
   return h(
     "nav.sidebar",
-    { "aria-label": "Runs and recipes", onclick: (event) => event.target.closest("a") && onLeave() },
+    {
+      "aria-label": "Runs and recipes",
+      onclick: (event) => event.target.closest("a") && onLeave(),
+    },
     brand(),
     place("", "plus", "New run", h("kbd", { "aria-hidden": true }, "N")),
     place("recipes", "recipe", "Recipes"),

@@ -5,6 +5,7 @@ import { PlanGraph } from "../graph/plan-graph.js";
 import { SearchTree } from "../graph/search-tree.js";
 import { bound, iconButton } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
+import { removedBy, walk } from "../run/plans.js";
 
 // The states worth jumping between, in the order in which they are listed.
 const NOTABLE = ["waiting", "failed", "running"];
@@ -28,9 +29,10 @@ export class Stage {
   reveal(path) {
     const { run } = this.page;
     const [id] = path.split(/[.[]/);
-    const last = run.plans.findLastIndex(({ changes }) => changes.has(id));
-    const isGone = run.plans[last]?.changes.get(id).change === "removed" && last < run.plans.length - 1;
-    [this.#tab, this.#version] = ["Plan", isGone ? last : null];
+    const last = run.plans.findLastIndex(({ steps }) => [...walk(steps)].some((s) => s.id === id));
+    const isStruckOut = removedBy(run.plans.at(-1)).some((step) => step.id === path);
+    const isInLatest = isStruckOut || last < 0 || last === run.plans.length - 1;
+    [this.#tab, this.#version] = ["Plan", isInLatest ? null : last + 1];
     this.#graph.reveal(run, path);
   }
 
@@ -40,15 +42,24 @@ export class Stage {
     const tab = this.#tab ?? tabs[0];
     const plan = run.plans[(this.#version ?? run.plans.length) - 1];
     const choose = (name) =>
-      h("button.tab", { type: "button", "aria-pressed": name === tab, onclick: () => (this.#tab = name) }, name);
+      h(
+        "button.tab",
+        { type: "button", "aria-pressed": name === tab, onclick: () => (this.#tab = name) },
+        name,
+      );
     let drawing;
     if (tab === "Tree") drawing = this.#tree.view(run, node, (id) => this.page.selectNode(id));
     else if (plan?.steps.length || plan?.changes.size) drawing = this.#graph.view(run, plan, step);
-    else drawing = h("div.canvas.blank", !run.ending && statusIcon("running"), h("p", blankText(run)));
+    else
+      drawing = h("div.canvas.blank", !run.ending && statusIcon("running"), h("p", blankText(run)));
     return h(
       "section.stage",
       { "aria-label": "Graph" },
-      h("header", tabs.length > 1 ? h("div.tabs", tabs.map(choose)) : h("h2", "Plan"), tab === "Plan" && [this.#versions(), this.#jumps()]),
+      h(
+        "header",
+        tabs.length > 1 ? h("div.tabs", tabs.map(choose)) : h("h2", "Plan"),
+        tab === "Plan" && [this.#versions(), this.#jumps()],
+      ),
       drawing,
     );
   }
@@ -63,7 +74,12 @@ export class Stage {
     };
     return (
       total > 1 &&
-      h("div.versions", move("back", "Earlier version", shown - 1), `version ${shown} of ${total}`, move("next", "Later version", shown + 1))
+      h(
+        "div.versions",
+        move("back", "Earlier version", shown - 1),
+        `version ${shown} of ${total}`,
+        move("next", "Later version", shown + 1),
+      )
     );
   }
 
@@ -75,21 +91,45 @@ export class Stage {
       if (found.length) this.page.open(found[(at + 1) % found.length].path);
     };
     const jump = (status) => {
-      const found = steps.filter((step) => step.status === status);
-      const props = { type: "button", key: status, title: "Go to the next", onclick: () => next(found) };
-      return found.length > 0 && h("button.jump", props, statusIcon(status), `${found.length} ${status}`);
+      const found = steps.filter((step) => step.status === status && !holdsSteps(step));
+      const props = {
+        type: "button",
+        key: status,
+        title: "Go to the next",
+        onclick: () => next(found),
+      };
+      return (
+        found.length > 0 && h("button.jump", props, statusIcon(status), `${found.length} ${status}`)
+      );
     };
     const wanted = this.#search.text.trim().toLowerCase();
-    const holds = ({ path }) => `${path} ${run.definition(path)?.tool ?? ""}`.toLowerCase().includes(wanted);
+    const holds = ({ path }) =>
+      `${path} ${run.definition(path)?.tool ?? ""}`.toLowerCase().includes(wanted);
     const found = wanted ? steps.filter(holds) : [];
-    const search = { ...bound(this.#search, "text"), type: "search", placeholder: "Find a step", "aria-label": "Find a step" };
+    const search = {
+      ...bound(this.#search, "text"),
+      type: "search",
+      placeholder: "Find a step",
+      "aria-label": "Find a step",
+    };
     return h(
       "div.jumps",
       NOTABLE.map(jump),
       steps.length >= LEAST_FOR_SEARCH &&
-        h("form", { onsubmit: () => next(found) }, wanted && h("small", `${found.length} found`), h("input", search)),
+        h(
+          "form",
+          { onsubmit: () => next(found) },
+          wanted && h("small", `${found.length} found`),
+          h("input", search),
+        ),
     );
   }
+}
+
+/** Such a step only passes on the state of those inside it, unless it failed by itself. */
+function holdsSteps({ kind = "tool", error }) {
+  const isHolder = !["tool", "llm", "agent", "ask"].includes(kind);
+  return isHolder && (!error || error.code.startsWith("inner_step"));
 }
 
 function blankText({ status, plans, ending }) {

@@ -2,12 +2,16 @@
 
 import { now } from "../api.js";
 import { classes, h } from "../dom.js";
-import { count, duration } from "../format.js";
+import { duration } from "../format.js";
 import { moveFocus } from "../parts/arrows.js";
 import { iconButton } from "../parts/controls.js";
 import { axisOf, criticalPath, inLanes, spansOf } from "../run/spans.js";
 
-const WHO = { model: ["Model", "the model"], tool: ["Tools", "tools"], person: ["People", "people"] };
+const WHO = {
+  model: ["Model", "the model"],
+  tool: ["Tools", "tools"],
+  person: ["People", "people"],
+};
 // Past this many lanes they are drawn thin, without words.
 const MOST_LABELLED = 6;
 const MOST_ROWS = 1000;
@@ -20,7 +24,12 @@ export class Timeline {
 
   view(run, selected, onSelect) {
     const end = run.ending ? run.lastAt : Math.max(run.lastAt, now());
-    const from = [run.status, selected, this.#isExpanded, run.ending ? 0 : Math.floor(now() / REDRAW_MS)];
+    const from = [
+      run.status,
+      selected,
+      this.#isExpanded,
+      run.ending ? 0 : Math.floor(now() / REDRAW_MS),
+    ];
     if (!from.every((input, index) => input === this.#last.from?.[index])) {
       this.#last = { from, view: this.#draw(run, end, selected, onSelect) };
     }
@@ -32,7 +41,10 @@ export class Timeline {
     const critical = criticalPath(spans);
     const axis = axisOf(run, end);
     const share = (part) => `${(part * 100).toFixed(2)}%`;
-    const across = (span) => ({ left: share(axis.at(span.start)), width: share(axis.at(span.end) - axis.at(span.start)) });
+    const across = (span) => ({
+      left: share(axis.at(span.start)),
+      width: share(axis.at(span.end) - axis.at(span.start)),
+    });
     const entry = spans.find((span) => span.path === selected) ?? spans[0];
     const bar = (span) => {
       const name = span.path ? `${span.label} (${span.path})` : span.label;
@@ -53,7 +65,10 @@ export class Timeline {
         "div.track",
         { class: lanes.length > MOST_LABELLED ? "thin" : "", style: { "--lanes": lanes.length } },
         h("span.name", { title: name }, name),
-        h("div.lanes", lanes.map((lane) => h("div.lane", lane.map(bar)))),
+        h(
+          "div.lanes",
+          lanes.map((lane) => h("div.lane", lane.map(bar))),
+        ),
       );
     const tracks = this.#isExpanded
       ? spans.slice(0, MOST_ROWS).map((span) => track(span.path ?? span.label, [[span]]))
@@ -70,13 +85,17 @@ export class Timeline {
         "header",
         h("h2", "Timeline"),
         summary(spans, critical),
-        iconButton(this.#isExpanded ? "down" : "up", "One row for each step", toggle, { "aria-pressed": this.#isExpanded }),
+        iconButton(this.#isExpanded ? "down" : "up", "One row for each step", toggle, {
+          "aria-pressed": this.#isExpanded,
+        }),
       ),
       h(
         "div.tracks",
         { onkeydown: moveFocus },
         h("div.chart", h("div.folds", folds), tracks),
-        this.#isExpanded && spans.length > MOST_ROWS && h("p.empty", `The first ${MOST_ROWS} of ${spans.length}.`),
+        this.#isExpanded &&
+          spans.length > MOST_ROWS &&
+          h("p.empty", `The first ${MOST_ROWS} of ${spans.length}.`),
       ),
       h("div.axis", h("span", "0"), h("span", duration(end - run.startedAt))),
     );
@@ -90,5 +109,10 @@ function summary(spans, critical) {
     return own.length > 0 && h("span.key", { class: who }, `${name} ${duration(ms)}`);
   });
   const most = inLanes(spans.filter((span) => span.isStep)).length;
-  return h("p", critical.size > 0 && h("span", "Waited for"), waits, most > 1 && h("span.most", `up to ${count(most, "step")} at once`));
+  return h(
+    "p",
+    critical.size > 0 && h("span", "Waited for"),
+    waits,
+    most > 1 && h("span.most", `up to ${most} at once`),
+  );
 }
