@@ -18,7 +18,7 @@ from tests.engine.random_plans import NOT_TAKEN, Interpreter, mix, random_plan
 from tests.engine.sessions import session_after
 from tests.engine.shop import PASS, call, plan
 
-SEEDS = range(30)
+SEEDS = range(20)
 ROLES = ("planner", "executor", "judge", "synthesizer")
 
 

@@ -115,6 +115,10 @@ class Execution:
             else:
                 has_own = step.priority != USUAL_PRIORITY
                 await self._work_on(step, scope, step.priority if has_own else priority)
+        elif step.blocks:
+            # A step that was ended from outside, as by an edit in Studio, leaves none open in it.
+            ended = self._results[path]
+            self._skip(step, scope, ended.cause or "replaced", ended.reason or f"{path} has ended.")
         # A later repair may refer to the steps of this one's, in a later pass too.
         parts = [step, *self._inside(step, scope), *self._repair_parts(step, scope)]
         self._enter(parts, scope)
