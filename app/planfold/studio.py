@@ -80,7 +80,6 @@ class _Visit:
         self._journal = Journal(run, self._sink, entries)
         # Time at a breakpoint is not the run's, so each node has all of `max_seconds`.
         self._journal.active_seconds = 0
-        engine = replace(engine, store=runtime.store)
         self._session = Session(engine, request, STRATEGIES[request.strategy], self._journal)
 
     async def run(self, node: Node, given: StudioState) -> Update:
