@@ -9,7 +9,7 @@ const MARGIN = 20;
 const LEAST_FIT = 0.7;
 const ZOOM = { step: 1.25, least: 0.2, most: 2 };
 
-export const px = (number) => `${Math.round(number)}px`;
+const px = (number) => `${Math.round(number)}px`;
 
 /** The style that puts something at its place on a canvas. */
 export const placed = ({ x, y, width, height }) => ({

@@ -38,20 +38,28 @@ export function compose(fields) {
   document.querySelector(".goal")?.focus();
 }
 
-export function composerView() {
-  const strategy = service.strategies.find(({ name }) => name === draft.strategy);
+const chosenStrategy = () => service.strategies.find(({ name }) => name === draft.strategy);
+const chosenTools = () =>
+  service.tools.map(({ name }) => name).filter((name) => !leftOut.has(name));
+
+function options() {
   if (!optionsByStrategy.has(draft.strategy)) {
-    optionsByStrategy.set(draft.strategy, new Fields({}, strategy?.options.properties));
+    optionsByStrategy.set(draft.strategy, new Fields({}, chosenStrategy()?.options.properties));
   }
-  const options = optionsByStrategy.get(draft.strategy);
-  const tools = service.tools.map(({ name }) => name).filter((name) => !leftOut.has(name));
-  const start = () =>
-    startRun({
-      ...Object.fromEntries(Object.entries(draft).filter(([, value]) => value)),
-      tools: leftOut.size ? tools : undefined,
-      options: options.values(),
-      limits: limits.values(),
-    }).then(() => (draft.goal = ""));
+  return optionsByStrategy.get(draft.strategy);
+}
+
+async function start() {
+  await startRun({
+    ...Object.fromEntries(Object.entries(draft).filter(([, value]) => value)),
+    tools: leftOut.size ? chosenTools() : undefined,
+    options: options().values(),
+    limits: limits.values(),
+  });
+  draft.goal = "";
+}
+
+export function composerView() {
   const opener = (name, text) => {
     const onclick = () => (panel = panel === name ? null : name);
     return h(
@@ -83,7 +91,7 @@ export function composerView() {
         select({ ...bound(draft, "approve"), "aria-label": "Approval" }, APPROVALS),
         opener(
           "tools",
-          (leftOut.size ? `${tools.length} of ` : "") + count(service.tools.length, "tool"),
+          (leftOut.size ? `${chosenTools().length} of ` : "") + count(service.tools.length, "tool"),
         ),
         opener("more", "More"),
         button("Run", null, {
@@ -94,9 +102,9 @@ export function composerView() {
         }),
       ),
       panel === "tools" && h("div.drawer.tools", service.tools.map(toolChoice)),
-      panel === "more" && h("div.drawer", moreFields(), options.view(), limits.view()),
+      panel === "more" && h("div.drawer", moreFields(), options().view(), limits.view()),
     ),
-    h("p.hint", strategy?.description),
+    h("p.hint", chosenStrategy()?.description),
     task.view(),
   );
 }

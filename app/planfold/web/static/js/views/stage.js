@@ -102,10 +102,10 @@ export class Stage {
         found.length > 0 && h("button.jump", props, statusIcon(status), `${found.length} ${status}`)
       );
     };
-    const wanted = this.#search.text.trim().toLowerCase();
+    const wanted = () => this.#search.text.trim().toLowerCase();
     const holds = ({ path }) =>
-      `${path} ${run.definition(path)?.tool ?? ""}`.toLowerCase().includes(wanted);
-    const found = wanted ? steps.filter(holds) : [];
+      `${path} ${run.definition(path)?.tool ?? ""}`.toLowerCase().includes(wanted());
+    const matches = () => (wanted() ? steps.filter(holds) : []);
     const search = {
       ...bound(this.#search, "text"),
       type: "search",
@@ -118,8 +118,8 @@ export class Stage {
       steps.length >= LEAST_FOR_SEARCH &&
         h(
           "form",
-          { onsubmit: () => next(found) },
-          wanted && h("small", `${found.length} found`),
+          { onsubmit: () => next(matches()) },
+          wanted() && h("small", `${matches().length} found`),
           h("input", search),
         ),
     );
