@@ -16,7 +16,7 @@ from planfold.cli.main import app
 from planfold.settings import Settings
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import ROOT, SHOP, model_variables, serving
-from tests.support.shop import ANSWER, REFUND, TRACKING
+from tests.support.shop import ANSWER, LOOK_UP, REFUND, TRACKING
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -45,8 +45,11 @@ def model():
         "plan": lambda body: REFUND if "Goal: Refund" in prompt_of(body) else TRACKING,
         "answer": lambda body: {"city": "Lyon"} if "response_format" in body else ANSWER,
         "verdict": {"reason": "It is met.", "verdict": "continue"},
-        "actions": {"thought": "It is known.", "steps": [], "answer": "Kestrel."},
-        "score": {"reason": "It is right.", "score": 10, "solved": True},
+        "actions": [
+            {"thought": "Look.", "steps": [LOOK_UP], "answer": None},
+            {"thought": "It is known.", "steps": [], "answer": "Kestrel."},
+        ],
+        "score": {"reason": "It is right.", "score": 10},
     }
     with ModelServer(**script) as server:
         yield server
