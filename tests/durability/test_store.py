@@ -47,7 +47,7 @@ def test_a_database_of_a_newer_release_is_refused(store, db_url):
 
 
 def test_an_unreachable_database_is_named_without_its_password(postgres_url):
-    url = postgres_url.replace("planfold@", "planfold:hunter2@") + "_missing"
+    url = postgres_url.replace("planfold@", "planfold:hunter2@") + "_missing?password=hunter2"
     with pytest.raises(ConfigError, match="does not exist") as refusal:
         Store(url)
     assert "hunter2" not in str(refusal.value)

@@ -217,7 +217,9 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if len(sent := self.rfile.read(size := int(self.headers["content-length"]))) < size:
+            raise ConnectionError("The client was killed in mid-request.")
+        body = json.loads(sent)
         match reply := self.server.owner.reply_to(self.path, self.headers, body):
             case Silence():
                 self._cut("stall")

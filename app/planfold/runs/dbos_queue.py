@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from planfold.runs.worker import Worker
 from planfold.store import Store, tickets
-from planfold.store.connecting import cause, libpq_options
+from planfold.store.connecting import cause, libpq_options, named
 from planfold_graphs.errors import ConfigError, StoreError
 from planfold_graphs.threads import in_thread
 
@@ -38,7 +38,7 @@ class DbosQueue:
         try:
             self._tickets.prepare(concurrency)
         except _FAILURES as error:
-            where = f"the schema {tickets.SCHEMA} of {store.database.url}"
+            where = f"the schema {tickets.SCHEMA} of {named(store.database.url)}"
             raise ConfigError(f"The queue cannot be set up in {where}: {cause(error)}") from None
 
     async def put(self, run_id: str) -> None:

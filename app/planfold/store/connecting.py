@@ -34,8 +34,13 @@ def connect(address: str) -> Engine:
             _migrate(connection)
             connection.commit()
     except (DBAPIError, OSError) as error:
-        raise ConfigError(f"The database {url} cannot be opened: {cause(error)}") from None
+        raise ConfigError(f"The database {named(url)} cannot be opened: {cause(error)}") from None
     return engine
+
+
+def named(url: URL) -> str:
+    """For messages, which callers read too. A query may hold a password."""
+    return str(URL.create(url.get_backend_name(), None, None, url.host, url.port, url.database))
 
 
 def is_in_memory(url: URL) -> bool:
@@ -132,5 +137,5 @@ def _migrate(connection: Connection) -> None:
     try:
         command.upgrade(settings, "head")
     except util.CommandError:
-        message = f"The database {connection.engine.url} was written by a newer planfold."
+        message = f"The database {named(connection.engine.url)} was written by a newer planfold."
         raise ConfigError(f"{message} Upgrade planfold to open it.") from None

@@ -13,7 +13,14 @@ from sqlalchemy import ColumnElement, Connection, Double, Insert, Table, literal
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from planfold.store.connecting import begin_writing, cause, connect, is_in_memory, is_out_of_room
+from planfold.store.connecting import (
+    begin_writing,
+    cause,
+    connect,
+    is_in_memory,
+    is_out_of_room,
+    named,
+)
 from planfold_graphs.errors import PlanfoldError, StoreError
 
 T = TypeVar("T")
@@ -129,7 +136,7 @@ class Database:
             try:
                 return attempt()
             except SQLAlchemyError as error:
-                message = f"The database {self.url} failed: {cause(error)}"
+                message = f"The database {named(self.url)} failed: {cause(error)}"
                 if not _is_outage(error):
                     raise StoreError(message) from error
                 # A server may be back in a moment, which a full disk will not.
