@@ -55,7 +55,7 @@ def step(within, path):
 
 
 def expect_step(page, path, status):
-    expect(step(page, path)).to_have_attribute("data-status", status)
+    expect(step(page, path)).to_have_accessible_description(status)
 
 
 def expect_run(page, status):

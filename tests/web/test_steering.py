@@ -128,4 +128,4 @@ def test_a_plan_is_sent_back_and_then_edited(page, serve, model):
     expect_run(page, "completed")
     expect(step(page, "parcel")).to_contain_text("Rotterdam")
     expect(step(page, "sum")).to_contain_text("60")
-    expect(step(page, "order")).to_have_accessible_name("order: get_order, completed, changed")
+    expect(step(page, "order").locator(".tag")).to_have_text("changed")

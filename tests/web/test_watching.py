@@ -78,9 +78,8 @@ def test_a_replan_shows_what_failed_and_what_changed(page, serve, model):
     expect(activity).to_contain_text(re.compile("Repair written.*Judge: replan.*Replanned"))
     expect(activity.locator("del")).to_have_text([re.compile("guess.*KE-2")])
     expect(activity.locator("ins").last).to_contain_text("${order.tracking_code}")
-    expect(step(page, "guess")).to_have_accessible_name("guess: track, failed, removed")
-    expect(step(page, "parcel")).to_have_accessible_name("parcel: track, completed, new")
-    expect(step(page, "order")).to_have_accessible_name("order: get_order, completed")
+    for path, tags in {"guess": ["removed", "repair"], "parcel": ["new"], "order": []}.items():
+        expect(step(page, path).locator(".tag")).to_have_text(tags)
 
     press(page, "Earlier version")
     expect(step(page, "parcel")).to_have_count(0)

@@ -5,7 +5,7 @@ import { moveFocus } from "../parts/arrows.js";
 import { iconButton } from "../parts/controls.js";
 
 const MARGIN = 20;
-// Text is not shrunk past reading; a wider drawing scrolls.
+// Unless asked, text is not shrunk past reading; a wider drawing scrolls.
 const LEAST_FIT = 0.7;
 const ZOOM = { step: 1.25, least: 0.2, most: 2 };
 
@@ -30,7 +30,8 @@ export class Canvas {
   }
 
   view(label, { width, height }, edges, ...items) {
-    const scale = this.#zoom ?? Math.min(1, Math.max(LEAST_FIT, this.room / (width || 1)));
+    const fitting = Math.min(1, this.room / (width || 1));
+    const scale = this.#zoom ?? Math.max(LEAST_FIT, fitting);
     const zoomBy = (factor) => () => {
       this.#zoom = Math.min(ZOOM.most, Math.max(ZOOM.least, scale * factor));
     };
@@ -62,7 +63,11 @@ export class Canvas {
       h(
         "div.zoom",
         iconButton("minus", "Zoom out", zoomBy(1 / ZOOM.step)),
-        iconButton("fit", "Fit to the width", () => (this.#zoom = null)),
+        iconButton(
+          "fit",
+          "Fit to the width",
+          () => (this.#zoom = fitting < LEAST_FIT ? fitting : null),
+        ),
         iconButton("plus", "Zoom in", zoomBy(ZOOM.step)),
       ),
     );

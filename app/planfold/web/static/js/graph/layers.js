@@ -113,11 +113,12 @@ export function asShelves(layers, room) {
     y += CAPTION_HEIGHT;
     let [x, height] = [0, 0];
     for (const box of boxes) {
-      if (x && x + box.width > room) [x, y, height] = [0, y + height + TIGHT_GAP, 0];
+      const gap = box.shape === "chip" ? TIGHT_GAP : GAP.x * 0.6;
+      if (x && x + box.width > room) [x, y, height] = [0, y + height + gap, 0];
       Object.assign(box, { x, y });
       width = Math.max(width, x + box.width);
       height = Math.max(height, box.height);
-      x += box.width + TIGHT_GAP;
+      x += box.width + gap;
     }
     y += height + GAP.x / 2;
   }

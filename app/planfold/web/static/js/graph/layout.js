@@ -8,7 +8,7 @@ const CARD = { width: 212, height: 68 };
 const CHIP = { height: 24, pad: 38, letter: 6.6, mostWidth: 170 };
 const FRAME = { head: 40, pad: 12, caption: 22, gap: 16, leastWidth: 300 };
 const PIP = 17;
-// Past these, edges are a tangle, and shelves of chips read better.
+// Past these, edges are a tangle, and shelves read better.
 const MOST_DRAWN = { steps: 40, abreast: 6 };
 const MOST_ITERATIONS_ABREAST = 6;
 const BY_URGENCY = ["waiting", "failed", "running", "cancelled"];
@@ -35,13 +35,13 @@ function block(scene, { steps: planned, prefix, inOrder }, room) {
   });
   if (!boxes.length) return { width: 0, height: 0, boxes, edges: [], captions: [] };
   const layers = layersOf(boxes);
-  const isDense =
-    boxes.length > MOST_DRAWN.steps || layers.some((l) => l.length > MOST_DRAWN.abreast);
+  const isDense = boxes.length > MOST_DRAWN.steps;
+  const isShelved = isDense || layers.some((layer) => layer.length > MOST_DRAWN.abreast);
   const leaf = isDense ? chipFor(steps, room) : { shape: "card", ...CARD };
   for (const box of boxes) {
     Object.assign(box, frame(scene, box, room, isDense) ?? leaf);
   }
-  return { boxes: layers.flat(), ...(isDense ? asShelves(layers, room) : asDrawing(layers)) };
+  return { boxes: layers.flat(), ...(isShelved ? asShelves(layers, room) : asDrawing(layers)) };
 }
 
 /** Chips as narrow as their words allow, stretched so that a row of them fills the room. */

@@ -91,15 +91,13 @@ export class PlanGraph {
     return view;
   }
 
-  #opener({ step, path }, { status }, { isSelected, isNeeded, isEntry, change }) {
+  #opener({ path }, { status }, { isSelected, isNeeded, isEntry, change }) {
     return {
       type: "button",
       class: classes({ needed: isNeeded, [change]: change }),
       "data-step": path,
       "data-status": status,
-      "aria-label": [`${path}: ${titleOf(step)}`, status, BADGES[change]]
-        .filter(Boolean)
-        .join(", "),
+      "aria-description": status,
       "aria-current": isSelected,
       tabindex: isEntry ? 0 : -1,
       onclick: () => this.#onSelect(path),

@@ -96,7 +96,9 @@ export class Run {
     if (subject === "step") this.#applyToStep(verb, event, this.#touch(event.step_id));
     else if (subject === "search") this.#applyToSearch(verb, event);
     else this.#applyToRun(event);
-    if (TOLD.has(event.type)) this.story.push(event);
+    // A strategy that only thinks goes through its rounds with plans that hold nothing.
+    const isIdle = event.changes?.size === 0 && (event.version > 1 || !event.plan.steps.length);
+    if (TOLD.has(event.type) && !isIdle) this.story.push(event);
   }
 
   #applyToRun(event) {

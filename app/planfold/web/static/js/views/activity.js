@@ -6,7 +6,7 @@ import { button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { describe, walk } from "../run/plans.js";
 
-const MOST = { entries: 60, changes: 12 };
+const MOST = { entries: 60, changes: 12, lookBack: 4 };
 const DECIDED = {
   approve: "Approved",
   reject: "Rejected",
@@ -21,11 +21,11 @@ const sized = (steps) => count([...walk(steps, { intoLoops: true })].length, "st
 // For each type of event: its `symbol`, `tone`, `title`, and the `text` and `more` below that.
 const TELLERS = {
   "plan.created": (e) => ({ symbol: "plan", title: `Plan of ${sized(e.plan.steps)}` }),
-  "plan.revised": (e, said) => ({
+  "plan.revised": (e) => ({
     symbol: "plan",
     tone: e.isReplan ? "waiting" : "",
     title: `${e.isReplan ? "Replanned" : "Plan revised"}: version ${e.version}`,
-    text: e.reason !== said && e.reason,
+    text: e.reason,
     more: changesView([...e.changes]),
   }),
   "step.planned": (e) => ({ symbol: "plan", title: `Subtask of ${sized(e.steps)}` }),
@@ -95,20 +95,25 @@ export class Activity {
     const hidden = this.#isWhole ? 0 : Math.max(0, run.story.length - MOST.entries);
     const entries = run.story.slice(hidden).map((event, index) => {
       if (!this.#drawn.has(event)) {
-        const said = run.story[hidden + index - 1]?.reason;
-        this.#drawn.set(event, entry(event, TELLERS[event.type](event, said), run, stepLink));
+        const told = TELLERS[event.type](event);
+        const at = hidden + index;
+        const earlier = run.story.slice(Math.max(0, at - MOST.lookBack), at);
+        // A verdict and the revision that follows it give the same reason.
+        if (event.changes && earlier.some((one) => one.reason === event.reason)) told.text = null;
+        this.#drawn.set(event, entry(event, told, run, stepLink));
       }
       return this.#drawn.get(event);
     });
+    const queue = run.queue.filter((task) => run.step(task.step_id).status === "pending");
     const showAll = () => (this.#isWhole = true);
     return h(
       "section.activity",
       { "aria-label": "Activity" },
-      run.queue.length > 0 && [
+      queue.length > 0 && [
         h("h2", "Task queue"),
         h(
           "ol.queue",
-          run.queue.map(({ text }) => h("li", text)),
+          queue.map(({ text }) => h("li", text)),
         ),
       ],
       h("h2", "Activity"),

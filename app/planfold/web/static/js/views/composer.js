@@ -127,6 +127,11 @@ function moreFields() {
     "div.fields",
     field("Context", text("context"), "Facts for the planner."),
     field("Success criteria", text("success_criteria"), "The judge holds the run to them."),
+    field(
+      "Memory",
+      h("input", bound(draft, "memory")),
+      "A name under which runs share what they learn.",
+    ),
     field("Judge", select(bound(draft, "judge"), JUDGES)),
   );
 }

@@ -39,7 +39,7 @@ export class Stage {
   view() {
     const { run, step, node } = this.page;
     const tabs = run.nodes.size ? ["Tree", "Plan"] : ["Plan"];
-    const tab = this.#tab ?? tabs[0];
+    const tab = this.#tab ?? (isAboutItsTree(run) ? "Tree" : "Plan");
     const plan = run.plans[(this.#version ?? run.plans.length) - 1];
     const choose = (name) =>
       h(
@@ -124,6 +124,13 @@ export class Stage {
         ),
     );
   }
+}
+
+/** A search that has settled on a plan, and not on an answer, gives way to that plan. */
+function isAboutItsTree({ nodes, selection, steps, requests }) {
+  const hasChosenPlan =
+    selection?.is_final && steps.size && !nodes.get(selection.node_ids[0])?.is_final;
+  return nodes.size > 0 && !hasChosenPlan && !requests.size;
 }
 
 /** Such a step only passes on the state of those inside it, unless it failed by itself. */
