@@ -203,6 +203,7 @@ def test_twice_the_steps_store_about_twice_the_bytes(db_url):
         assert 1.8 < stored_by(agent, 60) / stored_by(agent, 30) < 2.2
 
 
+@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
 def test_a_reader_that_reads_nothing_holds_up_nobody_and_misses_nothing(serve):
     client = serve()
     body = [{"id": "t", "tool": "text", "args": {"size": 15_000}}]

@@ -46,9 +46,9 @@ class Runs:
         """Store a run and have it started. Raises `RequestError` or `NoModelError`."""
         idempotency = None
         if idempotency_key is not None:
-            idempotency = Idempotency(
-                digest(idempotency_key), digest(request.model_dump(mode="json"))
-            )
+            # Only what the caller sent, so that a key outlives a release that adds a field.
+            sent = request.model_dump(mode="json", exclude_unset=True)
+            idempotency = Idempotency(digest(idempotency_key), digest(sent))
             # Before the checks: a retry gets its run even if the tools have changed since.
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)
