@@ -60,3 +60,8 @@ def expect_step(page, path, status):
 
 def expect_run(page, status):
     expect(page.locator(".run-header").get_by_role("status")).to_have_text(status)
+
+
+def overlap(a, b):
+    across = a["left"] < b["right"] and b["left"] < a["right"]
+    return across and a["top"] < b["bottom"] and b["top"] < a["bottom"]

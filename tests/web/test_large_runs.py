@@ -2,15 +2,10 @@ from itertools import combinations
 
 from playwright.sync_api import expect
 
-from tests.web.driving import expect_run, press, region, step, watch
+from tests.web.driving import expect_run, overlap, press, region, step, watch
 from tests.web.large_runs import loop, square, stages
 
 BOXES = "steps => steps.map((step) => step.getBoundingClientRect().toJSON())"
-
-
-def overlap(a, b):
-    across = a["left"] < b["right"] and b["left"] < a["right"]
-    return across and a["top"] < b["bottom"] and b["top"] < a["bottom"]
 
 
 def test_500_steps_stand_in_stages_at_full_size_and_can_be_found(page, serve):

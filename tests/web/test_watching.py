@@ -30,6 +30,8 @@ def test_a_goal_becomes_a_live_graph_and_an_answer_that_cites_its_steps(page, se
     page.get_by_label("Goal", exact=True).fill("Where is order 4471?")
     page.get_by_role("button", name=re.compile(r"\d+ tools")).click()
     page.get_by_role("checkbox", name="refund").uncheck()
+    press(page, "More")
+    page.get_by_label("Memory").fill("shop")
     press(page, "Run")
 
     for path, status in {"order": "completed", "wait": "running", "parcel": "pending"}.items():
@@ -39,7 +41,7 @@ def test_a_goal_becomes_a_live_graph_and_an_answer_that_cites_its_steps(page, se
 
     expect_run(page, "completed")
     expect(region(page, "Answer").locator("strong")).to_have_text("Lyon")
-    expect(region(page, "Activity")).to_contain_text("Judge: finish")
+    expect(region(page, "Activity")).to_contain_text(re.compile("Recalled shop.*Judge: finish"))
     expect(region(page, "Timeline")).to_contain_text(re.compile("Waited for.*the model.*tools"))
     expect(region(page, "Timeline").locator(".critical", has_text="hold")).to_have_count(1)
     [run] = api.get("/v1/runs").json()["runs"]

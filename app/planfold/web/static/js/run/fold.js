@@ -4,6 +4,7 @@ import { changesBetween, needsOf, prefixOf, walk, withRepair } from "./plans.js"
 
 const OPEN = ["pending", "running", "waiting"];
 const TOLD = new Set([
+  "memory.recalled",
   "plan.created",
   "plan.revised",
   "step.planned",

@@ -20,6 +20,11 @@ const sized = (steps) => count([...walk(steps, { intoLoops: true })].length, "st
 
 // For each type of event: its `symbol`, `tone`, `title`, and the `text` and `more` below that.
 const TELLERS = {
+  "memory.recalled": (e) => ({
+    symbol: "recipe",
+    title: `Recalled ${e.memory}`,
+    text: `${count(e.blocks.length, "block")} and ${count(e.lessons.length, "lesson")}`,
+  }),
   "plan.created": (e) => ({ symbol: "plan", title: `Plan of ${sized(e.plan.steps)}` }),
   "plan.revised": (e) => ({
     symbol: "plan",
