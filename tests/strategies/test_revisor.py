@@ -71,6 +71,12 @@ async def test_a_false_citation_in_the_last_draft_is_dropped_and_named():
     assert (done.run.status, sources(done)) == ("partial", [("q1", "a.md")])
 
 
+async def test_an_answer_that_never_cites_what_was_retrieved_is_not_complete():
+    done, model, _ = await revised(FIRST, drafted("Trust me."))
+    assert (done.run.status, len(model.calls)) == ("partial", 3)
+    assert done.run.answer.startswith("Trust me.\n\nIncomplete: The answer cites none")
+
+
 async def test_a_draft_cannot_cite_what_is_retrieved_only_after_it():
     guess = drafted("A. [q1.1]", "a")
     done, *_ = await revised(guess, limits={"max_model_calls": 2})

@@ -110,13 +110,13 @@ async def review(state: RunState, session: Session) -> Verdict:
         if session.options.check_support:
             await _check_support(paper, cited, session)
         if paper.passages(state) and not cited.claims:
-            paper.weaknesses.append("It cites none of the passages.")
+            paper.faults.append("The answer cites none of the passages that were retrieved.")
     flaws = remark(" ".join([*paper.faults, *paper.weaknesses]))
     reason = flaws or ("Its queries have run." if paper.queries else "No weakness is left.")
     passed = not (flaws or paper.queries)
     event = RoundEvaluated(round=paper.round, passed=passed, reason=reason)
     session.journal.add(event, f"evaluated/{paper.round}")
-    # A model can always find a weakness, so only a false citation keeps the last draft open.
+    # A model can always find a weakness, so only a fault of its citations keeps the last draft open.
     if paper.faults or not (passed or _is_last(paper, session)):
         return another_round(reason)
     if state.results and not state.outputs():
