@@ -34,7 +34,7 @@ class Question:
 class People:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        # How many decisions this session has received.
+        # How many decisions have been received here.
         self.decisions = 0
         self._listeners: dict[str, Callable[[], None]] = {}
 

@@ -175,7 +175,7 @@ def wider(order_id: str | int, verbose: bool = False) -> dict:
     ("later", "said"),
     [
         ([], "needs the tool get"),
-        ([tool(renamed, name="get")], "no longer takes order_id"),
+        ([tool(renamed, name="get")], "does not take order_id"),
         ([tool(retyped, name="get")], "order_id was of type string"),
         ([tool(demanding, name="get")], "now needs shop"),
         ([tool(by_id, name="get", writes=True)], "was `read` and is `write`"),

@@ -61,7 +61,7 @@ class _Follower:
     async def _ask(self, request_id: str) -> None:
         while True:
             run = await self._backend.get(self._run_id)
-            # The run has the request whole, and no longer has one that is settled.
+            # The run has the request uncut, and only while it is open.
             asked = next((r for r in run.waiting_for if r.request_id == request_id), None)
             if asked is None:
                 return

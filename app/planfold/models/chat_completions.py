@@ -204,7 +204,7 @@ class _Traced(BaseChatModel):
         return self.original._get_ls_params(stop, **kwargs)
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
-        raise NotImplementedError("only ainvoke is used")
+        raise TypeError("An exchange is async: call ainvoke.")
 
     async def _agenerate(self, *args: Any, **kwargs: Any) -> ChatResult:
         reply = await self.exchange()

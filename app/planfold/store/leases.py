@@ -136,7 +136,7 @@ class Leases:
                 done = (this, runs.c.epoch == lease.epoch, runs.c.last_seq == frames[-1].seq)
                 if stored := connection.scalar(select(runs.c.status).where(*done)):
                     return str(stored)
-                raise LostRun(f"The run {run.id} is no longer this process's to work on.")
+                raise LostRun(f"The run {run.id} has passed to another process.")
             connection.execute(_ADD_ENTRIES, rows)
             if status == "waiting":
                 # A decision that came as the run was being put away must not be slept on.

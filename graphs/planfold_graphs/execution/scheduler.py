@@ -93,7 +93,7 @@ class Scheduler:
             await _cancel(self._tasks)
 
     def rest(self) -> None:
-        """Note that a task is awake no longer."""
+        """Note that a task has gone to sleep or ended."""
         self.awake -= 1
         while not self.awake and self._queue and self.free > 0 and self.is_open:
             granted = []

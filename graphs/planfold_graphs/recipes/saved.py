@@ -109,7 +109,7 @@ def _changes(relied: Reliance, tool: Tool, steps: list[Step]) -> Iterator[str]:
     for argument, before in relied.arguments.items():
         now = _types(tool, argument)
         if argument not in taken and tool.parameters.get("additionalProperties") is False:
-            yield f"it no longer takes {argument}"
+            yield f"it does not take {argument} now"
         elif before and now and not set(before) <= {*now, *["integer"] * ("number" in now)}:
             yield f"{argument} was of type {' or '.join(before)}, and is of {' or '.join(now)}"
     calls = [s.args for s in walk(steps) if isinstance(s, ToolStep) and s.tool == tool.name]
