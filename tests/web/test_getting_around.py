@@ -7,6 +7,7 @@ from tests.web.driving import (
     PARCEL,
     call,
     expect_run,
+    expect_step,
     plan,
     press,
     region,
@@ -59,6 +60,7 @@ def test_the_keyboard_alone_starts_a_run_and_opens_its_steps(page, serve, model)
     page.keyboard.press("Control+Enter")
     expect_run(page, "completed")
 
+    expect_step(page, "parcel", "completed")
     page.get_by_label("Delete the run").focus()
     page.keyboard.press("Tab")
     expect(step(page, "order")).to_be_focused()
