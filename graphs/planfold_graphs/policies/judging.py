@@ -22,7 +22,8 @@ _VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
 async def by_rules(state: RunState, session: Session) -> Verdict:
     """Judge by how the steps ended, without a model."""
     if state.objection is not None:
-        return Verdict(verdict="replan", reason=f"The answer lacks evidence: {state.objection}")
+        lack = state.objection.rstrip(". ")
+        return Verdict(verdict="replan", reason=f"The answer lacks evidence: {lack}.")
     if state.has_work_left:
         return Verdict(verdict="continue", reason="Steps remain.")
     if stop := setback(state):
