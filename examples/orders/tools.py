@@ -18,11 +18,11 @@ _refunding = threading.Lock()
 
 class Order(TypedDict):
     order_id: str
+    tracking_code: str | None
     status: str
     items: str
     total: float
     courier: str | None
-    tracking_code: str | None
 
 
 class Parcel(TypedDict):
@@ -33,7 +33,7 @@ class Parcel(TypedDict):
 
 @tool
 def get_order(order_id: str) -> Order:
-    """Look up an order by its id."""
+    """Look up an order by its id. To learn where it is, track its tracking_code."""
     if order_id not in SHOP["orders"]:
         raise ToolError(f"There is no order {order_id}.")
     return Order(order_id=order_id, **SHOP["orders"][order_id])
@@ -41,7 +41,7 @@ def get_order(order_id: str) -> Order:
 
 @tool
 def track(tracking_code: str) -> Parcel:
-    """Find where a parcel is now and when it arrives, by its order's tracking code."""
+    """Find where a parcel is now and when it arrives, by its order's tracking_code."""
     if tracking_code not in SHOP["parcels"]:
         raise ToolError(f"No parcel has the tracking code {tracking_code}. Get it from the order.")
     return Parcel(**SHOP["parcels"][tracking_code])
