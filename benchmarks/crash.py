@@ -203,7 +203,7 @@ def faults_of(order, run, events, calls, asked):
 
 def trial(db_url, *, seed, kills, lease=None, launch=process):
     """Run in the working directory, and give the figures. `launch` starts a planfold process."""
-    scene, rng, recoveries = Trial(seed), random.Random(seed), []
+    scene, rng, starts, recoveries = Trial(seed), random.Random(seed), [], []
     script = {"plan": scene.reply("plan"), "agent": scene.reply("step")}
     with ExitStack() as stack, ThreadPoolExecutor(IN_FLIGHT) as pool:
         model = stack.enter_context(ModelServer(**script, answer=scene.reply("answer")))
@@ -228,6 +228,7 @@ def trial(db_url, *, seed, kills, lease=None, launch=process):
                 until(lambda: not is_taken(port))  # noqa: B023
                 dead = time.time()
                 services[port] = serve(port)
+                starts.append(time.time() - dead)
                 recoveries.append(scene.all_moved_after(dead) - killed)
         finally:
             scene.is_over = True
@@ -245,6 +246,7 @@ def trial(db_url, *, seed, kills, lease=None, launch=process):
         "writes": sum(len(order.charges) for order, *_ in seen),
         "takeovers": sum(a != "run.waiting" and b == "run.resumed" for a, b in pairs),
         "unknown outcomes": dict(scene.unknown_outcomes),
+        "longest start of a process, s": round(max(starts), 1),
         "median recovery, s": round(statistics.median(recoveries), 1),
         "longest recovery, s": round(max(recoveries), 1),
         "faults": dict(faults),
