@@ -5,7 +5,8 @@
 Four searches feed one summary. Each attempt fails by a seeded chance, and each step has two
 retries. That is run as it is, then with repair, then with a replan too. The scripted model's
 repair tries another source, and its replan yet another, each as likely to fail as the first.
-Exits with 1 if a figure is more than four standard errors from its expectation.
+Exits with 1 if a figure is more than four standard errors from its expectation, or if a run
+with retries alone differs from what its draws dictate.
 """
 
 import argparse
@@ -27,10 +28,14 @@ TRIES = 3
 _attempts = Counter()
 
 
+def _draw(trial, call, attempt):
+    return random.Random(f"{trial} {call} {attempt}").random()
+
+
 def _fail_by_chance(kind, call, context):
     _attempts[context.idempotency_key] += 1
-    seed = f"{context.metadata['eval']['trial']} {call} {_attempts[context.idempotency_key]}"
-    if random.Random(seed).random() < context.metadata[kind]:
+    trial, attempt = context.metadata["eval"]["trial"], _attempts[context.idempotency_key]
+    if _draw(trial, call, attempt) < context.metadata[kind]:
         raise ConnectionError(f"{call} did not respond")
 
 
@@ -117,6 +122,18 @@ def exact(search_fails, summary_fails, *, repairs, replans):
     return moments
 
 
+def replayed(trial, search_fails, summary_fails):
+    """The attempts and failed steps that a trial's draws dictate, with retries alone."""
+
+    def failures(name, chance):
+        tries = (n for n in range(TRIES) if _draw(trial, f"{name} at the web", n + 1) >= chance)
+        return next(tries, TRIES)
+
+    counts = [failures(topic, search_fails) for topic in TOPICS]
+    counts += [] if TRIES in counts else [failures("summary", summary_fails)]
+    return sum(min(count + 1, TRIES) for count in counts), counts.count(TRIES)
+
+
 def measured(case, folder, trials, url):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "case.jsonl").write_text(f"{json.dumps(case)}\n")
@@ -158,8 +175,15 @@ def main():
             seen = fmean(run[measure] for run in runs)
             errors.append((seen - mean) / (deviation or 1) * math.sqrt(len(runs)))
             print(f"{measure:20}{seen:10.4f}{mean:12.6f}{errors[-1]:+17.2f}")
+        if not repairs:
+            strays = sum(
+                (run["attempts"], run["failed_steps"])
+                != replayed(run["trial"], asked.search, asked.summary)
+                for run in runs
+            )
+            print(f"{strays} runs differ from what their draws dictate.")
         print(flush=True)
-    sys.exit(any(abs(error) > 4 for error in errors))
+    sys.exit(strays > 0 or any(abs(error) > 4 for error in errors))
 
 
 if __name__ == "__main__":
