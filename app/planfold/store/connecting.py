@@ -15,6 +15,8 @@ from planfold_graphs.errors import ConfigError
 IN_MEMORY = "sqlite://"
 _FORMS = "Give --db as sqlite:///file.db or postgresql://user:password@host/name."
 _LOCK_SECONDS = 30
+# Those of `Database`, each of which keeps a connection.
+_THREADS = 6
 _MIGRATION_LOCK = 0x706C616E
 
 
@@ -72,7 +74,7 @@ def _sqlite(url: URL) -> Engine:
     if not is_in_memory(url):
         path = Path(str(url.database)).expanduser().resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        url, options = url.set(database=str(path)), {}
+        url, options = url.set(database=str(path)), {"pool_size": _THREADS}
     arguments = {"timeout": _LOCK_SECONDS, "check_same_thread": False, "isolation_level": None}
     engine = create_engine(url.set(drivername="sqlite"), connect_args=arguments, **options)
     event.listen(engine, "connect", _tune_sqlite)
@@ -111,7 +113,9 @@ def _postgres(url: URL) -> Engine:
     if not (find_spec("psycopg") and find_spec("dbos")):
         raise ConfigError("Postgres needs the postgres extra: pip install 'planfold[postgres]'")
     engine = create_engine(
-        url.set(drivername="postgresql+psycopg"), connect_args=libpq_options(url)
+        url.set(drivername="postgresql+psycopg"),
+        connect_args=libpq_options(url),
+        pool_size=_THREADS,
     )
 
     @event.listens_for(engine, "connect")

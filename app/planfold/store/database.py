@@ -52,15 +52,20 @@ class Database:
         self._is_closing = False
         self._writer = ThreadPoolExecutor(1, "planfold-writer")
         self._readers = self._writer if self.is_in_memory else ThreadPoolExecutor(4, "planfold-db")
+        self._urgent = self._writer if self.is_in_memory else ThreadPoolExecutor(1, "planfold-db")
         self._pending: deque[tuple[Work[Any], Future[Any]]] = deque()
 
-    async def read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], *, is_urgent: bool = False) -> T:
+        """An urgent read does not queue behind others, such as a thousand streams catching up."""
+
         def attempt() -> T:
             with self.engine.connect() as connection:
                 return work(connection)
 
         patient = partial(self._patiently, attempt, time.monotonic() + _PATIENCE_TO_READ)
-        return await asyncio.wrap_future(self._readers.submit(patient))
+        return await asyncio.wrap_future(
+            (self._urgent if is_urgent else self._readers).submit(patient)
+        )
 
     async def write(self, work: Work[T]) -> T:
         return await asyncio.wrap_future(self.write_soon(work))
@@ -102,6 +107,7 @@ class Database:
         self._is_closing = True
         self._writer.shutdown()
         self._readers.shutdown()
+        self._urgent.shutdown()
         self.engine.dispose()
 
     def _commit_pending(self) -> None:

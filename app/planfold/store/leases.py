@@ -100,7 +100,8 @@ class Leases:
     async def news(self, run_ids: Collection[str]) -> dict[str, tuple[int, int]]:
         """For each of these runs that exists, its epoch and how many decisions it has."""
         query = select(runs.c.id, runs.c.epoch, runs.c.decision_count).where(runs.c.id.in_(run_ids))
-        return await self._db.read(lambda c: {i: (epoch, n) for i, epoch, n in c.execute(query)})
+        rows = await self._db.read(lambda c: c.execute(query).all(), is_urgent=True)
+        return {run_id: (epoch, decisions) for run_id, epoch, decisions in rows}
 
     async def append(
         self, lease: Lease, batch: list[Entry], run: Run, on_outage: OnOutage | None = None

@@ -213,7 +213,9 @@ class Records:
         statuses = ("queued", "running", "waiting")
         sums = (func.count(case((runs.c.status == status, 1))) for status in statuses)
         query = select(*sums).where(runs.c.status.in_(statuses))
-        row = await self._db.read(lambda connection: connection.execute(query).one())
+        row = await self._db.read(
+            lambda connection: connection.execute(query).one(), is_urgent=True
+        )
         return dict(zip(statuses, row, strict=True))
 
 
