@@ -116,7 +116,7 @@ async def review(state: RunState, session: Session) -> Verdict:
     passed = not (flaws or paper.queries)
     event = RoundEvaluated(round=paper.round, passed=passed, reason=reason)
     session.journal.add(event, f"evaluated/{paper.round}")
-    # A model can always find a weakness, so only a fault of its citations keeps the last draft open.
+    # A model can always find a weakness, so only its citations can keep the last draft open.
     if paper.faults or not (passed or _is_last(paper, session)):
         return another_round(reason)
     if state.results and not state.outputs():
