@@ -19,7 +19,7 @@ from planfold_graphs.schemas import schema_problem, suggest
 from planfold_graphs.session import rules_for
 from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.strategy import Strategy
-from planfold_graphs.values import nesting, to_json
+from planfold_graphs.values import nesting, shrink, to_json
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -57,16 +57,22 @@ def _parsed(kind: type[M], data: Mapping[str, Any], fields: Iterable[str]) -> M:
 
 
 _REQUEST_FIELDS = [*RunRequest.model_fields, *Limits.model_fields]
+# Of a field that takes several types, pydantic would name the last one only.
+_SHAPES = {
+    "plan": 'give an object with "steps", as data and not as text',
+    "success_criteria": "give a text, or a list of texts",
+}
 
 
 def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUEST_FIELDS) -> str:
     """Pydantic's errors as plain sentences."""
     sentences: dict[str, str] = {}
     for detail in errors:
-        place = [str(part) for part in detail["loc"] if part != "body"]
-        place = place[:1] if place[:1] in (["plan"], ["success_criteria"]) else place
-        name = ".".join(place)
+        place = [str(part) for part in detail["loc"]]
         message = detail["msg"].removeprefix("Value error, ")
+        if len(place) > 1 and place[0] in _SHAPES:
+            place, message = place[:1], _SHAPES[place[0]]
+        name = shrink(".".join(place), 200)
         if detail["type"] == "extra_forbidden":
             sentence = f"`{name}` is not a known field.{suggest(place[-1], fields)}"
         elif name:
@@ -125,6 +131,9 @@ def check_decision(
     if kind not in asked.decisions:
         choices = ", ".join(asked.decisions)
         raise RequestError(f"A request of kind `{asked.kind}` takes {choices}; not {kind}.")
+    if kind == "approve" and value and isinstance(value, dict | list):
+        other = "edit" if "edit" in asked.decisions else "answer"
+        raise RequestError(f"`approve` would not use `value`. Leave it out, or decide `{other}`.")
     if kind == "revise" and not (isinstance(value, str) and value.strip()):
         raise RequestError("`revise` needs feedback for the planner, as text in `value`.")
     if kind == "revise" and request.goal is None:
@@ -169,7 +178,7 @@ def _limits(request: RunRequest, strategy: Strategy, ceilings: Limits) -> Limits
         if ceiling is None or (filled[name] is not None and filled[name] <= ceiling):
             continue
         if name in given:
-            message = f"`limits.{name}` is {given[name]:g}; this server allows {ceiling:g} at most."
+            message = f"`limits.{name}` is too high: this server allows {ceiling:.10g} at most."
             raise RequestError(message, code="limit_too_high")
         filled[name] = ceiling
     return Limits(**filled)

@@ -61,6 +61,14 @@ class RunRequest(BaseModel):
     memory: str | None = Field(None, pattern=NAME_PATTERN, description="Kept across runs.")
     limits: Limits = Limits()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_not_given(cls, data: Any) -> Any:
+        """Generated clients send null for each field that their caller left out."""
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
     @field_validator("goal")
     @classmethod
     def _is_not_blank(cls, goal: str | None) -> str | None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from planfold_graphs.request import RunRequest
 from tests.support.model_server import HttpError, ModelServer
 from tests.support.service import SHOP, serving
 from tests.support.shop import TRACKING, call, plan
@@ -23,6 +24,9 @@ BODIES = {
     "an unknown field": ({"gaol": "x"}, 422, "Did you mean goal?"),
     "an unknown limit": ({"goal": "x", "limits": {"max_step": 1}}, 422, "Did you mean max_steps?"),
     "a limit too high": ({"plan": TRACKING, "limits": {"max_steps": 10_001}}, 422, "10000 at most"),
+    "a limit past floats": ({"goal": "x", "limits": {"max_steps": 10**400}}, 422, "10000 at most"),
+    "a field named body": ({"goal": "x", "body": 1}, 422, "`body` is not a known field"),
+    "a plan as text": ({"plan": json.dumps(TRACKING)}, 422, 'an object with "steps"'),
     "an unknown tool": ({"plan": TRACKING, "tools": ["trak"]}, 422, "Did you mean track?"),
     "an unknown strategy": ({"goal": "x", "strategy": "plan"}, 422, "no strategy plan"),
     "no model": ({"goal": "x"}, 503, "PLANFOLD_MODEL"),
@@ -61,6 +65,24 @@ def test_a_body_is_json_whatever_curl_calls_it(http):
     assert response.json()["valid"]
 
 
+def test_null_is_as_good_as_leaving_a_field_out(http):
+    body = {**dict.fromkeys(RunRequest.model_fields), "plan": TRACKING}
+
+    assert http.post("/v1/plans/validate", json=body).json()["valid"]
+    assert http.post("/v1/plans/validate", json={**body, "gaol": None}).status_code == 422
+
+
+def test_a_misspelt_field_is_compared_with_those_of_its_own_route(http):
+    response = http.put("/v1/memories/shop/blocks/user", json={"txt": "Ana"})
+
+    assert "Did you mean text?" in response.json()["detail"]
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz"])
+def test_a_monitor_may_probe_with_head(http, path):
+    assert http.head(path).status_code == 200
+
+
 def test_an_invalid_plan_gets_all_its_issues_and_nothing_runs(http):
     broken = plan(call("a", "get_order"), call("b", "track", tracking_code="${c}"))
 
@@ -78,6 +100,8 @@ def test_an_invalid_plan_gets_all_its_issues_and_nothing_runs(http):
         ("GET", "/v1/runs/%00/events", 404),
         ("GET", "/v1/runs?limit=0", 422),
         ("GET", "/v1/runs?status=done", 422),
+        ("GET", "/v1/runs?next=run_1", 422),
+        ("GET", "/v1/memories?page=2", 422),
         ("GET", "/v2", 404),
         ("PUT", "/v1/runs", 405),
     ],

@@ -45,6 +45,15 @@ def test_a_write_waits_with_its_resolved_arguments_while_other_branches_go_on(sh
     assert [name for name, *_ in shop.calls] == ["get_order", "track", "refund", "echo"]
 
 
+def test_an_approval_that_carries_other_arguments_does_not_make_the_first_call(shop):
+    run = shop.run(refund("pay", 120))
+
+    with pytest.raises(PlanfoldError, match="decide `edit`"):
+        shop.decide(run, "approve", REFUND.args)
+
+    assert shop.called("refund") == []
+
+
 def test_an_edit_replaces_the_arguments_and_is_checked(shop):
     run = shop.run(refund("pay", 120))
 

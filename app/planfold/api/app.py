@@ -25,6 +25,7 @@ def create_app(service: Service) -> FastAPI:
         summary="POST a goal, watch the steps stream, get the answer.",
         description="Ignore fields, event types and enum values that you do not know.",
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     settings = service.settings

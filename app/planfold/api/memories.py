@@ -6,7 +6,7 @@ from fastapi import Depends, Query
 from pydantic import BaseModel, ConfigDict
 
 from planfold.api.problems import documented
-from planfold.api.routing import Owner, Served, versioned_router
+from planfold.api.routing import ONLY_ITS_PARAMETERS, Owner, Served, versioned_router
 from planfold_graphs.memory import Memories, Memory, MemoryPage
 
 router = versioned_router("memories")
@@ -25,7 +25,7 @@ async def _own(service: Served, owner: Owner) -> Memories:
 _Own = Annotated[Memories, Depends(_own)]
 
 
-@router.get("/memories")
+@router.get("/memories", dependencies=[ONLY_ITS_PARAMETERS])
 async def list_memories(
     memories: _Own,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,

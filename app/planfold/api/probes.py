@@ -17,12 +17,14 @@ _STORE_SECONDS = 3
 
 
 @router.get("/healthz")
+@router.head("/healthz", include_in_schema=False)
 async def is_alive() -> dict[str, str]:
     """The process answers."""
     return {"status": "ok"}
 
 
 @router.get("/readyz", responses=documented(503))
+@router.head("/readyz", include_in_schema=False)
 async def is_ready(service: Served) -> dict[str, str]:
     """The store answers, and the process is not stopping."""
     if service.runs.worker.is_draining:

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from planfold_graphs import errors
 from planfold_graphs.admission import explain
 from planfold_graphs.errors import Issue, PlanfoldError
+from planfold_graphs.request import Limits
 from planfold_graphs.values import shrink
 
 MEDIA_TYPE = "application/problem+json"
@@ -78,7 +79,9 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        return problem(errors.RequestError(explain(error.errors())))
+        # The first part of each place is "body", "query" or "header".
+        details = [{**detail, "loc": detail["loc"][1:]} for detail in error.errors()]
+        return problem(errors.RequestError(explain(details, _fields_taken(request))))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
@@ -90,4 +93,12 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> JSONResponse:
         message = "The service failed unexpectedly. Its log has the cause."
-        return problem(Refusal(500, "internal_error", message))
+        # uvicorn closes the connection after this, so the client must not use it again.
+        return problem(Refusal(500, "internal_error", message), {"Connection": "close"})
+
+
+def _fields_taken(request: Request) -> list[str]:
+    """The names in the route's body, one of which a misspelt name may have meant."""
+    body = request.scope["route"].body_field
+    names = [*getattr(body.field_info.annotation, "model_fields", ())] if body else []
+    return [*names, *Limits.model_fields] if "limits" in names else names

@@ -14,7 +14,7 @@ from planfold.api.problems import Refusal, documented
 from planfold.service import Service
 from planfold_graphs.admission import MAX_NESTING
 from planfold_graphs.errors import RequestError
-from planfold_graphs.values import nesting
+from planfold_graphs.values import nesting, shrink
 
 _MOST_BYTES = 2 * 1024 * 1024
 _TOO_DEEP = f"The body is nested more than {MAX_NESTING} deep. Flatten it."
@@ -98,5 +98,15 @@ async def _owner(request: Request) -> str | None:
     return owner
 
 
+async def _refuse_other_parameters(request: Request) -> None:
+    """A misnamed filter would list too much, and a misnamed cursor the first page for ever."""
+    known = [field.alias for field in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            there = ", ".join(known)
+            raise RequestError(f"`{shrink(name, 100)}` is not a parameter. There are: {there}.")
+
+
+ONLY_ITS_PARAMETERS = Depends(_refuse_other_parameters)
 Served = Annotated[Service, Depends(_service)]
 Owner = Annotated[str | None, Depends(_owner)]

@@ -7,7 +7,7 @@ from fastapi.sse import EventSourceResponse
 
 from planfold.api import examples, streams
 from planfold.api.problems import documented
-from planfold.api.routing import Owner, Served, versioned_router
+from planfold.api.routing import ONLY_ITS_PARAMETERS, Owner, Served, versioned_router
 from planfold.store.records import no_such_run
 from planfold_graphs.reports import RunPage
 from planfold_graphs.request import Decision, RunRequest
@@ -62,7 +62,7 @@ async def wait_for_run(run: _Started, service: Served) -> Run:
     return await service.runs.settled(run.id)
 
 
-@router.get("/runs")
+@router.get("/runs", dependencies=[ONLY_ITS_PARAMETERS])
 async def list_runs(
     service: Served,
     owner: Owner,
