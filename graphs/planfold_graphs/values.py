@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 _SHORTEST_TEXT = 24
@@ -25,6 +27,12 @@ def to_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def sentences(*parts: str) -> str:
+    """The parts as one text. A tool's or a model's words may lack their full stop."""
+    said = filter(None, map(str.strip, parts))
+    return " ".join(part if part.endswith((".", "!", "?")) else f"{part}." for part in said)
+
+
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
@@ -36,6 +44,11 @@ def nesting(value: Any) -> int:
         depth += 1
         level = [v for part in level for v in (part.values() if isinstance(part, dict) else part)]
     return depth
+
+
+def several(given: Iterable[Any]) -> list[Any]:
+    """A list, also of one text or one object, which would fall into its letters or its keys."""
+    return [given] if isinstance(given, str | dict | BaseModel) else list(given)
 
 
 def is_empty(value: Any) -> bool:
