@@ -1,6 +1,6 @@
 """Asking a person, and taking in what they decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from planfold_graphs.events import InputReceived, InputRequired
 from planfold_graphs.fields import RequestKind
 from planfold_graphs.journal import Journal
 from planfold_graphs.request import Decision
+from planfold_graphs.run import Entry
 from planfold_graphs.values import digest
 
 _DECISIONS: dict[str, list[str]] = {
@@ -31,12 +32,25 @@ class Question:
     details: dict[str, Any]
 
 
+def _decision_in(entry: Entry, event: InputReceived) -> Decision:
+    return Decision(request_id=event.request_id, decision=event.decision, value=entry.whole)
+
+
 class People:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         # How many decisions have been received here.
         self.decisions = 0
         self._listeners: dict[str, Callable[[], None]] = {}
+
+    def rejections(self) -> Iterator[tuple[Entry, Decision]]:
+        """Each request that was rejected, also where its step has not yet read the decision."""
+        for entry in self._journal.entries:
+            event = entry.event
+            if isinstance(event, InputReceived) and event.decision == "reject":
+                asked = self._journal.find(f"request/{event.request_id}")
+                assert asked is not None
+                yield asked, _decision_in(entry, event)
 
     def ask(
         self, question: Question, on_decided: Callable[[], None] | None = None
@@ -45,7 +59,7 @@ class People:
         request_id = f"req_{digest(self._journal.run.id, question.key)[:16]}"
         entry = self._journal.find(f"decision/{request_id}")
         if entry and isinstance(entry.event, InputReceived):
-            return Decision(request_id=request_id, decision=entry.event.decision, value=entry.whole)
+            return _decision_in(entry, entry.event)
         event = InputRequired(
             request_id=request_id,
             kind=question.kind,

@@ -266,10 +266,12 @@ class Execution:
         """Settle what a failed step leaves open inside it."""
         if not work.step.blocks and work.step.kind != "subtask":
             return
+        settle_open_steps(self._session, self._paths_inside(work), "dependency", reason)
+
+    def _paths_inside(self, work: Attempt[Step]) -> list[str]:
         inner = [work.scope.prefix + s.id for s in self._inside(work.step, work.scope)]
         starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
-        paths = [p for p in self._results if p in inner or p.startswith(starts)]
-        settle_open_steps(self._session, paths, "dependency", reason)
+        return [p for p in self._results if p in inner or p.startswith(starts)]
 
     def _may_repair(self, work: Attempt[Step], failure: PlanfoldError) -> bool:
         session = self._session
@@ -279,7 +281,11 @@ class Execution:
             return False
         in_loop = self._repairs[_in_any_iteration(work.path)]
         has_calls = session.budget.calls_left > 0
-        return failure.code != "rejected" and has_calls and in_loop < _REPAIRS_IN_A_LOOP
+        if failure.code == "rejected" or not has_calls or in_loop >= _REPAIRS_IN_A_LOOP:
+            return False
+        # A time-out can end a group before a rejection inside it does.
+        rejected = {getattr(asked.event, "step_id", "") for asked, _ in session.people.rejections()}
+        return rejected.isdisjoint([work.path, *self._paths_inside(work)])
 
     def _recorded_repair(self, path: str) -> list[Step]:
         entry = self._journal.find(f"repair/{path}")

@@ -2,6 +2,7 @@
 
 from planfold_graphs.errors import RejectedError
 from planfold_graphs.events import PlanRevised
+from planfold_graphs.execution.attempt import rejection
 from planfold_graphs.execution.execution import settle_open_steps
 from planfold_graphs.people import Parked, Question
 from planfold_graphs.plan.model import Plan, Step, walk
@@ -9,7 +10,7 @@ from planfold_graphs.plan.revision import finished_steps, without_repeats
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.policies.planning import rest_of_plan
 from planfold_graphs.session import Session
-from planfold_graphs.state import RunState, Update
+from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.values import shrink, to_text
 
 
@@ -22,6 +23,14 @@ def changes_of(state: RunState, session: Session) -> Update:
 
 def finished_part(state: RunState) -> list[Step]:
     return list(finished_steps(state.plan.steps, state.outputs().__contains__))
+
+
+def rejected(session: Session) -> Stop | None:
+    """The end that a person's rejection of any step puts to replanning."""
+    for asked, decision in session.people.rejections():
+        if step_id := getattr(asked.event, "step_id", None):
+            return Stop.because("rejected", str(rejection(step_id, decision)))
+    return None
 
 
 def revise_plan(state: RunState, session: Session, steps: list[Step], reason: str) -> None:

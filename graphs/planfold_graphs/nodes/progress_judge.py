@@ -2,9 +2,11 @@
 
 from planfold_graphs.errors import PlanfoldError
 from planfold_graphs.events import JudgeVerdict
+from planfold_graphs.nodes.plan_changes import rejected
 from planfold_graphs.policies.judging import by_rules, setback
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Update, Verdict
+from planfold_graphs.values import sentences
 
 
 async def progress_judge(state: RunState, session: Session) -> Update:
@@ -35,6 +37,8 @@ async def _judge(state: RunState, session: Session) -> Verdict:
         return verdict
     if trouble and trouble.reason != "step_failed":
         return _ending(trouble)
+    if stop := rejected(session):
+        return _ending(stop)
     return _within_caps(verdict, trouble, state, session)
 
 
@@ -46,14 +50,14 @@ def _within_caps(
         if limits.max_rounds is None or state.rounds < limits.max_rounds:
             return verdict
         spent = session.budget.exceeded("max_rounds")
-        return _ending(Stop.because("budget", f"{verdict.reason} {spent}"))
+        return _ending(Stop.because("budget", sentences(verdict.reason, spent)))
     can_revise = session.request.goal and session.strategy.revise
     if can_revise and state.replan_count < limits.max_replans:
         return verdict
     if trouble and not (can_revise and limits.max_replans):
         return _ending(trouble)
     error = trouble.error if trouble else Stop.because("replan_limit", verdict.reason).error
-    reason = f"{verdict.reason} No replan is left."
+    reason = sentences(verdict.reason, "No replan is left.")
     stop = Stop(reason="replan_limit" if can_revise else "no_progress", error=error)
     return Verdict(verdict="finish", reason=reason, stop=stop)
 

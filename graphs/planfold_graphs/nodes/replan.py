@@ -5,12 +5,13 @@ from collections.abc import Container
 from planfold_graphs.errors import PlanfoldError
 from planfold_graphs.events import JudgeVerdict
 from planfold_graphs.execution.repeats import are_all_tried
-from planfold_graphs.nodes.plan_changes import approved, changes_of, revise_plan
+from planfold_graphs.nodes.plan_changes import approved, changes_of, rejected, revise_plan
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import needs
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Update, Verdict
+from planfold_graphs.values import sentences
 
 
 async def replan(state: RunState, session: Session) -> Update:
@@ -20,6 +21,8 @@ async def replan(state: RunState, session: Session) -> Update:
         if session.journal.revision == state.revision:
             async with session.haltable():
                 steps = await revise(state, session)
+            if stop := rejected(session):  # which came while the model wrote
+                return {"stop": stop}
             if not verdict.is_round and _leads_nowhere(steps, state, session):
                 return _give_up(verdict, state, session)
             state.rounds += verdict.is_round
@@ -33,7 +36,7 @@ async def replan(state: RunState, session: Session) -> Update:
     except PlanfoldError as error:
         state.stop = Stop.of(error)
         if state.stop.reason != "cancelled":
-            state.stop.error.message = f"{verdict.reason} The replan failed: {error}"
+            state.stop.error.message = sentences(verdict.reason, f"The replan failed: {error}")
     return changes_of(state, session)
 
 
@@ -46,7 +49,7 @@ def _leads_nowhere(steps: list[Step], state: RunState, session: Session) -> bool
 
 
 def _give_up(verdict: Verdict, state: RunState, session: Session) -> Update:
-    reason = f"{verdict.reason} The replan had nothing new to try."
+    reason = sentences(verdict.reason, "The replan had nothing new to try.")
     session.journal.add(JudgeVerdict(verdict="no_progress", reason=reason), state.key("gave_up"))
     stop = Stop.because("no_progress", reason)
     return {"verdict": Verdict(verdict="no_progress", reason=reason, stop=stop), "stop": stop}
