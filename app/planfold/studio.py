@@ -177,7 +177,9 @@ def _take_result(path: str, edited: StepResult, journal: Journal) -> None:
         return
     # With the mark of its call, the edit also stands for that call in a later plan.
     ending = journal.find(f"end/{path}")
-    mark = {"call": ending.data["call"]} if ending and "call" in ending.data else {}
+    data = ending.data if ending else {}
+    names = ("call", "effect", "origin", "ahead", "reused") if "origin" in data else ("call",)
+    mark = {name: data[name] for name in names if name in data}
     if given.status == "failed" and known.status != "failed":
         error = given.error or Error(code="edited", message="A person marked it as failed.")
         journal.add(events.StepFailed(step_id=path, error=error), returned=False, **mark)

@@ -127,7 +127,7 @@ class EarlyCalls:
             args = tool.checked(resolve_args(step.args, values, tool.code_argument))
         except StepError:
             return
-        call = fingerprint(tool.name, args)
+        call = fingerprint(tool, args)
         if call not in self._calls:
             if len(self._calls) >= self._most_calls:
                 return

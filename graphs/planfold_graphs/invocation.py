@@ -8,35 +8,71 @@ from typing import Any
 from planfold_graphs.code import Code
 from planfold_graphs.errors import StepError, ToolError
 from planfold_graphs.tool import Args, Tool, ToolContext
-from planfold_graphs.values import digest, shrink, to_json_value
+from planfold_graphs.values import digest, nesting, shrink, to_json_value
 
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
+# The store takes 255 levels, and arguments, loops and events add theirs to a result's.
+_MAX_NESTING = 128
+_CLEAN_UP_SECONDS = 0.4
 
 
 async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float) -> Any:
     """The tool's value as JSON data. Raises `ToolError`, or `StepError` if it may have acted."""
+    # In a task of its own, a tool that swallows its cancellation cannot keep its step alive.
+    call = asyncio.create_task(_value_of(tool, args, context))
+    call.add_done_callback(lambda task: task.cancelled() or task.exception())
     try:
-        async with asyncio.timeout(timeout_s) as timeout:
-            # The arguments are other steps' results, which a tool must not be able to change.
-            return to_json_value(await tool.run(copy.deepcopy(args), context))
+        is_in_time, _ = await asyncio.wait([call], timeout=timeout_s)
+    finally:
+        if call.cancel():
+            await asyncio.wait([call], timeout=_CLEAN_UP_SECONDS)
+    if not is_in_time:
+        raise StepError(f"{tool.name} gave no result within {timeout_s:g} s.", code="timeout")
+    if call.cancelled():
+        raise StepError("CancelledError", code="tool_exception")
+    return call.result()
+
+
+async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
+    try:
+        # The arguments are other steps' results, which a tool must not be able to change.
+        value = to_json_value(await tool.run(copy.deepcopy(args), context))
     except ToolError as error:
-        raise ToolError(_message(str(error)), code=error.code) from None
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            raise
-        if timeout.expired():
-            message = f"{tool.name} gave no result within {timeout_s:g} s."
-            raise StepError(message, code="timeout") from None
+        raise ToolError(_message(error), code=str(error.code)) from None
+    except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:
         _log.info("%s raised", tool.name, exc_info=True, extra={"run_id": context.run_id})
-        message = f"{type(error).__name__}: {error}".removesuffix(": ")
-        raise StepError(_message(message), code="tool_exception") from None
+        message = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
+        raise StepError(message, code="tool_exception") from None
+    if nesting(value) > _MAX_NESTING:
+        message = f"The result of {tool.name} is nested more than {_MAX_NESTING} deep."
+        raise StepError(message, code="tool_exception")
+    return value
 
 
-def fingerprint(tool: str, args: Args) -> str:
-    """The same for two calls exactly when they ask the same of the same tool."""
-    return digest(tool, args)
+def fingerprint(tool: Tool, args: Args) -> str:
+    """The same for two calls exactly when they ask the same of the same tool.
+
+    10.0 is 10, and an argument that has its default is one that is left out.
+    """
+    fields = tool.parameters.get("properties", {})
+
+    def is_default(name: str) -> bool:
+        field = fields.get(name)
+        has_default = isinstance(field, dict) and "default" in field
+        return has_default and digest(_plain(field["default"])) == digest(_plain(args[name]))
+
+    return digest(tool.name, {name: _plain(args[name]) for name in args if not is_default(name)})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def shown(args: Args) -> Args:
@@ -44,5 +80,8 @@ def shown(args: Args) -> Args:
     return {name: str(value) if isinstance(value, Code) else value for name, value in args.items()}
 
 
-def _message(text: str) -> str:
-    return str(shrink(to_json_value(text), _MAX_MESSAGE))
+def _message(error: BaseException) -> str:
+    try:
+        return str(shrink(to_json_value(str(error)), _MAX_MESSAGE))
+    except Exception:
+        return "its message cannot be read"

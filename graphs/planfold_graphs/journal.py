@@ -34,6 +34,13 @@ class Outcome:
     def is_unknown(self) -> bool:
         return "returned" not in self.entry.data
 
+    @property
+    def changed_nothing(self) -> bool:
+        error = getattr(self.entry.event, "error", None)
+        if error is None or self.is_unknown:
+            return False
+        return error.code not in ("timeout", "tool_exception")
+
 
 class Journal:
     """Entries take effect at once and are stored in batches; `stored` waits for them."""
@@ -43,6 +50,8 @@ class Journal:
         self.entries: list[Entry] = []
         # By the fingerprint of a call.
         self.outcomes: dict[str, Outcome] = {}
+        # Every write, by its fingerprint and then by the place where it was first called.
+        self.writes: dict[str, dict[str | None, Outcome]] = {}
         # The plan as it was last created or revised. The run's own shows its repairs too.
         self.adopted = Plan(steps=[])
         # How many times the plan was revised.
@@ -118,6 +127,8 @@ class Journal:
             self.adopted = event.plan
             self.revision += isinstance(event, events.PlanRevised)
         if fingerprint := entry.data.get("call"):
-            self.outcomes[fingerprint] = Outcome(entry, self.revision)
+            outcome = self.outcomes[fingerprint] = Outcome(entry, self.revision)
+            if entry.data.get("effect") == "write":
+                self.writes.setdefault(fingerprint, {})[entry.data.get("origin")] = outcome
         if effect := entry.data.get("effect"):
             self.last_call[effect] = event.seq

@@ -23,7 +23,8 @@ async def in_thread(function: Callable[[], T]) -> T:
             return
         try:
             future.set_result(function())
-        except (StopIteration, SystemExit) as error:  # asyncio cannot carry these to the caller
+        except (StopIteration, SystemExit, GeneratorExit, KeyboardInterrupt) as error:
+            # asyncio cannot carry these to the caller.
             future.set_exception(RuntimeError(f"{type(error).__name__}: {error}"))
         except BaseException as error:
             future.set_exception(error)

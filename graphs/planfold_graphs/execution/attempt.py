@@ -38,7 +38,7 @@ class Attempt(Generic[S]):
     # Runs steps in a scope to their end, together or one after another.
     run_block: Callable[[list[Step], Scope, bool], Awaitable[None]]
     # For the entry that ends the step: the fingerprint of its call, and the tool's effect.
-    call: dict[str, str] = field(default_factory=dict)
+    call: dict[str, Any] = field(default_factory=dict)
 
     @property
     def path(self) -> str:

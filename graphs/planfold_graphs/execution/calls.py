@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from planfold_graphs.backoff import backoff
 from planfold_graphs.errors import Error, StepError, ToolError
 from planfold_graphs.events import Event
 from planfold_graphs.execution.attempt import Attempt, rejection
+from planfold_graphs.execution.repeats import unclaimed_write
 from planfold_graphs.invocation import fingerprint, invoke, shown
 from planfold_graphs.journal import Outcome
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step
 from planfold_graphs.tool import Args, Tool
+from planfold_graphs.values import sentences
 
 _CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
 
@@ -29,11 +31,16 @@ class Call:
     timeout_s: float | None = None
     is_approved: bool = False
     is_edited: bool = False
+    # How a write stands to the run's others. `origin` is the key of the call that it goes on
+    # from, `ahead` says that a repair came to it first, and `reused` who took an earlier result.
+    lineage: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def marks(self) -> dict[str, str]:
+    def marks(self) -> dict[str, Any]:
         """What the journal's entries about this call carry."""
-        return {"call": fingerprint(self.tool.name, self.args), "effect": self.tool.effect}
+        marks = {"call": fingerprint(self.tool, self.args), "effect": self.tool.effect}
+        is_write = self.tool.effect == "write"
+        return {**marks, "origin": self.key, **self.lineage} if is_write else marks
 
     async def result(self) -> Any:
         """The tool's value. Raises `StepError`."""
@@ -42,8 +49,12 @@ class Call:
         tries = 0
         while journal.find(f"call/{self.key}/{tries + 1}"):
             tries += 1
-        if not tries and (output := self._earlier_output()):
+        if first := journal.find(f"call/{self.key}/1"):
+            self.lineage = {n: first.data[n] for n in ("origin", "ahead") if n in first.data}
+        elif output := self._earlier_output():
             return output[0]
+        elif self.work.scope.is_repair:
+            self._uphold_rejections()
         await self._get_approval()
         if not tries and (output := self._earlier_output()):  # a person may have edited it
             return output[0]
@@ -51,12 +62,13 @@ class Call:
         is_in_doubt = tries or (earlier and earlier.is_unknown and not self.tool.repeatable)
         error = _CUT_OFF if is_in_doubt else None
         while True:
-            if (
-                error
-                and not self.tool.repeatable
-                and (output := await self._put_to_person(tries, error))
-            ):
-                return output[0]
+            given = None
+            if error and not self.tool.repeatable:
+                given = await self._put_to_person(tries, error)
+            if not tries:
+                self._trace_lineage()
+            if given:
+                return given[0]
             tries += 1
             try:
                 return await self._attempt(tries, error)
@@ -79,16 +91,28 @@ class Call:
         if error and error is not _CUT_OFF and self.tool.repeatable:
             await asyncio.sleep(backoff(number - 1))
         await session.journal.stored()
-        context = session.tool_context(self.work.path, f"{self.key}/{marks['call']}")
+        origin = marks.get("origin", self.key)
+        context = session.tool_context(self.work.path, f"{origin}/{marks['call']}")
         timeout_s = self.timeout_s or session.engine.tool_timeout_s
         return await invoke(self.tool, self.args, context, timeout_s)
 
     def _earlier(self) -> Outcome | None:
         """The same call in an earlier plan, or before this repair. One plan may mean it twice."""
         journal = self.work.session.journal
+        if self.tool.effect == "write" and not self.work.scope.is_repair:
+            return unclaimed_write(self.marks["call"], journal)
         outcome = journal.outcomes.get(self.marks["call"])
         is_earlier = outcome and (self.work.scope.is_repair or outcome.revision < journal.revision)
         return outcome if is_earlier else None
+
+    def _trace_lineage(self) -> None:
+        earlier = self._earlier()
+        # Another try at a write that may have taken effect must bear the same idempotency key.
+        if earlier and not (earlier.is_completed or earlier.changed_nothing):
+            self.lineage["origin"] = earlier.entry.data.get("origin", self.key)
+        is_retry = earlier and earlier.revision == self.work.session.journal.revision
+        if self.work.scope.is_repair and not is_retry:
+            self.lineage["ahead"] = True
 
     def _earlier_output(self) -> tuple[Any] | None:
         """The result of the same call, where it stands for this one too."""
@@ -100,9 +124,16 @@ class Call:
             changed = max(journal.last_call.get(effect, 0) for effect in stale_after)
             if self.work.scope.is_polling or changed > earlier.entry.event.seq:
                 return None
+        self.lineage["reused"] = "repair" if self.work.scope.is_repair else "plan"
         event = self.announce(1, shown(self.args), None)
         journal.add(event, f"call/{self.key}/1" if event.type == "step.started" else None)
         return (earlier.entry.whole,)
+
+    def _uphold_rejections(self) -> None:
+        for asked, decision in self.work.session.people.rejections():
+            is_of_this_tool = getattr(asked.event, "tool", None) == self.tool.name
+            if is_of_this_tool and fingerprint(self.tool, asked.whole) == self.marks["call"]:
+                raise rejection(f"the call of {self.tool.name}", decision)
 
     async def _get_approval(self) -> None:
         approve = self.work.session.request.approve
@@ -122,7 +153,7 @@ class Call:
     async def _put_to_person(self, tries: int, error: Error) -> tuple[Any] | None:
         """The result that a person gives, or None if they want the call made again."""
         call = describe_call(self.tool.name, self.args)
-        text = f"{call} may or may not have taken effect. {error.message} Run it again?"
+        text = sentences(f"{call} may or may not have taken effect", error.message, "Run it again?")
         decision = await self.work.ask(
             f"outcome/{self.key}/{tries}",
             "unknown_outcome",

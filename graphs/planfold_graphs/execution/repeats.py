@@ -6,7 +6,7 @@ from typing import Any
 
 from planfold_graphs.errors import StepError
 from planfold_graphs.invocation import fingerprint
-from planfold_graphs.journal import Journal
+from planfold_graphs.journal import Journal, Outcome
 from planfold_graphs.plan.model import Step, ToolStep, walk
 from planfold_graphs.plan.order import in_order
 from planfold_graphs.plan.references import needs, redirect, references, resolve_args
@@ -24,9 +24,9 @@ def step_fingerprint(step: Step, values: Mapping[str, Any], tools: Mapping[str, 
             pass
         else:
             try:
-                return fingerprint(tool.name, tool.checked(args))
+                return fingerprint(tool, tool.checked(args))
             except StepError:
-                return fingerprint(tool.name, args)
+                return fingerprint(tool, args)
     inner = [one.id for one in walk([step])]
     used = (name for one in walk([step]) for name in (*needs(one), *dict(references(one))))
     outer = [name for name in dict.fromkeys(used) if name not in inner and name != "deps"]
@@ -52,3 +52,20 @@ def are_all_tried(
                 continue
         doomed |= own
     return True
+
+
+def unclaimed_write(call: str, journal: Journal) -> Outcome | None:
+    """The write that stands for the next such call of the plan.
+
+    A plan may mean the same write several times. So each one that an earlier plan made, or that a
+    repair made ahead of this plan, stands for one call, and those that completed come first.
+    """
+    made, claimed = [], 0
+    for outcome in journal.writes.get(call, {}).values():
+        is_current, marks = outcome.revision == journal.revision, outcome.entry.data
+        if marks.get("reused"):
+            claimed += is_current and marks["reused"] == "plan"
+        elif (marks.get("ahead") or not is_current) and not outcome.changed_nothing:
+            made.append(outcome)
+    made.sort(key=lambda outcome: not outcome.is_completed)
+    return made[claimed] if claimed < len(made) else None

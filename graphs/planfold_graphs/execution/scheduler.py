@@ -134,7 +134,7 @@ async def _cancel(tasks: Collection["asyncio.Task[None]"]) -> None:
     for task in tasks:
         task.cancel()
     if tasks:
-        # A tool that ignores its cancellation must not hold up the run.
+        # A model that ignores its cancellation must not hold up the run.
         await asyncio.wait(tasks, timeout=0.5)
 
 
