@@ -50,7 +50,7 @@ def _within_caps(
         if limits.max_rounds is None or state.rounds < limits.max_rounds:
             return verdict
         spent = session.budget.exceeded("max_rounds")
-        return _ending(Stop.because("budget", sentences(verdict.reason, spent)))
+        return _ending(Stop.because("budget", sentences(verdict.reason, str(spent))))
     can_revise = session.request.goal and session.strategy.revise
     if can_revise and state.replan_count < limits.max_replans:
         return verdict
