@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from planfold import PlanError, PlanfoldError, ToolError, tool
+from planfold import Agent, PlanError, PlanfoldError, ToolError, tool
 from planfold.testing import Call
 from tests.engine.shop import (
     GOAL,
@@ -315,3 +315,15 @@ def test_a_finished_write_is_neither_asked_for_nor_made_again_by_a_replan(shop):
     assert [asked.args["order_id"] for asked in run.waiting_for] == ["1"]
     assert shop.decide(run, "approve").status == "completed"
     assert shop.called("refund") == [("1", 10), ("2", 10), ("1", 10)]
+
+
+def test_a_question_keeps_the_tools_words_apart_from_its_own():
+    @tool(writes=True)
+    def wire() -> None:
+        """Send money."""
+        raise OSError("no reply")
+
+    with Agent(tools=[wire]) as bank:
+        run = bank.run(plan=plan(call("pay", "wire")), approve="none")
+
+    assert run.waiting_for[0].question.endswith("OSError: no reply. Run it again?")

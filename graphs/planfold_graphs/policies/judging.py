@@ -14,7 +14,7 @@ from planfold_graphs.run import is_top_level
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Verdict
 from planfold_graphs.strict import TEXT, choice, record
-from planfold_graphs.values import is_empty
+from planfold_graphs.values import is_empty, sentences
 
 _VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
 
@@ -74,7 +74,7 @@ async def _with_misses(
         with suppress(BudgetError, ModelError):
             said = await _ask(state, session, fresh, expectations)
             if said["verdict"] == "replan":
-                return Verdict(verdict="replan", reason=f"{ruled.reason} {said['reason']}")
+                return Verdict(verdict="replan", reason=sentences(ruled.reason, said["reason"]))
     return ruled
 
 
