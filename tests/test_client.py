@@ -72,6 +72,12 @@ def test_dropped_connections_lose_no_event_and_start_no_second_run(url):
     assert cuts == []
 
 
+def test_a_service_whose_first_answers_are_cut_off_gets_the_whole_patience(url):
+    # Five tries take longer than the second that a service gets which has never answered.
+    with cutting_proxy(url, [300] * 5) as flaky, Client(flaky) as client:
+        assert "track" in [tool.name for tool in client.tools()]
+
+
 async def listed(events):
     return [event async for event in events]
 
@@ -103,7 +109,7 @@ def test_the_other_routes(url):
     with Client(url) as client:
         written = client.plan(GOAL)
         assert client.validate(written).complexity.depth == 2
-        assert len(client.edit(written, remove=["s2"]).plan.steps) == 1
+        assert len(client.edit(written, remove="s2").plan.steps) == 1
         assert "track" in [tool.name for tool in client.tools()]
         assert client.strategies()[0].name == "plan_execute"
         assert client.info().models["planner"] == "scripted"
@@ -121,6 +127,24 @@ def test_errors_carry_the_services_words(url):
             client.get("..")
 
     assert (invalid.value.issues[0].code, missing.value.code) == ("unknown_tool", "not_found")
+
+
+def test_a_url_may_end_in_v1_and_text_that_cannot_be_sent_is_an_error(url):
+    with Client(f"{url}/v1/") as client:
+        assert client.runs().runs == []
+        with pytest.raises(PlanfoldError, match="no run"):
+            client.get("\udcff")
+        with pytest.raises(PlanfoldError, match="not valid text"):
+            client.runs(search="\udcff")
+
+
+def test_a_missing_key_is_asked_for_as_the_client_takes_it():
+    with (
+        serving(api_keys="ana:secret") as http,
+        Client(http.url) as client,
+        pytest.raises(PlanfoldError, match="`api_key`, or set PLANFOLD_API_KEY"),
+    ):
+        client.tools()
 
 
 def test_a_service_that_is_not_there_is_named():

@@ -15,6 +15,7 @@ from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
 from planfold_graphs.reports import PlanReport, RunPage, ServiceInfo, StrategyInfo, ToolInfo
 from planfold_graphs.request import DecisionKind
 from planfold_graphs.run import Run
+from planfold_graphs.values import several
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -133,7 +134,8 @@ class AsyncClient:
         **request: Any,
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
-        body = {"plan": plan, "remove": [*remove], "add": [*add], "optimise": optimise, **request}
+        changes = {"remove": several(remove), "add": several(add), "optimise": optimise}
+        body = {"plan": plan, **changes, **request}
         return PlanReport.model_validate(await self._call("POST", route("plans", "edit"), body))
 
     async def recipes(self) -> list[RecipeSummary]:

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -39,7 +39,8 @@ def route(*names: str) -> str:
     """A path under /v1, in which each name stays one segment."""
     if not all(names):
         raise RequestError("A name or an id is empty.")
-    return "/".join(["/v1", *(quote(name, safe="").replace(".", "%2E") for name in names)])
+    segments = (quote(name, safe="", errors="replace").replace(".", "%2E") for name in names)
+    return "/".join(["/v1", *segments])
 
 
 class Connection:
@@ -51,10 +52,12 @@ class Connection:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         try:
             self._http = httpx.AsyncClient(
-                base_url=url,
+                # As an OpenAI client would want it. Each route has its own /v1.
+                base_url=url.rstrip("/").removesuffix("/v1"),
                 headers=headers,
                 timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
                 limits=httpx.Limits(max_connections=None),
+                event_hooks={"response": [self._note_answer]},
             )
         except httpx.InvalidURL as error:
             raise ConfigError(f"{url!r} is not a service's URL: {error}.") from None
@@ -69,12 +72,14 @@ class Connection:
             content = None if body is None else to_json(body)
         except PydanticSerializationError as error:
             raise RequestError(f"The request is not JSON data: {error}") from None
-        outage = _Outage(self._patience())
+        outage = _Outage(self._patience)
         while True:
             try:
                 response = await self._http.request(method, path, content=content, **request)
                 self._check(response)
                 return self._json(response)
+            except UnicodeEncodeError as error:
+                raise RequestError(f"The request is not valid text: {error}.") from None
             except (httpx.TransportError, Unavailable) as error:
                 if not repeatable and not isinstance(error, httpx.ConnectError):
                     raise self._unavailable(error) from None
@@ -104,7 +109,7 @@ class Connection:
                 is_over = is_over or await self._ended_at(run_id, after)
             if is_over:
                 return
-            outage = outage or _Outage(self._patience())
+            outage = outage or _Outage(self._patience)
             await outage.pause(problem)
 
     async def close(self) -> None:
@@ -120,8 +125,11 @@ class Connection:
             return self._retry_seconds
         return min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
 
-    def _check(self, response: httpx.Response) -> None:
+    async def _note_answer(self, response: httpx.Response) -> None:
+        """Called once the headers are in, so a body that is cut off counts too."""
         self._has_answered = True
+
+    def _check(self, response: httpx.Response) -> None:
         if response.is_success:
             return
         status = response.status_code
@@ -132,6 +140,9 @@ class Connection:
         if issues := problem.get("issues"):
             raise PlanError([Issue(**issue) for issue in issues])
         code = problem.get("code")
+        if status == 401 and "Authorization" not in self._http.headers:
+            fix = "Give Client an `api_key`, or set PLANFOLD_API_KEY for the command line."
+            raise ConfigError(f"{self._place} needs an API key. {fix}", code=code)
         kind = _ERRORS.get(status, Unavailable if status == 503 else PlanfoldError)
         raise (errors.NoModelError if code == "no_model" else kind)(problem["detail"], code=code)
 
@@ -153,14 +164,14 @@ class Connection:
 
 
 class _Outage:
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._delay = seconds, 0.05
-        self._deadline: float | None = None
+    def __init__(self, patience: Callable[[], float]) -> None:
+        self._patience, self._delay = patience, 0.05
+        self._since: float | None = None
 
     async def pause(self, problem: Unavailable) -> None:
         """Wait before the next try, or raise `problem` if the outage has gone on too long."""
-        self._deadline = self._deadline or time.monotonic() + self._seconds
-        if time.monotonic() + self._delay > self._deadline:
+        self._since = self._since or time.monotonic()
+        if time.monotonic() + self._delay > self._since + self._patience():
             raise problem from None
         await asyncio.sleep(self._delay)
         self._delay = min(self._delay * 2, 2)
