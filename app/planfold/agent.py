@@ -18,6 +18,7 @@ from planfold.text import read_text
 from planfold_graphs.admission import parse_decision, parse_request
 from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.engine import PlanCheck
+from planfold_graphs.errors import ConfigError
 from planfold_graphs.events import Event, parse_event
 from planfold_graphs.fields import ENDED
 from planfold_graphs.plan.model import Plan
@@ -25,8 +26,11 @@ from planfold_graphs.plan.reading import read_plan
 from planfold_graphs.reports import PlanReport
 from planfold_graphs.request import DecisionKind, RunRequest
 from planfold_graphs.run import Run
+from planfold_graphs.values import several
 
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
+# Easily taken for the model's. The first two are settings of the command line, and would be unused.
+_NOT_ITS_OWN = ("api_key", "url", "base_url")
 
 
 class Agent:
@@ -49,6 +53,11 @@ class Agent:
         checks: Iterable[PlanCheck] = (),
         **settings: Any,
     ) -> None:
+        if misplaced := [name for name in _NOT_ITS_OWN if settings.get(name)]:
+            raise ConfigError(
+                f"An Agent takes no `{misplaced[0]}`. For a model's server, set OPENAI_API_KEY and "
+                "OPENAI_BASE_URL, or give a LangChain chat model. For a service, use Client."
+            )
         given = {"model": model, **settings}
         models = {name: m for name in _MODEL_SETTINGS if (m := given.pop(name, None)) is not None}
         loaded = load_settings(**given, tools=None if tools is None else [])
@@ -147,7 +156,9 @@ class Agent:
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         asked = self._request(request.pop("goal", None), {**request, "plan": plan})
-        return check_plan(asked, self._engine, add=add, remove=remove, optimise=optimise)
+        return check_plan(
+            asked, self._engine, add=several(add), remove=several(remove), optimise=optimise
+        )
 
     def close(self) -> None:
         """Close the database and the connections to MCP servers."""

@@ -5,7 +5,7 @@ import importlib.util
 import re
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -30,7 +30,7 @@ def tools_in(source: Any) -> list[Tool]:
         return tools_in(list(found.values()))
     if isinstance(source, Mapping):
         return [as_tool(value, str(name)) for name, value in source.items()]
-    if isinstance(source, list | tuple | set):
+    if isinstance(source, list | tuple | set | ValuesView | Iterator):
         return [tool for item in source for tool in tools_in(item)]
     return [as_tool(source)]
 

@@ -27,9 +27,9 @@ _OTHER_LETTER = re.compile(
 
 def read_text(path: Path) -> str:
     """The text of a file. Raises `ConfigError`, naming the file and the cause."""
-    if path.is_dir():
-        raise ConfigError(f"{path} is a folder. Give the path of a file.")
     try:
+        if path.is_dir():
+            raise ConfigError(f"{path} is a folder. Give the path of a file.")
         return decode_text(path.read_bytes(), str(path))
     except FileNotFoundError:
         raise ConfigError(f"{path} does not exist. Check the path.") from None

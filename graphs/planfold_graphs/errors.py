@@ -56,6 +56,10 @@ class PlanError(RequestError):
         super().__init__("The plan is not valid:\n" + "\n".join(f"- {issue}" for issue in issues))
         self.issues = issues
 
+    def __reduce__(self) -> tuple[type["PlanError"], tuple[list[Issue]]]:
+        """A process pool or a task queue pickles it, and would pass the message as `issues`."""
+        return type(self), (self.issues,)
+
 
 class NotFoundError(RequestError):
     """There is no such thing, or it is another owner's."""
