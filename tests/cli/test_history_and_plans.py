@@ -14,7 +14,7 @@ def run_of(file, *arguments):
 
 
 def test_runs_are_listed_shown_cancelled_and_deleted():
-    assert planfold("runs", "list").out == "No runs.\n"
+    assert planfold("runs", "list", *TOOLS, "--model", "any").out == "No runs.\n"
     done, waiting = run_of("tracking.json"), run_of("refund.json")
 
     assert [line.split()[0] for line in planfold("runs", "list").out.splitlines()] == [
@@ -61,6 +61,15 @@ def test_validate_gives_the_size_or_every_issue():
     assert (bad.code, "Did you mean track?" in bad.err, "- b: " in bad.err) == (2, True, True)
     assert (report.code, len(json.loads(report.out)["issues"])) == (2, 2)
     assert "n0 --> n1" in planfold("validate", "refund.json", *TOOLS, "--format", "mermaid").out
+
+
+def test_a_file_that_cannot_be_parsed_gets_a_report_too():
+    Path("torn.json").write_text('{"steps": [}')
+
+    code, out, _ = planfold("validate", "torn.json", "--json")
+
+    assert (code, json.loads(out)["valid"]) == (2, False)
+    assert json.loads(out)["issues"][0]["message"].startswith("torn.json: Line 1")
 
 
 def test_edit_removes_adds_and_merges():

@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 import subprocess
@@ -6,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from planfold.cli.following import follow
+from planfold.cli.local import Local
+from planfold.settings import load_settings
 from tests.support.cli import planfold
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import ROOT, SHOP, model_variables, serving
@@ -49,6 +53,7 @@ def test_without_a_terminal_a_write_waits_until_it_is_resumed():
 
     assert (waiting.code, json.loads(waiting.out)["status"]) == (1, "waiting")
     assert f"planfold runs resume {run_id}" in waiting.err
+    assert "--decision approve" not in waiting.err  # pasting the line must decide nothing
     assert "Give the --tools" in planfold(*resume).err
     resumed = planfold(*resume, *TOOLS)
     assert (resumed.code, "Refunded 0.50" in resumed.out) == (0, True)
@@ -63,6 +68,43 @@ def test_a_run_that_falls_short_exits_with_1_and_says_why():
     assert code == 1
     assert "failed (step_failed)" in out
     assert "There is no order 007." in out
+
+
+def test_a_program_that_a_tool_starts_stays_out_of_the_json(capfd):
+    Path("shell.py").write_text(
+        "import os\ndef shell() -> int:\n    return os.system('echo child')"
+    )
+    Path("plan.json").write_text(json.dumps(plan(call("a", "shell"))))
+
+    assert planfold("run", "--plan", "plan.json", "--tools", "shell.py:shell", "--json").code == 0
+    assert capfd.readouterr() == ("", "child\n")
+
+
+def test_a_parameter_that_changes_by_being_a_number_is_pointed_out():
+    def noted(value):
+        return planfold("validate", "tracking.json", *TOOLS, "--param", f"v={value}").err
+
+    assert "v is the number 3.1" in noted("3.10")
+    assert noted("3.1") == noted('"3.10"') == ""
+
+
+async def test_a_run_whose_reader_has_gone_is_not_left_queued():
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise BrokenPipeError
+
+    Path("slow.py").write_text(
+        "import asyncio\nasync def hang():\n    await asyncio.Event().wait()"
+    )
+    local = Local(load_settings(tools=["slow.py:hang"]), with_tools=True, with_models=False)
+    try:
+        run = await local.start(plan=plan(call("a", "hang")))
+        with pytest.raises(BrokenPipeError):
+            await follow(local, run.id, Closed())
+
+        assert (await local.get(run.id)).status == "cancelled"
+    finally:
+        await local.close()
 
 
 def test_the_example_plan_runs():

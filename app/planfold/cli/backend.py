@@ -47,7 +47,7 @@ def on_backend(
 async def plan_in(path: Path, backend: Backend) -> Any:
     """The plan in a file, or on stdin for `-`. Its errors name the file."""
     from planfold.text import decode_text, read_text
-    from planfold_graphs.errors import PlanError, RequestError
+    from planfold_graphs.errors import Issue, PlanError
     from planfold_graphs.plan.reading import read_plan
 
     text = decode_text(sys.stdin.buffer.read(), "stdin") if str(path) == "-" else read_text(path)
@@ -55,4 +55,5 @@ async def plan_in(path: Path, backend: Backend) -> Any:
     try:
         return read_plan(text, tools)
     except PlanError as error:
-        raise RequestError("\n".join(f"{path}: {issue}" for issue in error.issues)) from None
+        placed = [Issue(code=issue.code, message=f"{path}: {issue}") for issue in error.issues]
+        raise PlanError(placed) from None

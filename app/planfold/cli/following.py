@@ -23,11 +23,17 @@ async def follow(backend: Backend, run_id: str, output: TextIO) -> Run:
     view = LiveView(output) if output.isatty() else Lines(output)
     follower = _Follower(backend, run_id, view)
     with on_stop_signal(follower.cancel), view:
-        async with aclosing(backend.events(run_id, while_waiting=False)) as events:
-            async for event in events:
-                view.show(event)
-                if isinstance(event, InputRequired):
-                    await follower.settle(event.request_id)
+        try:
+            async with aclosing(backend.events(run_id, while_waiting=False)) as events:
+                async for event in events:
+                    view.show(event)
+                    if isinstance(event, InputRequired):
+                        await follower.settle(event.request_id)
+        except BrokenPipeError:
+            # As under `| head`. A run of this process would otherwise stay `queued` for ever.
+            if hasattr(backend, "take_up") and not (await backend.get(run_id)).waiting_for:
+                await backend.cancel(run_id)
+            raise
         run = await follower.result()
     view.conclude(run)
     return run

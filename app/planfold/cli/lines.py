@@ -117,6 +117,10 @@ def ending_of(run: Run) -> list[str]:
         lines.append(printable(run.error.message))
     for asked in run.waiting_for:
         lines.append(one_line(asked.question))
-        decision = f"--request {asked.request_id} --decision {'|'.join(asked.decisions)}"
+        # Not approve|reject: pasted into a shell, that is a pipe which approves.
+        decision = f"--request {asked.request_id} --decision DECISION"
         lines.append(f"  planfold runs resume {run.id} {decision}")
+        lines.append(f"  DECISION is one of: {', '.join(asked.decisions)}.")
+    if run.waiting_for:
+        lines.append("Add the --url, or the --db, --model and tools, that the run started with.")
     return lines

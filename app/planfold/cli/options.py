@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -18,6 +19,8 @@ Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 RunId = Annotated[str, typer.Argument(help="A run's id, as `planfold runs list` shows it.")]
 _Db = Annotated[str | None, Option(metavar="URL", help="sqlite:///file.db or postgresql://...")]
+# Taken all the same, so that a script can give every command the same options.
+_Unused = Annotated[list[str] | None, Option(hidden=True)]
 _Url = Annotated[
     str | None,
     Option("--url", metavar="URL", help="Use this service, with the key in PLANFOLD_API_KEY."),
@@ -78,7 +81,14 @@ def remote_option(url: _Url = None) -> str | None:
     return url
 
 
-def store_options(db: _Db = None, url: _Url = None) -> "Settings":
+def store_options(
+    db: _Db = None,
+    url: _Url = None,
+    model: _Unused = None,
+    tools: _Unused = None,
+    files: _Unused = None,
+    mcp: _Unused = None,
+) -> "Settings":
     return load({"db": db}, url)
 
 
@@ -140,7 +150,11 @@ def pairs(flag: str, given: list[str] | None) -> dict[str, Any]:
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.", param_hint=flag)
-        values[name] = json_or_text(text)
+        values[name] = value = json_or_text(text)
+        # A version such as 3.10, or an id such as 12e4, would change without a word.
+        if flag == "--param" and isinstance(value, float) and repr(value) != text:
+            advice = f"For text, write {name}='\"{text}\"'."
+            print(f"planfold: {name} is the number {value}. {advice}", file=sys.stderr)
     return values
 
 

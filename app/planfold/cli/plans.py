@@ -31,13 +31,14 @@ def plan(
     options: dict[str, Any],
     url: str | None,
     form: _Format = "json",
+    json: Json = False,
 ) -> None:
     """Plan for a goal without executing. `run --plan` takes what this prints."""
     from planfold.cli.plan_text import formatted
 
     settings = load(options, url)
     written = on_backend(settings, lambda backend: backend.plan(goal, **request), with_models=True)
-    print(formatted(written, form))
+    print(formatted(written, "json" if json else form))
 
 
 @taking(request=request_options, options=engine_options, url=remote_option)
@@ -52,9 +53,15 @@ def validate(
     """Check a plan, and show every issue or else its size. Exits with 2 if it is not valid."""
     from planfold.cli.plan_text import formatted, size_of
     from planfold.cli.terminal import as_json
+    from planfold_graphs.errors import PlanError
+    from planfold_graphs.reports import PlanReport
 
-    async def check(backend: Backend) -> "PlanReport":
-        return await backend.edit(await plan_in(file, backend), **request)
+    async def check(backend: Backend) -> PlanReport:
+        try:
+            given = await plan_in(file, backend)
+        except PlanError as error:
+            return PlanReport(valid=False, issues=error.issues)
+        return await backend.edit(given, **request)
 
     report = on_backend(load(options, url), check, with_tools=True)
     if json:

@@ -1,7 +1,9 @@
 """`planfold run`."""
 
+import os
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -70,10 +72,23 @@ def see_through(
     async def work(backend: Backend) -> Any:
         return await follow(backend, await begin(backend), progress)
 
-    ended = on_backend(settings, work, with_models=True)
+    with _children_print_to_stderr() if as_json else nullcontext():
+        ended = on_backend(settings, work, with_models=True)
     if as_json:
         print(terminal.as_json(ended))
     raise Exit(0 if ended.status == "completed" else 1)
+
+
+@contextmanager
+def _children_print_to_stderr() -> Iterator[None]:
+    """A program that a tool starts writes to the descriptor, and not through `sys.stdout`."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _schema_in(path: Path) -> Any:

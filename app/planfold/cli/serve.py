@@ -37,6 +37,8 @@ def serve(
         service = Service(settings, has_worker=not no_worker)
         if not service.engine.models:
             _log.warning("No model is configured, so only ready plans run. See --model.")
+        if settings.api_key and not settings.api_keys:
+            _log.warning("This service asks for no key. That takes PLANFOLD_API_KEYS, with an S.")
         asyncio.run(Server(service, listener).serve_until_stopped())
 
 
