@@ -35,11 +35,10 @@ class Outcome:
         return "returned" not in self.entry.data
 
     @property
-    def changed_nothing(self) -> bool:
+    def is_in_doubt(self) -> bool:
+        """Whether it may have taken effect without saying so."""
         error = getattr(self.entry.event, "error", None)
-        if error is None or self.is_unknown:
-            return False
-        return error.code not in ("timeout", "tool_exception")
+        return self.is_unknown or bool(error and error.code in ("timeout", "tool_exception"))
 
 
 class Journal:
@@ -73,6 +72,12 @@ class Journal:
 
     def find(self, key: str) -> Entry | None:
         return self._by_key.get(key)
+
+    def steps_in_doubt(self) -> list[str]:
+        """The paths of the steps that hold a write which may or may not have taken effect."""
+        writes = (write for same in self.writes.values() for write in same.values())
+        lost = (write.entry.event for write in writes if write.is_in_doubt)
+        return list(dict.fromkeys(getattr(event, "step_id", "") for event in lost))
 
     def add(self, event: Event, key: str | None = None, **data: Any) -> None:
         """Record an event, unless its `key` is there already or the run has finished."""

@@ -138,6 +138,26 @@ def test_a_repair_does_not_repeat_a_write_that_its_group_cut_off(shop, send):
     assert (run.waiting_for[0].kind, run.usage.tool_calls) == ("unknown_outcome", 1)
 
 
+def test_an_answer_names_a_write_that_was_cut_off_although_the_goal_was_reached(shop, send):
+    shop.open(send, repair=plan(order("other")))
+
+    run = shop.run(
+        group("g", "sequence", call("s", "send"), timeout_s=0.3), goal=GOAL, approve="none"
+    )
+
+    assert run.answer == "Done.\n\nA write may or may not have taken effect in: s."
+
+
+async def test_an_agent_step_that_is_cancelled_in_mid_write_says_so(shop, send):
+    shop.open(send, steps={"a": Call("send")})
+
+    async for event in shop.agent.astream(plan=[agent("a", "Send", ["send"])], approve="none"):
+        if event.type == "tool.called":
+            run = await shop.agent.acancel(event.run_id)
+
+    assert "may still have taken effect" in run.steps["a"].reason
+
+
 def test_an_idempotent_write_is_retried_under_one_key(shop):
     keys = []
 

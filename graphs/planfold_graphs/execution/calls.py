@@ -108,7 +108,7 @@ class Call:
     def _trace_lineage(self) -> None:
         earlier = self._earlier()
         # Another try at a write that may have taken effect must bear the same idempotency key.
-        if earlier and not (earlier.is_completed or earlier.changed_nothing):
+        if earlier and earlier.is_in_doubt:
             self.lineage["origin"] = earlier.entry.data.get("origin", self.key)
         is_retry = earlier and earlier.revision == self.work.session.journal.revision
         if self.work.scope.is_repair and not is_retry:

@@ -330,6 +330,7 @@ def settle_open_steps(
 ) -> None:
     """Cancel those of `paths` that had begun, and skip those that had not."""
     journal = session.journal
+    in_doubt = set(journal.steps_in_doubt())
     for path in list(paths):
         result = journal.run.steps[path]
         if result.is_settled:
@@ -338,5 +339,6 @@ def settle_open_steps(
             journal.add(events.StepSkipped(step_id=path, reason=reason, cause=cause), f"end/{path}")
             continue
         tool = session.tools.get(result.tool or "")
-        doubt = " The call may still have taken effect." if tool and tool.effect != "read" else ""
+        may_have_acted = path in in_doubt or (tool and tool.effect == "undeclared")
+        doubt = " The call may still have taken effect." if may_have_acted else ""
         journal.add(events.StepCancelled(step_id=path, reason=reason + doubt), f"end/{path}")

@@ -65,7 +65,7 @@ def unclaimed_write(call: str, journal: Journal) -> Outcome | None:
         is_current, marks = outcome.revision == journal.revision, outcome.entry.data
         if marks.get("reused"):
             claimed += is_current and marks["reused"] == "plan"
-        elif (marks.get("ahead") or not is_current) and not outcome.changed_nothing:
-            made.append(outcome)
+        elif marks.get("ahead") or not is_current:
+            made += [outcome] if outcome.is_completed or outcome.is_in_doubt else []
     made.sort(key=lambda outcome: not outcome.is_completed)
     return made[claimed] if claimed < len(made) else None

@@ -9,7 +9,7 @@ from planfold_graphs.fields import Citation, RunStatus
 from planfold_graphs.journal import MAX_EVENT_VALUE
 from planfold_graphs.nodes.plan_changes import changes_of
 from planfold_graphs.policies.answer_stream import AnswerStream
-from planfold_graphs.policies.answering import gap, without_a_model
+from planfold_graphs.policies.answering import doubts, gap, without_a_model
 from planfold_graphs.policies.citations import Citing
 from planfold_graphs.session import Session
 from planfold_graphs.state import RunState, Stop, Update
@@ -50,7 +50,8 @@ def finish(state: RunState, session: Session, answer: Any = None) -> Update:
         answer = without_a_model(state)
     if is_text and isinstance(answer, str):
         answer, citations = Citing(state.results, request).check(answer)
-        answer = f"{answer.strip()}\n\n{gap(state)}".strip() if stop else answer.strip()
+        parts = (answer.strip(), gap(state) if stop else "", doubts(journal))
+        answer = "\n\n".join(filter(None, parts))
     is_streamed = isinstance(answer, str) and (
         request.goal or shrink(answer, MAX_EVENT_VALUE) is answer
     )

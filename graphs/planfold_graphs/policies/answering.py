@@ -1,6 +1,7 @@
 """Writing the answer from the evidence."""
 
 from planfold_graphs.gateway import Asking
+from planfold_graphs.journal import Journal
 from planfold_graphs.model import ModelRequest
 from planfold_graphs.policies.answer_stream import MISSING, AnswerStream
 from planfold_graphs.policies.background import background
@@ -83,9 +84,19 @@ def gap(state: RunState) -> str:
         for step, result in state.planned()
         if not result.is_sound
     ]
-    more = f" and {len(undone) - _MOST_LISTED} more" if len(undone) > _MOST_LISTED else ""
-    listed = f" Not done: {', '.join(undone[:_MOST_LISTED])}{more}." if undone else ""
+    listed = f" Not done: {_some_of(undone)}." if undone else ""
     return f"Incomplete: {shrink(state.stop.error.message, 600).rstrip('.')}.{listed}"
+
+
+def doubts(journal: Journal) -> str:
+    """Names the writes that never reported back, lest a reader take them for not made."""
+    calls = journal.steps_in_doubt()
+    return f"A write may or may not have taken effect in: {_some_of(calls)}." if calls else ""
+
+
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
 
 
 def _found(path: str, result: StepResult) -> str:
