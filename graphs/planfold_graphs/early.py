@@ -87,9 +87,9 @@ class EarlyCalls:
         between = _BETWEEN.match(self._text, self._position)
         try:
             item, self._position = _decoder.raw_decode(self._text, between.end() if between else 0)
+            return to_json_value(item)
         except (ValueError, RecursionError):
             return None
-        return to_json_value(item)
 
     def _take(self, item: Any) -> None:
         ids = [step.id for step in self._steps]

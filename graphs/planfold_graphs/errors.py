@@ -27,7 +27,8 @@ class PlanfoldError(Exception):
     code = "error"
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
-        super().__init__(message)
+        # A lone surrogate, from a server's reply or a file's name, could not be stored.
+        super().__init__(str(message).encode(errors="replace").decode())
         self.code = code or self.code
 
     @property

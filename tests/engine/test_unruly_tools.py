@@ -1,4 +1,4 @@
-"""Whatever a tool returns, raises or ignores, its run ends and says how."""
+"""Whatever a tool or a model returns, raises or ignores, its run ends and says how."""
 
 import asyncio
 from contextlib import suppress
@@ -7,7 +7,9 @@ import pytest
 
 from planfold import ToolError, tool
 from planfold.testing import Call
-from tests.engine.shop import agent, call, echo, ending, group, order, statuses
+from tests.engine.shop import GOAL, agent, call, echo, ending, group, order, statuses
+
+_DEEP = "[" * 400 + "]" * 400
 
 
 class Panic(BaseException):
@@ -50,6 +52,19 @@ def test_a_result_too_deep_to_store_fails_its_step(shop):
 
     assert ending(run) == ("partial", "step_failed")
     assert "nested more than 128 deep" in run.error.message
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OSError("\ud800"),
+        '{"steps": [{"id": "a", "tool": "echo", "args": {"\\ud800": 1}}]}',
+        '{"steps": [{"id": "a", "tool": "echo", "args": {"value": DEEP}}]}'.replace("DEEP", _DEEP),
+    ],
+    ids=["error", "key", "depth"],
+)
+def test_a_reply_that_could_not_be_stored_is_the_models_error(shop, reply):
+    assert ending(shop.open(plan=reply).run(goal=GOAL)) == ("failed", "model_error")
 
 
 async def test_an_agent_does_nothing_after_a_cancel_that_its_tool_swallowed(shop):
