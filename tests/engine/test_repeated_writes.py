@@ -5,9 +5,11 @@ import asyncio
 import pytest
 
 from planfold import ToolContext, ToolError, tool
+from planfold.testing import Call
 from tests.engine.shop import (
     GOAL,
     PASS,
+    agent,
     ask,
     broken,
     call,
@@ -15,6 +17,7 @@ from tests.engine.shop import (
     echo,
     ending,
     group,
+    llm,
     order,
     plan,
     refund,
@@ -114,6 +117,26 @@ def test_a_write_that_may_have_taken_effect_keeps_its_idempotency_key(shop, rout
     run = shop.run(call("pay", "charge", max_retries=0), goal=GOAL, approve="none")
 
     assert (run.status, len(seen), len(set(seen))) == ("completed", 2, keys)
+
+
+def test_a_person_is_told_that_an_agent_asks_for_a_write_again(shop):
+    shop.open(steps={"a": Call("refund", {"order_id": "1", "amount": 10})})
+    run = shop.run(agent("a", "Refund order 1", ["refund"]))
+    assert "already" not in run.waiting_for[0].question
+
+    run = shop.decide(run, "approve")
+
+    assert "already made the same call" in run.waiting_for[0].question
+
+
+@pytest.mark.parametrize("stand_in", [llm("pay", "Say that it is paid"), order("pay")])
+def test_a_repair_that_changes_nothing_does_not_pass_for_a_failed_write(shop, stand_in):
+    shop.open(repair=plan(stand_in), replan=plan(), steps={"pay": "Paid."})
+    shop.faults["refund"] = [ToolError("The card is declined.")]
+
+    run = shop.run(refund("pay"), goal=GOAL, approve="none")
+
+    assert (ending(run), run.steps["pay"].status) == (("failed", "no_progress"), "failed")
 
 
 def test_no_replan_follows_a_rejection_inside_a_loop_that_is_still_open(shop):

@@ -140,6 +140,9 @@ class Call:
         if self.tool.effect != "write" or approve == "none" or self.is_approved:
             return
         text = f"Run {describe_call(self.tool.name, self.args)}?"
+        same = self.work.session.journal.writes.get(self.marks["call"], {}).values()
+        if any(write.is_completed for write in same):
+            text = f"This run has already made the same call. {text}"
         # A revision may give the id of a step that has not started to another call.
         key = f"approve/{self.key}/{self.marks['call']}"
         decision = await self.work.ask(

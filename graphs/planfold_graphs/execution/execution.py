@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,11 +25,13 @@ from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot, join
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.subtask import rules_in, run_subtask
 from planfold_graphs.fields import SkipCause
-from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, walk
+from planfold_graphs.plan.complexity import may_write
+from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import needs
 from planfold_graphs.run import is_top_level
 from planfold_graphs.session import Session
 from planfold_graphs.strategy import Failure
+from planfold_graphs.tool import Tool
 
 _RUNNERS: dict[str, Callable[[Attempt[Any]], Awaitable[Any]]] = {
     "tool": simple_steps.run_tool,
@@ -315,10 +317,19 @@ class Execution:
             return []
         if are_all_tried(steps, scope, scope.tools, self._journal):
             return []
+        # Words or a read under a failed write's id would pass for that write.
+        is_write = isinstance(work.step, ToolStep) and may_write(work.step, scope.tools)
+        if is_write and not any(_may_act(step, scope.tools) for step in walk(steps)):
+            return []
         self._journal.add(
             events.StepRepaired(step_id=work.path, steps=steps), f"repair/{work.path}"
         )
         return steps
+
+
+def _may_act(step: Step, tools: Mapping[str, Tool]) -> bool:
+    is_undeclared = isinstance(step, ToolStep) and tools[step.tool].effect == "undeclared"
+    return step.kind == "ask" or is_undeclared or may_write(step, tools)
 
 
 def _in_any_iteration(path: str) -> str:
