@@ -28,7 +28,7 @@ class Limits(BaseModel):
     max_replans: int = Field(1, ge=0, description="Revisions of the plan after a failure.")
     max_rounds: int | None = Field(None, ge=1, description="Rounds of an iterative strategy.")
     max_model_calls: int = Field(50, ge=0, description="Retries count.")
-    max_tokens: int | None = Field(None, ge=1, description="Input and output together.")
+    max_tokens: int | None = Field(None, ge=1, le=2**53, description="Input and output together.")
     max_cost_usd: float | None = Field(None, gt=0)
     max_seconds: float = Field(600, gt=0, description="Waiting for a person is not counted.")
     max_parallel: int = Field(16, ge=1, description="Steps at work at one time.")

@@ -25,6 +25,7 @@ BODIES = {
     "an unknown limit": ({"goal": "x", "limits": {"max_step": 1}}, 422, "Did you mean max_steps?"),
     "a limit too high": ({"plan": TRACKING, "limits": {"max_steps": 10_001}}, 422, "10000 at most"),
     "a limit past floats": ({"goal": "x", "limits": {"max_steps": 10**400}}, 422, "10000 at most"),
+    "tokens past floats": ({"goal": "x", "limits": {"max_tokens": 10**400}}, 422, "max_tokens"),
     "a field named body": ({"goal": "x", "body": 1}, 422, "`body` is not a known field"),
     "a plan as text": ({"plan": json.dumps(TRACKING)}, 422, 'an object with "steps"'),
     "an unknown tool": ({"plan": TRACKING, "tools": ["trak"]}, 422, "Did you mean track?"),
