@@ -20,6 +20,7 @@ SETTINGS = {
     "PLANFOLD_STEP_KINDS": "tool",
     "PLANFOLD_MODEL_TIMEOUT": "900",
 }
+REQUEST = {"judge": "rules"}
 STRATEGIES = {"2wiki": ["plan_execute", "reactive", "bare"], "chinook": ["plan_execute"]}
 
 
@@ -69,7 +70,7 @@ def main():
         passed_on += ["--files", data_folder() / "chinook" / "csv"]
     asked.out.mkdir(parents=True, exist_ok=True)
     path = asked.out / f"{asked.set}.jsonl"
-    path.write_text("".join(f"{json.dumps(case)}\n" for case in cases))
+    path.write_text("".join(f"{json.dumps(case | REQUEST)}\n" for case in cases))
     passed_on += [f"--strategy={name}" for name in asked.strategy or STRATEGIES[asked.set]]
     command = [Path(sys.executable).with_name("planfold"), "eval", path, "--out", asked.out]
     command += ["--limit", f"max_seconds={MAX_SECONDS}", *passed_on]

@@ -67,6 +67,7 @@ def assemble(
         checks=rules,
         specialists=settings.specialists,
         step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
+        answer_may_object=not (opened and is_local(opened["synthesizer"].name)),
         ceilings=CEILINGS.model_copy(update=settings.ceilings.model_dump(exclude_unset=True)),
         early_start=settings.early_start,
         allow_unapproved_writes=settings.allow_unapproved_writes,

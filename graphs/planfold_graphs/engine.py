@@ -50,6 +50,8 @@ class Engine:
     specialists: Mapping[str, Specialist] = field(default_factory=dict)
     # The kinds of step that models are offered.
     step_kinds: Collection[str] = KINDS
+    # Whether the answer's model is told that it may ask for more. A very small one always would.
+    answer_may_object: bool = True
     ceilings: Limits = CEILINGS
     early_start: bool = True
     # Whether a request may say `approve: none`.

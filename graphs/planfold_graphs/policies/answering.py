@@ -52,6 +52,8 @@ def answer_request(
         and state.replan_count < session.limits.max_replans
         and session.budget.calls_left >= 2
     )
+    # To object is to judge. Even under `rules`, though, the model may ask for what was cut.
+    is_judging = session.request.judge != "rules" or shown.is_cut
     messages = conversation(
         "answer",
         goal=goal or session.request.goal,
@@ -60,6 +62,7 @@ def answer_request(
         structured=structured,
         shortfall=state.stop.error.message if state and state.stop else "",
         can_go_on=can_replan,
+        may_object=session.engine.answer_may_object and is_judging,
     )
     purpose = "step" if step_id else "answer"
     return ModelRequest(role="synthesizer", purpose=purpose, step_id=step_id, messages=messages)
