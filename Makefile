@@ -1,5 +1,5 @@
 PYTHON ?= python3
-GOAL ?= Where is the parcel of order 4471 now?
+GOAL ?= Look up order 4471 and track its tracking_code. Where is the parcel?
 PORT ?= 8000
 
 BIN := .venv/bin
