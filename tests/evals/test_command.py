@@ -150,9 +150,12 @@ def test_results_that_a_partial_answer_quotes_earn_nothing(server):
     assert (outcome["status"], outcome["right"]) == ("partial", False)
 
 
-def test_a_citation_is_no_part_of_the_answer(server):
+@pytest.mark.parametrize(
+    "answer", ["It is not said [s1: Lyon.md].", "<results>\nLyon.md</results>"]
+)
+def test_citations_and_copied_evidence_are_no_part_of_the_answer(server, answer):
     write([{**OFFICES[0], "documents": {"Lyon.md": "An office."}}])
-    server.script["answer"] = "It is not said [s1: Lyon.md]."
+    server.script["answer"] = answer
     assert summaries(server=server)[0]["right"] == 0
     assert "Lyon" in saved()[0]["answer"]
 

@@ -1,6 +1,7 @@
 """One case, run once under one strategy and model."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from planfold_graphs.values import to_text
 
 # Not a strategy, but the baseline for them: the model alone, with no tools and no documents.
 BARE = "bare"
+_COPIED = re.compile("<results>.*?(</results>|$)", re.DOTALL)
 _COUNTED = ("model.called", "step.repairing", "step.repaired")
 
 
@@ -78,10 +80,10 @@ async def run_trial(trial: Trial, runs: Runs) -> Outcome:
 
 def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> Outcome:
     case, answer = trial.case, run.answer
-    # The 1 of [s1], or a file's name in a citation, is no part of the answer.
-    claimed = (
-        Citing(run.steps, trial.request).stripped(answer) if isinstance(answer, str) else answer
-    )
+    claimed = answer
+    if isinstance(answer, str):
+        # A file's name in a citation is no part of the answer, nor is evidence that it copies out.
+        claimed = Citing(run.steps, trial.request).stripped(_COPIED.sub("", answer))
     # The answer of a run that stopped short can quote whole results, the right one among them.
     right = run.status == "completed" and is_right(
         claimed, [case.expected, *case.also], case.rivals, case.tolerance
