@@ -37,7 +37,7 @@ class Result(TypedDict):
 
 
 def tasks(count, depths, seed=0):
-    """A seeded sample of MathQA's gold DAGs, or of generated ones where that data is absent."""
+    """MathQA's gold DAGs, or else generated ones, with each depth in its true share."""
     path = Path(os.environ.get("PLANFOLD_TEST_DATA", "")) / "mathqa" / "plans.jsonl"
     chance = random.Random(seed)
     if path.exists():
@@ -45,7 +45,8 @@ def tasks(count, depths, seed=0):
     else:
         rows = [_generated(number, chance) for number in range(1500)]
     fitting = {row["question"]: row for row in rows if row["depth"] in depths}
-    return chance.sample(list(fitting.values()), count)
+    ranked = sorted(fitting.values(), key=lambda row: (row["depth"], chance.random()))
+    return [ranked[int((place + 0.5) * len(ranked) / count)] for place in range(count)]
 
 
 def _generated(number, chance):
