@@ -70,9 +70,7 @@ def over_critical_path():
             results = completed(client, steps).steps.values()
             span = max(r.finished_at for r in results) - min(r.started_at for r in results)
             ratios.append(span.total_seconds() / critical)
-    print(
-        f"Time over the critical path, {DAGS} DAGs: mean {mean(ratios):.3f}, worst {max(ratios):.3f}"
-    )
+    print(f"Time over the critical path: mean {mean(ratios):.3f}, worst {max(ratios):.3f}")
     return mean(ratios) <= PATH_TARGET
 
 
