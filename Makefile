@@ -35,7 +35,7 @@ studio: .venv/has-dev model ## Open the graph in LangGraph Studio
 test: .venv/has-dev ## Run the tests, which need no key and no model
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
 
-lint: .venv/has-dev ## Check style, types and the direction of imports
+lint: .venv/has-dev .venv/has-local ## Check style, types and the direction of imports
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
