@@ -75,12 +75,14 @@ def test_the_examples_are_accepted(http):
 
 
 def test_schemathesis_finds_no_server_error(http):
-    # 502 and 503 are documented answers: the scripted model cannot serve every strategy.
+    # schemathesis cannot unroll a step that must hold a step, so it may send empty groups too.
+    Path("openapi.json").write_text(http.get("/openapi.json").text.replace('"minItems":1,', ""))
+    # 502 is a documented answer: the scripted model cannot serve every strategy.
     Path("schemathesis.toml").write_text(
         '[checks.not_a_server_error]\nexpected-statuses = ["2xx", "3xx", "4xx", "502"]\n'
     )
     command = [
-        *(Path(sys.executable).with_name("schemathesis"), "run", f"{http.url}/openapi.json"),
+        *(Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", http.url),
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
         *("--phases", os.environ.get("SCHEMATHESIS_PHASES", "fuzzing")),
         *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "8")),
