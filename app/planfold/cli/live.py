@@ -1,5 +1,6 @@
 """A run as a view that changes in place: its steps, the judge's notes and the answer."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -155,6 +156,13 @@ class LiveView:
 
 
 def _nested_order(steps: dict[str, StepResult]) -> list[str]:
-    """The paths as they came, but with those of a loop or subtask right under it."""
-    place = {path: number for number, path in enumerate(steps)}
-    return sorted(steps, key=lambda path: place.get(path.partition(".")[0].partition("[")[0], 0))
+    """The paths as they came, but with each iteration or subtask together, under its step."""
+    places = {path: number for number, path in enumerate(steps)}
+
+    def rank(path: str) -> list[tuple[int, int]]:
+        ranks = []
+        for step in re.finditer(r"\w+(?=\[(\d+)\]|\.|$)", path):
+            ranks.append((places.get(path[: step.end()], 0), int(step[1] or -1)))
+        return ranks
+
+    return sorted(steps, key=rank)
