@@ -14,6 +14,8 @@ from planfold_graphs.run import Entry, Fold, Run
 from planfold_graphs.values import shrink
 
 MAX_EVENT_VALUE = 16_000
+# Turns of the event loop from a step's end to the next one's start, so that one commit has both.
+_TURNS_TO_GATHER = 3
 
 # Stores entries all together or not at all; `run` is as it stands after the last of them.
 Sink = Callable[[list[Entry], Run], Awaitable[None]]
@@ -109,6 +111,8 @@ class Journal:
     async def _save(self, earlier: "asyncio.Task[None] | None") -> None:
         if earlier:
             await earlier
+        for _ in range(_TURNS_TO_GATHER):
+            await asyncio.sleep(0)
         batch, self._unsaved, self._next_batch = self._unsaved, [], None
         if self._failure is None:
             try:
