@@ -51,6 +51,7 @@ def test_every_issue_is_reported_at_once_and_nothing_runs(shop):
     }
     for hint in ("mean get_order?", "mean order_id?", "mean fine?", "x -> y -> x"):
         assert hint in str(caught.value)
+    assert "me: It waits for its own result." in str(caught.value)
     assert shop.calls == []
 
 

@@ -122,6 +122,8 @@ def _issues(steps: list[Step], rules: Rules) -> Iterator[Issue]:
     yield from _block_issues(steps, {*rules.known, *_ids_in_scope(steps)}, ids, rules, 1)
     for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
+        if len(set(cycle)) == 1:
+            message = "It waits for its own result. Write the value out, or refer to another step."
         yield Issue(step_id=cycle[0], code="cycle", message=message)
 
 
