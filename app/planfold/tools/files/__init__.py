@@ -34,7 +34,7 @@ def file_tools(
         return read_page(files.find(path), page)
 
     def search_files(query: str, limit: int = 5) -> list[Hit]:
-        """Find passages in the user's documents by keywords, best first."""
+        """Find passages in the user's documents, best first. The query is plain keywords."""
         return index.search(query, limit)
 
     def sql(query: str) -> list[dict[str, Any]]:
