@@ -10,9 +10,10 @@ import random
 import sqlite3
 import sys
 import time
+from collections import Counter
 from contextlib import chdir, closing, contextmanager
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -27,7 +28,6 @@ from tests.support.service import process
 
 TOOLS = str(Path(__file__).with_name("timed_tools.py").resolve())
 DAGS, DAG_STEPS = 20, 24
-REPEATS = 5
 LIMITS = {"max_steps": 10_000, "max_parallel": 16}
 PATH_TARGET, GROWTH_TARGET = 1.05, 1.2
 
@@ -95,15 +95,29 @@ def stored_bytes(path):
     return pages * size
 
 
-def cost_of_a_step(count, width):
-    """The service's CPU milliseconds and stored bytes, with a client following the events."""
+def repeats(count):
+    """Short runs are made more often, since a process's CPU is counted in ticks of 10 ms."""
+    return min(max(1000 // count, 5), 50)
+
+
+def costs_of_a_step(width, counts, rounds):
+    """For each size of run, the service's CPU milliseconds and stored bytes a step.
+
+    The sizes take turns, so that a machine whose speed drifts treats them alike.
+    """
+    seconds, sizes = Counter(), Counter()
     with service() as (client, server):
-        before, times = stored_bytes("runs.db"), []
-        for _ in range(REPEATS):
-            started = sum(server.cpu_times()[:2])
+        for count in counts * rounds:
+            started, before = sum(server.cpu_times()[:2]), stored_bytes("runs.db")
             completed(client, layers(count, width))
-            times.append(sum(server.cpu_times()[:2]) - started)
-        return 1000 * median(times) / count, (stored_bytes("runs.db") - before) / REPEATS / count
+            seconds[count] += sum(server.cpu_times()[:2]) - started
+            sizes[count] += stored_bytes("runs.db") - before
+    steps = {count: count * runs for count, runs in Counter(counts * rounds).items()}
+    return {n: (1000 * seconds[n] / steps[n], sizes[n] / steps[n]) for n in steps}
+
+
+def cost_of_a_step(count, width):
+    return costs_of_a_step(width, [count], repeats(count))[count]
 
 
 class Caller(GenericFakeChatModel):
@@ -124,7 +138,7 @@ async def peers_cost_of_a_call(count, width):
     with TemporaryDirectory() as folder:
         async with AsyncSqliteSaver.from_conn_string(f"{folder}/peer.db") as saver:
             times = []
-            for thread in range(REPEATS):
+            for thread in range(repeats(count)):
                 agent = create_agent(Caller(messages=turns()), [notes.function], checkpointer=saver)
                 config = {"configurable": {"thread_id": thread}, "recursion_limit": 10 * count}
                 started = time.process_time()
@@ -132,10 +146,11 @@ async def peers_cost_of_a_call(count, width):
                 times.append(time.process_time() - started)
                 assert sum(message.type == "tool" for message in state["messages"]) == count
             size = stored_bytes(f"{folder}/peer.db")
-    return 1000 * median(times) / count, size / REPEATS / count
+    return 1000 * mean(times) / count, size / len(times) / count
 
 
 def against_the_peer():
+    print(f"A whole run of one step: planfold {cost_of_a_step(1, 1)[0]:.1f} ms")
     wins = []
     for count, width in ((20, 1), (20, 4), (200, 4), (200, 200)):
         own, peers = cost_of_a_step(count, width), asyncio.run(peers_cost_of_a_call(count, width))
@@ -148,7 +163,7 @@ def against_the_peer():
 def with_size():
     growths = []
     for width in (1, 16):
-        small, large = cost_of_a_step(200, width), cost_of_a_step(2000, width)
+        small, large = costs_of_a_step(width, [200] * 10 + [2000], rounds=4).values()
         cpu, size = (after / before for before, after in zip(small, large, strict=True))
         print(
             f"From 200 to 2,000 steps, {width} wide, each: CPU {small[0]:.2f} to {large[0]:.2f} ms "
