@@ -4,6 +4,7 @@
 
 The sets are 2wiki, of which the first 30 rows are taken, and chinook. Options that this script
 does not know go to `planfold eval`. `--others` takes 2wiki's other rows, for trying out prompts.
+`--gold` hands the bare model the paragraphs that hold each answer, as a perfect search would.
 """
 
 import argparse
@@ -51,6 +52,11 @@ def wiki_case(row):
     return {**case, "tools": ["search_files"]}
 
 
+def gold_case(row):
+    paragraphs = (f"{doc['title']}: {doc['text']}" for doc in row["docs"] if doc["supporting"])
+    return {**wiki_case(row), "context": "\n".join(paragraphs)}
+
+
 def chinook_case(row):
     return {"id": row["id"], "goal": row["question"], "expected": row["answer"], "tools": ["sql"]}
 
@@ -61,10 +67,12 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--strategy", action="append")
     parser.add_argument("--others", action="store_true")
+    parser.add_argument("--gold", action="store_true")
     asked, passed_on = parser.parse_known_args()
     rows = rows_of(f"{asked.set}/questions.jsonl")
     if asked.set == "2wiki":
-        cases = map(wiki_case, rows[REPORTED:] if asked.others else rows[:REPORTED])
+        rows = rows[REPORTED:] if asked.others else rows[:REPORTED]
+        cases = map(gold_case if asked.gold else wiki_case, rows)
     else:
         cases = map(chinook_case, rows)
         passed_on += ["--files", data_folder() / "chinook" / "csv"]
