@@ -6,11 +6,12 @@ from planfold_graphs.session import Session
 from planfold_graphs.strategies import STRATEGIES
 
 
-def session_after(entries, request, engine):
+def session_after(entries, request, engine, on_commit=lambda batch: None):
     """A session that goes on from `entries`, and adds its own to them."""
 
     async def sink(batch, _):
         entries.extend(batch)
+        on_commit(batch)
 
     journal = Journal(Run(id="run", goal=request.goal), sink, entries)
     return Session(engine, request, STRATEGIES[request.strategy], journal)

@@ -4,17 +4,14 @@ from planfold import tool
 from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.driver import drive
 from planfold_graphs.engine import Engine
-from planfold_graphs.journal import Journal
-from planfold_graphs.run import Run
-from planfold_graphs.session import Session
-from planfold_graphs.strategies import STRATEGIES
+from tests.engine.sessions import session_after
 from tests.engine.shop import call
 
 
 async def test_a_chain_takes_one_commit_a_step_and_stores_each_start_before_its_call():
     commits, stored_before_call = [], []
 
-    async def sink(batch, _):
+    def note(batch):
         commits.append([(e.event.type, getattr(e.event, "step_id", None)) for e in batch])
 
     @tool
@@ -25,11 +22,10 @@ async def test_a_chain_takes_one_commit_a_step_and_stores_each_start_before_its_
     steps = [call(f"s{n}", "increment", {"number": f"${{s{n - 1}}}" if n else 0}) for n in range(4)]
     engine = Engine(tools={"increment": increment})
     request = admit(parse_request({"plan": steps}), engine)
-    journal = Journal(Run(id="run", goal=None), sink)
 
-    await drive(Session(engine, request, STRATEGIES[request.strategy], journal))
+    await drive(session := session_after([], request, engine, note))
 
-    assert journal.run.answer == 4
+    assert session.journal.run.answer == 4
     assert stored_before_call[1:] == [
         [("step.completed", f"s{n - 1}"), ("step.started", f"s{n}")] for n in range(1, 4)
     ]
