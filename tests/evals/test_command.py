@@ -11,7 +11,7 @@ import pytest
 
 from planfold.evals.outcomes import results_in
 from tests.support.cli import at_terminal, planfold
-from tests.support.model_server import HttpError, ModelServer, Silence, prompt_of
+from tests.support.model_server import HttpError, ModelServer, Reply, Silence, prompt_of
 from tests.support.service import PATIENCE
 
 TOOLS = '''
@@ -198,6 +198,15 @@ def test_a_failing_server_stops_the_evaluation_and_costs_no_points(server):
     assert (report["unfinished"], report["summaries"][0]["accuracy"]) == (7, 1)
     server.script["plan"] = SEARCH
     assert summaries(server=server)[0]["right"] == 2
+
+
+def test_a_model_that_says_nothing_is_scored_and_not_asked_again(server):
+    server.script["plan"] = Reply()
+    [summary] = summaries("--first=1", server=server)
+    assert (summary["accuracy"], summary["stop_reasons"]) == (0, {"model_error": 1})
+    asked = len(server.requests)
+    assert summaries("--first=1", server=server) == [summary]
+    assert len(server.requests) == asked
 
 
 def test_ctrl_c_reports_what_is_done_and_the_same_command_goes_on(server):

@@ -71,7 +71,8 @@ class AdaptiveModel:
         reply.message = names.from_wire(reply.message)
         content, shown = reply.message.content, "".join(streamed)
         if reply.finish == "stop" and not content.strip() and not reply.message.tool_calls:
-            raise ModelError(f"The model {self.name} sent an empty reply.", transient=True)
+            message = f"The model {self.name} sent an empty reply."
+            raise ModelError(message, code="unusable_reply", transient=True)
         if on_text and reply.finish != "refusal" and content != shown and content.startswith(shown):
             on_text(content[len(shown) :])
         return reply
