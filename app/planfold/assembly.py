@@ -110,6 +110,7 @@ def _model_options(settings: Settings) -> ModelOptions:
         azure_api_version=variables.get("OPENAI_API_VERSION"),
         timeout_s=settings.model_timeout,
         temperature=settings.temperature,
+        max_reply_tokens=settings.max_reply_tokens,
         prices=settings.prices,
     )
 

@@ -81,6 +81,7 @@ class Settings(BaseModel):
     synthesizer_model: str | None = None
     model_timeout: PositiveFloat = 120
     temperature: NonNegativeFloat | None = None
+    max_reply_tokens: PositiveInt | None = None
     prices: Annotated[Prices, BeforeValidator(_table)] = {}
     step_kinds: Annotated[Names, AfterValidator(_known_kinds)] | None = None
 

@@ -131,6 +131,16 @@ async def test_a_schema_is_a_forced_tool_call(on_text):
     assert chat.max_tokens is None
 
 
+@pytest.mark.parametrize(("own", "sent"), [(None, 60), (40, 40), (80, 60)])
+async def test_the_lower_of_its_own_cap_and_the_setting_holds(serve, own, sent):
+    server = serve(answer="Yes.")
+    openai = ChatOpenAI(model="m", base_url=server.url, api_key=KEY, max_tokens=own)
+    other = Provider(replies=[[AIMessageChunk("Yes.")]], max_tokens=own)
+    for chat in (openai, other):
+        await opened(chat, max_reply_tokens=60).complete(request())
+    assert server.requests[0]["max_tokens"] == other.seen[0]["max_tokens"] == sent
+
+
 async def test_arguments_that_were_cut_short_are_not_completed():
     half = '{"steps": [{"id": "s1"}'
     chat = Provider(replies=[calling("verdict", half)])

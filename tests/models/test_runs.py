@@ -86,6 +86,12 @@ def test_what_a_server_refuses_is_left_out_and_remembered(serve, agent_on, unsup
     assert (first.usage.model_calls, second.usage.model_calls) == (2 + len(unsupported), 2)
 
 
+def test_a_reply_that_runs_on_is_cut_and_asked_for_again(serve, agent_on):
+    server = serve(plan=[Reply('{"steps": [' * 20, finish="length"), PLAN], answer=ANSWER)
+    assert_answered(agent_on(server, max_reply_tokens=60).run(GOAL))
+    assert [body["max_tokens"] for body in server.requests] == [60, 60, 60]
+
+
 def test_an_agent_step_works_without_tool_calling(serve, agent_on):
     actions = [
         {"action": {"tool": "locate", "args": {"order": "4471"}}},

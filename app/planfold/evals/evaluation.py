@@ -28,7 +28,7 @@ _OUTAGES_IN_A_ROW = 3
 # The settings that can change what a run does. Patience, and where things are kept, cannot.
 _TELLING = {
     *(f"{role}_model" for role in ROLES),
-    *("temperature", "step_kinds", "specialists", "checks"),
+    *("temperature", "max_reply_tokens", "step_kinds", "specialists", "checks"),
     *("tools", "builtin_tools", "files", "mcp", "fetch", "fetch_allow", "searxng_url"),
 }
 

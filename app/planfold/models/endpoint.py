@@ -104,7 +104,7 @@ def _open(chat: BaseChatOpenAI, server: Server, options: ModelOptions) -> Adapti
         ChatCompletions(chat, server),
         pricing(server.model, options, url=server.url, provider=provider),
         temperature=options.temperature if chat.temperature is None else chat.temperature,
-        max_tokens=chat.max_tokens,
+        max_tokens=min(filter(None, [chat.max_tokens, options.max_reply_tokens]), default=None),
         lacking=lacking,
     )
 

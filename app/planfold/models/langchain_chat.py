@@ -41,6 +41,7 @@ def open_chat(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel:
         LangChainChat(chat, server),
         pricing(name, options, url=url and str(url), provider=provider),
         temperature=options.temperature if getattr(chat, "temperature", None) is None else None,
+        max_tokens=options.max_reply_tokens,
         lacking=lacking,
     )
 

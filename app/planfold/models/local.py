@@ -44,6 +44,7 @@ class LocalModel(AdaptiveModel):
             self._embedded,
             lambda *_: 0.0,
             temperature=options.temperature or 0,
+            max_tokens=options.max_reply_tokens,
             lacking=["tools", "json_object", "stream_options", "max_completion_tokens"],
         )
 

@@ -12,8 +12,9 @@ class ModelOptions:
     api_key: str | None = field(default=None, repr=False)
     # The longest silence: before a reply, or between two pieces of a streamed one.
     timeout_s: float = 120
-    # None leaves it to the server.
+    # None leaves these two to the server.
     temperature: float | None = None
+    max_reply_tokens: int | None = None
     azure_endpoint: str | None = field(default=None, repr=False)
     azure_api_version: str | None = None
     # By model name: US dollars for a million input tokens, and for a million output tokens.
