@@ -151,7 +151,8 @@ class Gateway:
             try:
                 reply = await _complete(model, request, asking)
             except ModelError as error:
-                note(0, 0, error.error)
+                # A server that replied with nothing has still read the prompt.
+                note(size // 4 if error.code == "unusable_reply" else 0, 0, error.error)
                 raise
             except asyncio.CancelledError:
                 note(size // 4, 0, Error(code="cancelled", message="The call was cut off."))

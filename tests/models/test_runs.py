@@ -153,6 +153,12 @@ def test_an_answer_without_content_is_recovered_or_named(serve, agent_on):
     assert "Lyon" in run.answer
 
 
+def test_the_prompt_of_an_empty_reply_counts_against_the_budget(serve, agent_on):
+    run = agent_on(serve(plan=Reply())).run(GOAL, limits={"max_model_calls": 2})
+    assert run.status == "failed"
+    assert run.usage.input_tokens > 100
+
+
 def within_window(reply, tokens=4096):
     def serve(body):
         size = len(json.dumps([body["messages"], body.get("response_format")])) // 4
