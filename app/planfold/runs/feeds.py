@@ -78,7 +78,8 @@ class Feeds:
         if self._poller is None:
             self._poller = asyncio.create_task(self._poll())
         try:
-            await self._look([run_id])
+            if feed.followers == 1:  # for later ones, the poller keeps the feed up to date
+                await self._look([run_id])
             while True:
                 changed = feed.changed
                 if after < feed.last_seq:
