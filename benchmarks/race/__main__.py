@@ -29,7 +29,9 @@ COURSES = {
     "deep": (DEEP, 2048),
     "deep-tiny": (DEEP, 0),
     "depth-3": ([3], 2048),
+    "depth-3-tiny": ([3], 0),
     "depth-2": ([2], 2048),
+    "depth-2-tiny": ([2], 0),
     "depth-1": ([1], 2048),
     "depth-1-tiny": ([1], 0),
 }
