@@ -9,7 +9,7 @@ extras.local := [local]
 extras.dev := [dev,mcp,postgres]
 
 # $(call setting,NAME,FALLBACK): what the environment, .env or planfold.toml says, if anything.
-setting = "$$($(BIN)/python -c 'import json, planfold.settings as s; \
+setting = "$$($(BIN)/python -c 'import json, planfold.config.settings as s; \
 	value = s.load_settings().$(1) or "$(2)"; \
 	print(value if isinstance(value, str) else json.dumps(value))' 2>/dev/null)"
 MODEL = $(call setting,model,local)

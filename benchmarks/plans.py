@@ -14,9 +14,9 @@ from itertools import permutations
 from pathlib import Path
 
 from benchmarks.small_model import MAX_SECONDS, REPORTED, rows_of, use_settings
-from planfold.assembly import assemble
+from planfold.config.assembly import assemble
+from planfold.config.settings import load_settings
 from planfold.evals.intervals import wilson
-from planfold.settings import load_settings
 from planfold_graphs.admission import parse_request
 from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import PlanfoldError

@@ -13,7 +13,7 @@ import typer
 
 import planfold
 from planfold.cli.main import app
-from planfold.settings import Settings
+from planfold.config.settings import Settings
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import ROOT, SHOP, model_variables, serving
 from tests.support.shop import ANSWER, LOOK_UP, REFUND, TRACKING

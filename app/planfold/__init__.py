@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planfold.agent import Agent
     from planfold.client import AsyncClient, Client
+    from planfold_graphs.contract.events import Event
+    from planfold_graphs.contract.run import Run
     from planfold_graphs.errors import PlanError, PlanfoldError, ToolError
-    from planfold_graphs.events import Event
     from planfold_graphs.plan.model import Plan
-    from planfold_graphs.run import Run
-    from planfold_graphs.tool import ToolContext, tool
+    from planfold_graphs.tools.tool import ToolContext, tool
 
 __all__ = [
     "Agent",
@@ -31,14 +31,14 @@ _HOMES = {
     "Agent": "planfold.agent",
     "AsyncClient": "planfold.client",
     "Client": "planfold.client",
-    "Event": "planfold_graphs.events",
+    "Event": "planfold_graphs.contract.events",
     "Plan": "planfold_graphs.plan.model",
     "PlanError": "planfold_graphs.errors",
     "PlanfoldError": "planfold_graphs.errors",
-    "Run": "planfold_graphs.run",
-    "ToolContext": "planfold_graphs.tool",
+    "Run": "planfold_graphs.contract.run",
+    "ToolContext": "planfold_graphs.tools.tool",
     "ToolError": "planfold_graphs.errors",
-    "tool": "planfold_graphs.tool",
+    "tool": "planfold_graphs.tools.tool",
 }
 
 

@@ -8,25 +8,25 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from planfold.assembly import ROLES, assemble
 from planfold.blocking import iterate, wait_for
+from planfold.config.assembly import ROLES, assemble
+from planfold.config.settings import load_settings
 from planfold.runs.service import Runs
-from planfold.settings import load_settings
 from planfold.store import Store
 from planfold.store.connecting import IN_MEMORY
 from planfold.text import read_text
 from planfold_graphs.admission import parse_decision, parse_request
+from planfold_graphs.basics.values import several
+from planfold_graphs.contract.events import Event, parse_event
+from planfold_graphs.contract.fields import ENDED
+from planfold_graphs.contract.reports import PlanReport
+from planfold_graphs.contract.request import DecisionKind, RunRequest
+from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan, write_plan
-from planfold_graphs.engine import PlanCheck
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.events import Event, parse_event
-from planfold_graphs.fields import ENDED
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.plan.reading import read_plan
-from planfold_graphs.reports import PlanReport
-from planfold_graphs.request import DecisionKind, RunRequest
-from planfold_graphs.run import Run
-from planfold_graphs.values import several
+from planfold_graphs.runtime.config import PlanCheck
 
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 # Easily taken for the model's. The first two are settings of the command line, and would be unused.

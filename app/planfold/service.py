@@ -5,11 +5,11 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 
-from planfold.assembly import assemble
+from planfold.config.assembly import assemble
+from planfold.config.settings import Settings
 from planfold.runs.queues import open_queue
 from planfold.runs.retention import expire_runs
 from planfold.runs.service import Runs
-from planfold.settings import Settings
 from planfold.store import Store
 from planfold.telemetry.logs import log_events
 from planfold.telemetry.metrics import Metrics

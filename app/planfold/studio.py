@@ -17,27 +17,27 @@ from langgraph.types import interrupt
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from planfold.assembly import assemble
-from planfold.settings import environment, load_settings
-from planfold_graphs import events
+from planfold.config.assembly import assemble
+from planfold.config.settings import environment, load_settings
 from planfold_graphs.admission import admit, check_decision, parse_decision, parse_request
-from planfold_graphs.driver import begin
-from planfold_graphs.engine import Engine
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.contract import events
+from planfold_graphs.contract.request import Decision, RunRequest
+from planfold_graphs.contract.run import Entry, Run, StepResult
 from planfold_graphs.errors import Error, PlanfoldError, RequestError
 from planfold_graphs.graph import Node, build_graph
-from planfold_graphs.journal import Journal
 from planfold_graphs.nodes.plan_changes import changes_of, finished_part, revise_plan
 from planfold_graphs.nodes.planner import planner
-from planfold_graphs.people import Parked
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.plan.revision import without_repeats
-from planfold_graphs.request import Decision, RunRequest
-from planfold_graphs.run import Entry, Run, StepResult
-from planfold_graphs.schemas import suggest
-from planfold_graphs.session import Session
+from planfold_graphs.runner import begin
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Update
 from planfold_graphs.strategies import STRATEGIES
-from planfold_graphs.threads import in_thread
 
 _JOURNALS = ("planfold", "journals")
 _assembling = threading.Lock()
@@ -72,7 +72,7 @@ class _Copy:
 class _Visit:
     """One visit of a node. After an interrupt it is made again, and goes on from its copy."""
 
-    def __init__(self, copy: _Copy, key: str, engine: Engine, runtime: Runtime[Any]) -> None:
+    def __init__(self, copy: _Copy, key: str, engine: EngineConfig, runtime: Runtime[Any]) -> None:
         self._copy, self._key, self._runtime = copy, key, runtime
         request = RunRequest.model_validate(copy.request)
         run = Run(id=copy.run_id, **request.model_dump(include={"goal", "strategy", "metadata"}))
@@ -80,7 +80,7 @@ class _Visit:
         self._journal = Journal(run, self._sink, entries)
         # Time at a breakpoint is not the run's, so each node has all of `max_seconds`.
         self._journal.active_seconds = 0
-        self._session = Session(engine, request, STRATEGIES[request.strategy], self._journal)
+        self._session = RunContext(engine, request, STRATEGIES[request.strategy], self._journal)
 
     async def run(self, node: Node, given: StudioState) -> Update:
         journal, copy = self._journal, self._copy
@@ -102,7 +102,7 @@ class _Visit:
             try:
                 update = await node(RunState.model_validate(copy.state), self._session)
                 break
-            except Parked:
+            except WaitingForInput:
                 journal.add(events.RunWaiting())
             finally:
                 await journal.stored()
@@ -155,7 +155,7 @@ def _decision(reply: Any, asked: events.InputRequest) -> Decision:
     return parse_decision({**reply, "request_id": asked.request_id})
 
 
-def _take_edits(state: RunState, session: Session) -> None:
+def _take_edits(state: RunState, session: RunContext) -> None:
     """Where the state differs from the journal a person has edited it, and the journal follows."""
     run, plan = session.journal.run, state.plan
     for path, result in state.results.items():
@@ -222,13 +222,13 @@ def _bind(node: Node) -> Any:
     return run
 
 
-def _engine() -> Engine:
+def _engine() -> EngineConfig:
     with _assembling:
         return _assembled()
 
 
 @cache
-def _assembled() -> Engine:
+def _assembled() -> EngineConfig:
     # Users' tools read their own variables from `.env` too.
     os.environ.update(environment())
     assembly = assemble(load_settings())

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import Message, ModelReply, ModelRequest, OnText, ToolCall
+from planfold_graphs.llm.model import Message, ModelReply, ModelRequest, OnText, ToolCall
 
 __all__ = ["Call", "ScriptedModel"]
 

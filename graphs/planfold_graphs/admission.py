@@ -6,20 +6,20 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from planfold_graphs.engine import Engine
+from planfold_graphs.basics.schemas import schema_problem, suggest
+from planfold_graphs.basics.values import nesting, shrink, to_json
+from planfold_graphs.contract.events import InputRequest
+from planfold_graphs.contract.request import Decision, Limits, RunRequest
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
-from planfold_graphs.events import InputRequest
 from planfold_graphs.plan.model import Plan, walk
 from planfold_graphs.plan.revision import finished_steps, without_repeats
-from planfold_graphs.plan.validation import Rules, parse_plan, validated
+from planfold_graphs.plan.validation import PlanBounds, parse_plan, validated
 from planfold_graphs.recipes.model import RecipeSource
-from planfold_graphs.request import Decision, Limits, RunRequest
-from planfold_graphs.run import Run
-from planfold_graphs.schemas import schema_problem, suggest
-from planfold_graphs.session import rules_for
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.context import bounds_for
 from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.strategy import Strategy
-from planfold_graphs.values import nesting, shrink, to_json
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -83,9 +83,9 @@ def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUES
     return " ".join(list(sentences.values())[:10])
 
 
-def admit(request: RunRequest, engine: Engine) -> RunRequest:
+def admit(request: RunRequest, engine: EngineConfig) -> RunRequest:
     """The request as it will run: its plan validated, and every limit filled in."""
-    request, rules = scoped(request, engine)
+    request, bounds = scoped(request, engine)
     if request.approve == "none" and not engine.allow_unapproved_writes:
         raise RequestError("This server does not allow `approve: none`. Use `writes` or `plan`.")
     if request.output_schema is not None:
@@ -93,7 +93,7 @@ def admit(request: RunRequest, engine: Engine) -> RunRequest:
             raise RequestError("`output_schema` shapes the answer to a goal. Give a `goal` too.")
         if problem := schema_problem(request.output_schema):
             raise RequestError(f"`output_schema`: {problem}.")
-    plan = None if request.plan is None else validated(request.plan, rules)
+    plan = None if request.plan is None else validated(request.plan, bounds)
     if not engine.models and (request.goal or (plan and _needs_a_model(plan))):
         raise NoModelError(_NO_MODEL)
     for model in engine.models.values() if request.limits.max_cost_usd else ():
@@ -103,7 +103,7 @@ def admit(request: RunRequest, engine: Engine) -> RunRequest:
     return request.model_copy(update={"plan": plan})
 
 
-def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
+def scoped(request: RunRequest, engine: EngineConfig) -> tuple[RunRequest, PlanBounds]:
     """The request with its limits filled in, and the rules for its plan."""
     if (strategy := STRATEGIES.get(request.strategy)) is None:
         hint = suggest(request.strategy, STRATEGIES) or f" There are: {', '.join(STRATEGIES)}."
@@ -118,13 +118,13 @@ def scoped(request: RunRequest, engine: Engine) -> tuple[RunRequest, Rules]:
             hint = suggest(name, engine.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
     request = request.model_copy(update={"limits": _limits(request, strategy, engine.ceilings)})
-    rules = rules_for(engine, request, strategy)
-    options.check(rules)
-    return request, rules
+    bounds = bounds_for(engine, request, strategy)
+    options.check(bounds)
+    return request, bounds
 
 
 def check_decision(
-    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, engine: Engine
+    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, engine: EngineConfig
 ) -> None:
     """Raise `RequestError` unless `decision` can settle what was asked."""
     kind, value = decision.decision, decision.value
@@ -141,7 +141,7 @@ def check_decision(
     if kind == "answer" and asked.kind == "question" and value is None:
         raise RequestError("`answer` needs the answer in `value`.")
     if kind == "edit" and asked.kind == "plan":
-        _check_edited_plan(value, run, rules_for(engine, request, STRATEGIES[request.strategy]))
+        _check_edited_plan(value, run, bounds_for(engine, request, STRATEGIES[request.strategy]))
         if not engine.models and _needs_a_model(parse_plan(value)):
             raise NoModelError(_NO_MODEL)
     elif kind == "edit":
@@ -158,7 +158,7 @@ def _needs_a_model(plan: Plan) -> bool:
     return any(step.kind in ("llm", "agent", "subtask") for step in walk(plan.steps))
 
 
-def _check_edited_plan(value: Any, run: Run, rules: Rules) -> None:
+def _check_edited_plan(value: Any, run: Run, bounds: PlanBounds) -> None:
     done = {path for path, result in run.steps.items() if result.status == "completed"}
     finished = list(finished_steps(run.plan.steps if run.plan else [], done.__contains__))
     steps = without_repeats(parse_plan(value).steps, finished)
@@ -168,7 +168,7 @@ def _check_edited_plan(value: Any, run: Run, rules: Rules) -> None:
         raise PlanError(
             [Issue(step_id=id_, code="duplicate_id", message=message) for id_ in clashes]
         )
-    validated(Plan(steps=steps), replace(rules, known=done))
+    validated(Plan(steps=steps), replace(bounds, known=done))
 
 
 def _limits(request: RunRequest, strategy: Strategy, ceilings: Limits) -> Limits:

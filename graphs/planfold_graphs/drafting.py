@@ -5,25 +5,27 @@ from dataclasses import replace
 from typing import Any
 
 from planfold_graphs.admission import admit, scoped
-from planfold_graphs.engine import Engine
+from planfold_graphs.contract.reports import PlanReport
+from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.contract.run import Entry, Run
 from planfold_graphs.errors import RequestError
-from planfold_graphs.journal import Journal
 from planfold_graphs.plan import editing
 from planfold_graphs.plan.complexity import complexity
 from planfold_graphs.plan.display import mermaid
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.plan.validation import find_issues, parse_plan
 from planfold_graphs.policies.recalling import recall
-from planfold_graphs.reports import PlanReport
-from planfold_graphs.request import RunRequest
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState
 from planfold_graphs.strategies import STRATEGIES
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 
-async def write_plan(request: RunRequest, engine: Engine, owner: str | None = None) -> PlanReport:
+async def write_plan(
+    request: RunRequest, engine: EngineConfig, owner: str | None = None
+) -> PlanReport:
     """The first plan for a goal. No tool is called, and nothing is stored."""
     if request.goal is None or request.plan is not None or request.recipe is not None:
         raise RequestError("Planning takes a `goal`, and no `plan` or `recipe`.")
@@ -34,8 +36,8 @@ async def write_plan(request: RunRequest, engine: Engine, owner: str | None = No
 
     journal = Journal(Run(id="", goal=request.goal), forget)
     strategy = STRATEGIES[request.strategy]
-    session = Session(replace(engine, early_start=False), request, strategy, journal, owner)
-    async with session.haltable():
+    session = RunContext(replace(engine, early_start=False), request, strategy, journal, owner)
+    async with session.cancel_scope():
         await recall(session)
         plan = Plan(steps=await strategy.plan(RunState(), session))
     await journal.stored()
@@ -44,7 +46,7 @@ async def write_plan(request: RunRequest, engine: Engine, owner: str | None = No
 
 def check_plan(
     request: RunRequest,
-    engine: Engine,
+    engine: EngineConfig,
     *,
     add: Iterable[Any] = (),
     remove: Iterable[str] = (),
@@ -53,17 +55,17 @@ def check_plan(
     """Check the request's plan after these changes. Raises `PlanError` if one cannot be made."""
     if request.plan is None:
         raise RequestError("Give the plan to check in `plan`.")
-    _, rules = scoped(request, engine)
+    _, bounds = scoped(request, engine)
     if "params" not in request.model_fields_set:
-        rules = replace(rules, params=None)
+        bounds = replace(bounds, params=None)
     data: Any = request.plan
     removed, added = list(remove), list(add)
     if removed or added:
         data = editing.edited(parse_plan(data), removed, added)
-    if issues := find_issues(data, rules):
+    if issues := find_issues(data, bounds):
         return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
     plan = parse_plan(data)
-    return _report(editing.optimise(plan, rules.tools) if optimise else plan, rules.tools)
+    return _report(editing.optimise(plan, bounds.tools) if optimise else plan, bounds.tools)
 
 
 def _report(plan: Plan, tools: Mapping[str, Tool]) -> PlanReport:

@@ -10,10 +10,10 @@ from planfold_graphs.nodes.planner import planner
 from planfold_graphs.nodes.progress_judge import progress_judge
 from planfold_graphs.nodes.replan import replan
 from planfold_graphs.nodes.synthesize import synthesize
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Update
 
-Node = Callable[[RunState, Session], Awaitable[Update]]
+Node = Callable[[RunState, RunContext], Awaitable[Update]]
 
 
 def after_planning(state: RunState) -> Literal["executor", "synthesize"]:

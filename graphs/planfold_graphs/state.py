@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from planfold_graphs.contract.fields import RunStatus, StopReason, VerdictKind
+from planfold_graphs.contract.run import StepResult
 from planfold_graphs.errors import (
     BudgetError,
     Error,
@@ -14,10 +16,8 @@ from planfold_graphs.errors import (
     RejectedError,
     StoreError,
 )
-from planfold_graphs.fields import RunStatus, StopReason, VerdictKind
-from planfold_graphs.journal import Journal
 from planfold_graphs.plan.model import Plan, Step, walk
-from planfold_graphs.run import StepResult
+from planfold_graphs.runtime.journal import Journal
 
 Update = dict[str, Any]
 

@@ -8,14 +8,14 @@ from pydantic import BaseModel, ConfigDict
 
 from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import KINDS, Step
-from planfold_graphs.plan.validation import Rules
+from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.state import RunState, Verdict
 
 if TYPE_CHECKING:
-    from planfold_graphs.session import Session
+    from planfold_graphs.runtime.context import RunContext
 
 T = TypeVar("T")
-Policy = Callable[[RunState, "Session"], Awaitable[T]]
+Policy = Callable[[RunState, "RunContext"], Awaitable[T]]
 
 
 class Options(BaseModel):
@@ -23,7 +23,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    def check(self, rules: Rules) -> None:
+    def check(self, bounds: PlanBounds) -> None:
         """Raise `RequestError` if the options do not fit the run's tools or limits."""
 
 
@@ -45,7 +45,7 @@ class Failure:
     goal: str
     # What a repair may refer to, and the rules that it must obey.
     values: Mapping[str, Any]
-    rules: Rules
+    bounds: PlanBounds
     taken_ids: Collection[str]
     # The steps that use its result.
     dependants: list[Step]
@@ -64,7 +64,7 @@ class Strategy:
     revise: Policy[list[Step]] | None = None
     answer: Policy[Draft]
     # Steps to stand in place of a failed one; the last takes over its id.
-    mend: Callable[[Failure, "Session"], Awaitable[list[Step]]] | None = None
+    mend: Callable[[Failure, "RunContext"], Awaitable[list[Step]]] | None = None
     # Defaults for the limits that the caller leaves out.
     limits: Mapping[str, int] = field(default_factory=dict)
     # Whether its judge reads `expect` and `judge: every_step`, so that the executor pauses for it.

@@ -2,7 +2,7 @@ import pytest
 
 from planfold import ToolContext, tool
 from planfold.api.server import bound_socket
-from planfold.settings import load_settings
+from planfold.config.settings import load_settings
 from planfold_graphs.errors import ConfigError
 from tests.support.service import SHOP, events_of, serving
 from tests.support.shop import REFUND, TRACKING, call, plan

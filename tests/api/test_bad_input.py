@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from planfold_graphs.request import RunRequest
+from planfold_graphs.contract.request import RunRequest
 from tests.support.model_server import HttpError, ModelServer
 from tests.support.service import SHOP, serving
 from tests.support.shop import TRACKING, call, plan

@@ -9,7 +9,7 @@ import pytest
 
 from planfold.cli.following import follow
 from planfold.cli.local import Local
-from planfold.settings import load_settings
+from planfold.config.settings import load_settings
 from tests.support.cli import planfold
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import ROOT, SHOP, model_variables, serving
@@ -157,7 +157,7 @@ def test_a_port_in_use_is_named():
 
 
 def test_an_unreachable_model_is_named(monkeypatch):
-    monkeypatch.setattr("planfold_graphs.gateway.backoff", lambda *_: 0)
+    monkeypatch.setattr("planfold_graphs.runtime.gateway.backoff", lambda *_: 0)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"

@@ -1,6 +1,6 @@
 import pytest
 
-from planfold_graphs import backoff
+from planfold_graphs.basics import backoff
 from tests.engine.shop import Shop
 
 

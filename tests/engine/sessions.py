@@ -1,8 +1,8 @@
 """The engine without a store, for tests that make thousands of runs or stop one at will."""
 
-from planfold_graphs.journal import Journal
-from planfold_graphs.run import Run
-from planfold_graphs.session import Session
+from planfold_graphs.contract.run import Run
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.strategies import STRATEGIES
 
 
@@ -14,4 +14,4 @@ def session_after(entries, request, engine, on_commit=lambda batch: None):
         on_commit(batch)
 
     journal = Journal(Run(id="run", goal=request.goal), sink, entries)
-    return Session(engine, request, STRATEGIES[request.strategy], journal)
+    return RunContext(engine, request, STRATEGIES[request.strategy], journal)

@@ -2,8 +2,8 @@
 
 from planfold import tool
 from planfold_graphs.admission import admit, parse_request
-from planfold_graphs.driver import drive
-from planfold_graphs.engine import Engine
+from planfold_graphs.runner import drive
+from planfold_graphs.runtime.config import EngineConfig
 from tests.engine.sessions import session_after
 from tests.engine.shop import call
 
@@ -20,7 +20,7 @@ async def test_a_chain_takes_one_commit_a_step_and_stores_each_start_before_its_
         return number + 1
 
     steps = [call(f"s{n}", "increment", {"number": f"${{s{n - 1}}}" if n else 0}) for n in range(4)]
-    engine = Engine(tools={"increment": increment})
+    engine = EngineConfig(tools={"increment": increment})
     request = admit(parse_request({"plan": steps}), engine)
 
     await drive(session := session_after([], request, engine, note))

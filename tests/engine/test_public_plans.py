@@ -10,9 +10,9 @@ import pytest
 from planfold import Agent, tool
 from planfold.tools.calculate import calculate
 from planfold_graphs.admission import admit, parse_request
-from planfold_graphs.driver import drive
-from planfold_graphs.engine import Engine
 from planfold_graphs.plan.references import map_texts
+from planfold_graphs.runner import drive
+from planfold_graphs.runtime.config import EngineConfig
 from tests.engine.sessions import session_after
 from tests.engine.shop import call
 from tests.support.data import data_rows
@@ -50,7 +50,7 @@ MATH = {
 async def test_gold_plans_give_their_answers(name, size):
     rows = data_rows(f"{name}/plans.jsonl")
     tools = {name: replace(one, name=name) for name, one in MATH.items()}
-    engine, wrong = Engine(tools={**tools, "calculator": calculate}), []
+    engine, wrong = EngineConfig(tools={**tools, "calculator": calculate}), []
 
     for row in rows:
         steps = [call(step["id"], step["tool"], step["args"]) for step in row["steps"]]

@@ -11,9 +11,9 @@ import pytest
 from planfold import Agent, ToolContext, ToolError, tool
 from planfold.testing import ScriptedModel
 from planfold_graphs.admission import admit, parse_request
-from planfold_graphs.driver import drive
-from planfold_graphs.engine import Engine
-from planfold_graphs.request import Decision
+from planfold_graphs.contract.request import Decision
+from planfold_graphs.runner import drive
+from planfold_graphs.runtime.config import EngineConfig
 from tests.engine.random_plans import NOT_TAKEN, Interpreter, mix, random_plan
 from tests.engine.sessions import session_after
 from tests.engine.shop import PASS, call, plan
@@ -119,7 +119,9 @@ async def test_drains_reviews_repairs_and_approvals_change_no_result(seed, monke
     rng = random.Random(seed)
     steps, workshop = random_plan(rng, tools=("work", "work", "change")), Workshop(rng)
     model = ScriptedModel(repair=mended, verdict=PASS, answer="Done.")
-    engine = Engine(models=dict.fromkeys(ROLES, model), tools={t.name: t for t in workshop.tools})
+    engine = EngineConfig(
+        models=dict.fromkeys(ROLES, model), tools={t.name: t for t in workshop.tools}
+    )
     limits = {"max_parallel": rng.randint(1, 4), "max_model_calls": 1000, "max_replans": 0}
     asked = {"judge": rng.choice(["auto", "every_step"]), "approve": rng.choice(["writes", "plan"])}
     request = admit(parse_request({"goal": "Go", "plan": steps, "limits": limits, **asked}), engine)
@@ -146,7 +148,7 @@ async def test_drains_reviews_repairs_and_approvals_change_no_result(seed, monke
 async def test_a_run_goes_on_from_any_point_of_its_journal(seed):
     rng = random.Random(seed)
     steps, workshop = random_plan(rng, faults=("none",) * 8 + ("always",)), Workshop(rng)
-    engine = Engine(tools={one.name: one for one in workshop.tools})
+    engine = EngineConfig(tools={one.name: one for one in workshop.tools})
     request = admit(parse_request({"plan": steps}), engine)
     await drive(session_after(entries := [], request, engine))
     del entries[rng.randrange(1, len(entries)) :]

@@ -3,7 +3,7 @@
 import pytest
 
 from planfold import tool
-from planfold_graphs.backoff import backoff
+from planfold_graphs.basics.backoff import backoff
 from tests.engine.shop import (
     GOAL,
     PASS,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from planfold.settings import load_settings
+from planfold.config.settings import load_settings
 from planfold_graphs.errors import ConfigError
 
 

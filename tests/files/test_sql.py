@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from planfold.tools.files.tables import catalog, query
-from planfold_graphs.code import Code
 from planfold_graphs.errors import ToolError
-from planfold_graphs.tool import ToolContext
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import ToolContext
 
 PEOPLE = "id,name,born\n1,Zoë,1990-01-05\n2,O'Neil,1985-07-01\n3,Al,2001-03-09\n"
 

@@ -6,7 +6,7 @@ from langgraph.store.memory import InMemoryStore
 from planfold import Agent, PlanError
 from planfold.store import Store
 from planfold.testing import Call, ScriptedModel
-from planfold_graphs.memory import Memories
+from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.strategies import STRATEGIES
 from tests.strategies.harness import ride
 from tests.strategies.scenarios import OPTIONS, library, scripted

@@ -7,7 +7,7 @@ from langgraph.store.memory import InMemoryStore
 
 from planfold.store import Store
 from planfold_graphs.errors import RequestError
-from planfold_graphs.memory import LESSON_BYTES, MOST_BLOCKS, MOST_LESSONS, Memories
+from planfold_graphs.runtime.memory import LESSON_BYTES, MOST_BLOCKS, MOST_LESSONS, Memories
 
 
 @pytest.fixture

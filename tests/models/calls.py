@@ -4,8 +4,8 @@ import pytest
 
 from planfold.models import ModelOptions, open_model
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import Message, ModelRequest, ReplySchema, ToolSpec
-from planfold_graphs.strict import TEXT, record
+from planfold_graphs.llm.model import Message, ModelRequest, ReplySchema, ToolSpec
+from planfold_graphs.llm.strict import TEXT, record
 
 VERDICT = ReplySchema("verdict", record(reason=TEXT, verdict=TEXT))
 CONTINUE = {"reason": "The evidence is enough.", "verdict": "continue"}

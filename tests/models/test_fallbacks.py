@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from planfold_graphs.model import ReplySchema, ToolSpec
-from planfold_graphs.strict import TEXT, record
+from planfold_graphs.llm.model import ReplySchema, ToolSpec
+from planfold_graphs.llm.strict import TEXT, record
 from tests.models.calls import (
     CONTINUE,
     VERDICT,

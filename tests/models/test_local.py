@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 
 from planfold.models import ModelOptions, open_model
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.model import ReplySchema
-from planfold_graphs.strict import choice, record
+from planfold_graphs.llm.model import ReplySchema
+from planfold_graphs.llm.strict import choice, record
 from tests.models.calls import failure, request
 
 pytestmark = pytest.mark.skipif(not find_spec("mistralrs"), reason="needs the extra `local`")

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from jsonschema import Draft202012Validator
 
-from planfold_graphs.strict import TEXT, array, record
+from planfold_graphs.llm.strict import TEXT, array, record
 from tests.models.calls import CONTINUE, VERDICT, WEATHER, model_on, request, result_of, settled
 from tests.support.data import data_path
 from tests.support.model_server import Call, HttpError, Reply

@@ -8,12 +8,12 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
 from planfold_graphs.errors import ToolError
+from planfold_graphs.llm.strict import BOX, TEXT
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.references import resolve_args
-from planfold_graphs.plan.validation import Rules, validated
+from planfold_graphs.plan.validation import PlanBounds, validated
 from planfold_graphs.plan.wire import plan_schema, read_steps
-from planfold_graphs.strict import BOX, TEXT
-from planfold_graphs.tool import ToolContext, tool
+from planfold_graphs.tools.tool import ToolContext, tool
 from tests.support.bfcl import echo, tools_of
 from tests.support.data import data_rows
 from tests.support.strict import strict_problems
@@ -56,7 +56,7 @@ async def through_the_wire(tools, calls):
         results[step.id] = await called.run(args, ToolContext())
     if not Draft202012Validator(schema).is_valid(reply):
         raise ToolError("the schema has no way to write this call")
-    validated(read, Rules(tools=tools))
+    validated(read, PlanBounds(tools=tools))
     return list(results.values())
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from planfold_graphs.replies import UnusableReply, json_object
+from planfold_graphs.llm.replies import UnusableReply, json_object
 
 PLAN = {
     "steps": [

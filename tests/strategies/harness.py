@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import get_args
 
 from planfold_graphs.admission import admit, parse_request
-from planfold_graphs.driver import drive
-from planfold_graphs.engine import Engine
-from planfold_graphs.events import parse_event
-from planfold_graphs.journal import Journal
-from planfold_graphs.model import Role
-from planfold_graphs.request import Decision
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.session import Session
+from planfold_graphs.contract.events import parse_event
+from planfold_graphs.contract.request import Decision
+from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.llm.model import Role
+from planfold_graphs.runner import drive
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.strategies import STRATEGIES
 
 
@@ -20,7 +20,7 @@ from planfold_graphs.strategies import STRATEGIES
 class Ride:
     """One session of a run. `rows` is all that outlives it."""
 
-    session: Session
+    session: RunContext
     rows: list[str]
 
     @property
@@ -54,11 +54,11 @@ def resumed(engine, request, rows):
 
     entries = [Entry(parse_event(event), key, data) for event, key, data in map(json.loads, rows)]
     journal = Journal(Run(id="run_1", goal=request.goal), sink, entries)
-    return Ride(Session(engine, request, STRATEGIES[request.strategy], journal), rows)
+    return Ride(RunContext(engine, request, STRATEGIES[request.strategy], journal), rows)
 
 
 def ready(strategy, model, tools=(), /, *, goal="Find it.", rows=(), operator=None, **request):
-    engine = Engine(
+    engine = EngineConfig(
         models=dict.fromkeys(get_args(Role), model),
         tools={tool.name: tool for tool in tools},
         **(operator or {}),

@@ -3,8 +3,8 @@
 import json
 import random
 
-from planfold_graphs.model import Message, ModelReply, ToolCall
-from planfold_graphs.schemas import resolve
+from planfold_graphs.basics.schemas import resolve
+from planfold_graphs.llm.model import Message, ModelReply, ToolCall
 
 WORDS = ["", " ", "a", "b", "lost", "s1", "n1", "${s1}", "${", "[q1.1]", "MISSING: x", "{{ x }}"]
 

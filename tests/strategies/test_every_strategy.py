@@ -8,9 +8,9 @@ import pytest
 
 from planfold import Agent
 from planfold.testing import ScriptedModel
+from planfold_graphs.contract.events import EVENT_TYPES
 from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import RequestError
-from planfold_graphs.events import EVENT_TYPES
 from planfold_graphs.strategies import STRATEGIES
 from tests.strategies.harness import ready, ride, step
 from tests.strategies.nonsense import Nonsense

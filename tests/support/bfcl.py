@@ -1,6 +1,6 @@
 """The tools of a row of the Berkeley Function Calling Leaderboard. Each returns its arguments."""
 
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 

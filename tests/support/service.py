@@ -15,8 +15,8 @@ from unittest.mock import patch
 import httpx
 
 from planfold.api.server import Server, bound_socket
+from planfold.config.settings import load_settings
 from planfold.service import Service
-from planfold.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 SHOP = str(ROOT / "examples" / "orders" / "tools.py")

@@ -18,7 +18,7 @@ from planfold.tools import fetch as fetch_module
 from planfold.tools.addresses import AddressGuard
 from planfold.tools.fetch import fetch_tool
 from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.tool import ToolContext
+from planfold_graphs.tools.tool import ToolContext
 from tests.support.site import Site
 
 PUBLIC, OTHER_PUBLIC, PRIVATE = "11.22.33.44", "11.22.33.45", "10.1.2.3"

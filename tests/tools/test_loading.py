@@ -7,7 +7,7 @@ import pytest
 from langchain_core.tools import tool as langchain_tool
 
 from planfold import Agent, PlanfoldError, tool
-from planfold.importing import tools_in
+from planfold.config.importing import tools_in
 
 SHOP = '''
 from planfold import tool

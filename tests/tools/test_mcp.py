@@ -17,7 +17,7 @@ pytest.importorskip("mcp")
 from planfold import Agent
 from planfold.tools.mcp import McpServers, session
 from planfold_graphs.errors import ToolError
-from planfold_graphs.tool import ToolContext
+from planfold_graphs.tools.tool import ToolContext
 from tests.support.mcp_http import TOKEN, HttpServer
 
 READ = {"name": "look", "annotations": {"readOnlyHint": True}}

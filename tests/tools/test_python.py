@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from planfold.tools import python as sandbox
-from planfold_graphs.code import Code
 from planfold_graphs.errors import ToolError
-from planfold_graphs.tool import ToolContext
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import ToolContext
 
 
 def run(code):

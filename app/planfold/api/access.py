@@ -11,8 +11,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from planfold.api.problems import Refusal, problem
-from planfold.settings import Settings
-from planfold_graphs.values import shrink
+from planfold.config.settings import Settings
+from planfold_graphs.basics.values import shrink
 
 _PROBES = ("/healthz", "/readyz")
 

@@ -13,7 +13,7 @@ from planfold.api.access import Keys, OwnSiteOnly
 from planfold.api.problems import Problem, answer_with_problems
 from planfold.service import Service
 from planfold.web import add_console
-from planfold_graphs.events import EVENT_TYPES
+from planfold_graphs.contract.events import EVENT_TYPES
 
 _SCHEMAS = "#/components/schemas/{model}"
 

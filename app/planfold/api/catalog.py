@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from planfold.api.routing import Owner, Served, versioned_router
-from planfold_graphs.reports import ServiceInfo, StrategyInfo, ToolInfo
+from planfold_graphs.contract.reports import ServiceInfo, StrategyInfo, ToolInfo
 from planfold_graphs.strategies import STRATEGIES
 
 router = versioned_router("catalog")

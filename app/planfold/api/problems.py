@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 
 from planfold_graphs import errors
 from planfold_graphs.admission import explain
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import Issue, PlanfoldError
-from planfold_graphs.request import Limits
-from planfold_graphs.values import shrink
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -13,8 +13,8 @@ from starlette.types import Message
 from planfold.api.problems import Refusal, documented
 from planfold.service import Service
 from planfold_graphs.admission import MAX_NESTING
+from planfold_graphs.basics.values import nesting, shrink
 from planfold_graphs.errors import RequestError
-from planfold_graphs.values import nesting, shrink
 
 _MOST_BYTES = 2 * 1024 * 1024
 _TOO_DEEP = f"The body is nested more than {MAX_NESTING} deep. Flatten it."

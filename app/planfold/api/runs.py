@@ -9,9 +9,9 @@ from planfold.api import examples, streams
 from planfold.api.problems import documented
 from planfold.api.routing import ONLY_ITS_PARAMETERS, Owner, Served, versioned_router
 from planfold.store.records import no_such_run
-from planfold_graphs.reports import RunPage
-from planfold_graphs.request import Decision, RunRequest
-from planfold_graphs.run import Run
+from planfold_graphs.contract.reports import RunPage
+from planfold_graphs.contract.request import Decision, RunRequest
+from planfold_graphs.contract.run import Run
 
 router = versioned_router("runs")
 

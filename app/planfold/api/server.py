@@ -10,8 +10,8 @@ from ipaddress import ip_address
 import uvicorn
 
 from planfold.api.app import create_app
+from planfold.config.settings import Settings
 from planfold.service import Service
-from planfold.settings import Settings
 from planfold.signals import on_stop_signal
 from planfold_graphs.errors import ConfigError
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 if TYPE_CHECKING:
     from planfold.cli.local import Local
     from planfold.client import AsyncClient
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
 
 T = TypeVar("T")
 Backend: TypeAlias = "AsyncClient | Local"

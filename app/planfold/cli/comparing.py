@@ -4,8 +4,8 @@ from difflib import unified_diff
 
 from planfold.cli.lines import answer_of
 from planfold.cli.terminal import one_line
-from planfold_graphs.run import Run
-from planfold_graphs.values import digest, preview, to_json
+from planfold_graphs.basics.values import digest, preview, to_json
+from planfold_graphs.contract.run import Run
 
 _SHOWN = 300
 

@@ -10,8 +10,8 @@ from planfold.cli.options import engine_options, load, taking
 @taking(options=engine_options)
 def doctor(options: dict[str, Any]) -> None:
     """Try the model, the store and each source of tools, and say what to fix."""
-    from planfold.checkup import findings
     from planfold.cli.terminal import printable
+    from planfold.config.checkup import findings
 
     has_failed = False
     for found in findings(load(options)):

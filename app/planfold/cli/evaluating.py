@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from planfold.cli.terminal import one_line
+from planfold.config.settings import Settings
 from planfold.evals.evaluation import evaluate
-from planfold.evals.outcomes import Outcome, Results
+from planfold.evals.outcomes import Results, TrialResult
 from planfold.evals.trials import Trial
-from planfold.settings import Settings
 from planfold.signals import on_stop_signal
 
 # Without a terminal there is a line for each run, up to about this many.
@@ -35,7 +35,7 @@ def run_with_progress(
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task(f"{right} right", total=len(trials), completed=done)
 
-    def show(outcome: Outcome) -> None:
+    def show(outcome: TrialResult) -> None:
         nonlocal done, right
         done, right = done + 1, right + outcome.right
         bar.update(task, completed=done, description=f"{right} right")

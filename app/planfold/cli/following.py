@@ -12,10 +12,10 @@ from planfold.cli.lines import Lines
 from planfold.cli.live import LiveView
 from planfold.cli.terminal import printable
 from planfold.signals import on_stop_signal
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.contract.events import InputRequired
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConflictError, RequestError
-from planfold_graphs.events import InputRequired
-from planfold_graphs.run import Run
-from planfold_graphs.threads import in_thread
 
 
 async def follow(backend: Backend, run_id: str, output: TextIO) -> Run:

@@ -5,11 +5,11 @@ from typing import Self, TextIO
 
 from planfold.cli.plan_text import counted, outline
 from planfold.cli.terminal import as_json, one_line, printable
-from planfold_graphs import events
-from planfold_graphs.events import Event
+from planfold_graphs.basics.values import preview
+from planfold_graphs.contract import events
+from planfold_graphs.contract.events import Event
+from planfold_graphs.contract.run import Run, StepResult
 from planfold_graphs.plan.display import describe_call
-from planfold_graphs.run import Run, StepResult
-from planfold_graphs.values import preview
 
 _PREVIEW = 200
 _SILENT = ("run.", "answer.", "model.")

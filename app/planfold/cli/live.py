@@ -14,13 +14,13 @@ from rich.text import Text
 
 from planfold.cli.lines import answer_of, call_of, ending_of, line_for
 from planfold.cli.terminal import one_line, printable
-from planfold_graphs import events
-from planfold_graphs.events import CutEvent, Event
-from planfold_graphs.fields import now
+from planfold_graphs.basics.values import preview
+from planfold_graphs.contract import events
+from planfold_graphs.contract.events import CutEvent, Event
+from planfold_graphs.contract.fields import now
+from planfold_graphs.contract.run import Entry, Fold, Run, StepResult
 from planfold_graphs.plan.display import describe
 from planfold_graphs.plan.model import walk
-from planfold_graphs.run import Entry, Fold, Run, StepResult
-from planfold_graphs.values import preview
 
 _MARKS = {
     "pending": ("○", "dim"),

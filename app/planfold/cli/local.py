@@ -6,21 +6,21 @@ from contextlib import aclosing
 from functools import cached_property
 from typing import Any
 
-from planfold.assembly import Assembly, assemble
+from planfold.config.assembly import Assembly, assemble
+from planfold.config.settings import Settings
 from planfold.runs.service import Runs
-from planfold.settings import Settings
 from planfold.store import Store
 from planfold_graphs.admission import parse_decision, parse_recipe_source, parse_request
+from planfold_graphs.contract.events import Event, parse_event
+from planfold_graphs.contract.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
+from planfold_graphs.contract.request import DecisionKind
+from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan, write_plan
-from planfold_graphs.engine import Engine
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.events import Event, parse_event
-from planfold_graphs.memory import Memories, Memory, MemoryPage
 from planfold_graphs.plan.model import Plan, ToolStep, walk
 from planfold_graphs.recipes.model import Recipe, RecipeSummary
-from planfold_graphs.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
-from planfold_graphs.request import DecisionKind
-from planfold_graphs.run import Run
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.memory import Memories, Memory, MemoryPage
 from planfold_graphs.strategies import STRATEGIES
 
 
@@ -31,7 +31,7 @@ class Local:
     def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
         self._settings = settings
         self._assembly = (
-            assemble(settings, with_models=with_models) if with_tools else Assembly(Engine())
+            assemble(settings, with_models=with_models) if with_tools else Assembly(EngineConfig())
         )
         self.engine = self._assembly.engine
 

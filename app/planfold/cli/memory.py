@@ -8,7 +8,7 @@ from planfold.cli.backend import Backend, on_backend
 from planfold.cli.options import Json, store_options, taking
 
 if TYPE_CHECKING:
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
 
 app = Typer(help="Read, edit and delete what is kept for `run --memory`.", no_args_is_help=True)
 

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 if TYPE_CHECKING:
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
 
 Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
@@ -93,7 +93,7 @@ def store_options(
 
 
 def load(options: dict[str, Any], url: str | None = None, **more: Any) -> "Settings":
-    from planfold.settings import environment, load_settings
+    from planfold.config.settings import environment, load_settings
     from planfold_graphs.errors import ConfigError
 
     # Users' tools, LangSmith and OpenTelemetry read their own variables from `.env` too.

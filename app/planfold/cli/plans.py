@@ -17,7 +17,7 @@ from planfold.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from planfold_graphs.reports import PlanReport
+    from planfold_graphs.contract.reports import PlanReport
 
 _Form = Literal["json", "yaml", "mermaid", "text"]
 _File = Annotated[Path, Argument(help="JSON, YAML, ReWOO lines or a numbered list; - for stdin.")]
@@ -53,8 +53,8 @@ def validate(
     """Check a plan, and show every issue or else its size. Exits with 2 if it is not valid."""
     from planfold.cli.plan_text import formatted, size_of
     from planfold.cli.terminal import as_json
+    from planfold_graphs.contract.reports import PlanReport
     from planfold_graphs.errors import PlanError
-    from planfold_graphs.reports import PlanReport
 
     async def check(backend: Backend) -> PlanReport:
         try:

@@ -18,7 +18,7 @@ from planfold.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
     from planfold_graphs.recipes.model import Recipe
 
 app = Typer(help="Save plans under a name, for `run --recipe`.", no_args_is_help=True)
@@ -138,7 +138,7 @@ def delete(name: _Name, settings: "Settings") -> None:
 def _print(recipe: "Recipe", json: bool) -> None:
     from planfold.cli.plan_text import outline
     from planfold.cli.terminal import as_json, one_line, printable
-    from planfold_graphs.values import preview
+    from planfold_graphs.basics.values import preview
 
     if json:
         print(as_json(recipe))

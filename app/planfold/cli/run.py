@@ -20,7 +20,7 @@ from planfold.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
 
 
 @taking(request=request_options, options=engine_options, url=remote_option)

@@ -18,7 +18,7 @@ from planfold.cli.options import (
 from planfold.cli.run import see_through
 
 if TYPE_CHECKING:
-    from planfold.settings import Settings
+    from planfold.config.settings import Settings
 
 app = Typer(help="List, show, resume, cancel, delete and compare runs.", no_args_is_help=True)
 

@@ -12,8 +12,8 @@ import httpx
 from pydantic_core import PydanticSerializationError, to_json
 
 from planfold_graphs import errors
+from planfold_graphs.contract.events import Event, parse_event
 from planfold_graphs.errors import ConfigError, Issue, PlanError, PlanfoldError, RequestError
-from planfold_graphs.events import Event, parse_event
 
 _ERRORS: dict[int, type[PlanfoldError]] = {
     401: ConfigError,

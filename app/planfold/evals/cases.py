@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, f
 from planfold.evals.grading import has_substance
 from planfold.text import read_text
 from planfold_graphs.admission import explain, parse_request
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import RequestError
-from planfold_graphs.request import RunRequest
-from planfold_graphs.schemas import suggest
 
 _SPACE = re.compile(r"\s*")
 _FILE_NAME = re.compile(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*")

@@ -9,20 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from planfold.assembly import ROLES, Assembly, assemble
+from planfold.config.assembly import ROLES, Assembly, assemble
+from planfold.config.settings import Settings
 from planfold.evals.cases import Case
-from planfold.evals.outcomes import Outcome, Results
+from planfold.evals.outcomes import Results, TrialResult
 from planfold.evals.trials import BARE, Trial, run_trial
 from planfold.runs.service import Runs
-from planfold.settings import Settings
 from planfold.store import Store
 from planfold.tools.files import file_tools
 from planfold_graphs.admission import admit
-from planfold_graphs.engine import Engine
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import RequestError
-from planfold_graphs.schemas import suggest
+from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.strategies import STRATEGIES
-from planfold_graphs.values import digest
 
 _OUTAGES_IN_A_ROW = 3
 # The settings that can change what a run does. Patience, and where things are kept, cannot.
@@ -82,7 +82,7 @@ async def evaluate(
     results: Results,
     *,
     concurrency: int,
-    on_outcome: Callable[[Outcome], None],
+    on_outcome: Callable[[TrialResult], None],
 ) -> None:
     """Run `trials` into `results`. Nothing runs unless every one of them can.
 
@@ -125,9 +125,9 @@ async def evaluate(
 
 async def _engines(
     trials: Sequence[Trial], assemblies: Mapping[str | None, Assembly], store: Store, scratch: Path
-) -> dict[tuple[str | None, str], Engine]:
+) -> dict[tuple[str | None, str], EngineConfig]:
     """An engine for each model and case, which has admitted the case under every strategy."""
-    engines: dict[tuple[str | None, str], Engine] = {}
+    engines: dict[tuple[str | None, str], EngineConfig] = {}
     for trial in {(t.model, t.case.id, t.strategy): t for t in trials}.values():
         case, engine = trial.case, assemblies[trial.model].engine
         if case.documents:
@@ -140,7 +140,9 @@ async def _engines(
     return engines
 
 
-def _with_documents(engine: Engine, documents: Mapping[str, str], scratch: Path) -> Engine:
+def _with_documents(
+    engine: EngineConfig, documents: Mapping[str, str], scratch: Path
+) -> EngineConfig:
     """`engine`, with file tools that see these documents and no others."""
     folder = scratch / digest(documents)
     folder.mkdir(exist_ok=True)

@@ -8,11 +8,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from planfold_graphs.contract.fields import Usage
 from planfold_graphs.errors import ConfigError, Error, ModelError
-from planfold_graphs.fields import Usage
 
 
-class Outcome(BaseModel):
+class TrialResult(BaseModel):
     # Stands for all that the run was given, so that a changed case or option is run again.
     key: str
     case: str
@@ -48,19 +48,19 @@ class Results:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._by_key: dict[str, Outcome] = {}
+        self._by_key: dict[str, TrialResult] = {}
         saved = path.read_bytes() if path.exists() else b""
         for line in saved.splitlines():
             # The run of a line that a crash cut short is made again.
             with suppress(ValidationError):
-                outcome = Outcome.model_validate_json(line)
+                outcome = TrialResult.model_validate_json(line)
                 self._by_key[outcome.key] = outcome
         self._gap = b"\n" if saved and not saved.endswith(b"\n") else b""
 
-    def finished(self, key: str) -> Outcome | None:
+    def finished(self, key: str) -> TrialResult | None:
         return self._by_key.get(key)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: TrialResult) -> None:
         with self._path.open("ab") as file:
             file.write(self._gap + _line(outcome))
         self._gap = b""
@@ -75,7 +75,7 @@ class Results:
         self._gap = b""
 
 
-def _line(outcome: Outcome) -> bytes:
+def _line(outcome: TrialResult) -> bytes:
     return outcome.model_dump_json().encode() + b"\n"
 
 

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from pydantic import BaseModel
 
 from planfold.evals.intervals import mean_rate, sign_test
-from planfold.evals.outcomes import Outcome
+from planfold.evals.outcomes import TrialResult
 
 
 class Comparison(BaseModel):
@@ -60,8 +60,8 @@ class Report(BaseModel):
         return [f"{s.strategy} {s.model}" if has_models else s.strategy for s in self.summaries]
 
 
-def report_of(outcomes: Iterable[Outcome], unfinished: int) -> Report:
-    groups: dict[tuple[str, str | None], list[Outcome]] = defaultdict(list)
+def report_of(outcomes: Iterable[TrialResult], unfinished: int) -> Report:
+    groups: dict[tuple[str, str | None], list[TrialResult]] = defaultdict(list)
     for outcome in outcomes:
         groups[outcome.strategy, outcome.model].append(outcome)
     first = next(iter(groups.values()), [])
@@ -69,7 +69,7 @@ def report_of(outcomes: Iterable[Outcome], unfinished: int) -> Report:
     return Report(unfinished=unfinished, summaries=summaries)
 
 
-def _summary(group: Sequence[Outcome], first: Sequence[Outcome]) -> Summary:
+def _summary(group: Sequence[TrialResult], first: Sequence[TrialResult]) -> Summary:
     cases = _by_case(group)
     accuracy, interval = mean_rate(list(cases.values()))
     plans = [o.plan_valid for o in group if o.plan_valid is not None]
@@ -96,7 +96,7 @@ def _summary(group: Sequence[Outcome], first: Sequence[Outcome]) -> Summary:
     )
 
 
-def _by_case(group: Iterable[Outcome]) -> dict[str, list[bool]]:
+def _by_case(group: Iterable[TrialResult]) -> dict[str, list[bool]]:
     cases: dict[str, list[bool]] = defaultdict(list)
     for outcome in group:
         cases[outcome.case].append(outcome.right)

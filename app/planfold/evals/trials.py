@@ -9,15 +9,15 @@ from typing import Any
 
 from planfold.evals.cases import Case
 from planfold.evals.grading import is_right
-from planfold.evals.outcomes import Outcome
+from planfold.evals.outcomes import TrialResult
 from planfold.runs.service import Runs
-from planfold_graphs import events
 from planfold_graphs.admission import parse_request
+from planfold_graphs.basics.values import to_text
+from planfold_graphs.contract import events
+from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Error, RequestError
-from planfold_graphs.policies.citations import Citing
-from planfold_graphs.request import RunRequest
-from planfold_graphs.run import Run
-from planfold_graphs.values import to_text
+from planfold_graphs.prompts.citations import Citing
 
 # Not a strategy, but the baseline for them: the model alone, with no tools and no documents.
 BARE = "bare"
@@ -60,7 +60,7 @@ def _bare(request: RunRequest) -> RunRequest:
     )
 
 
-async def run_trial(trial: Trial, runs: Runs) -> Outcome:
+async def run_trial(trial: Trial, runs: Runs) -> TrialResult:
     run_id = (await runs.submit(trial.request)).id
     try:
         async with aclosing(runs.until_settled(run_id)) as frames:
@@ -78,7 +78,7 @@ async def run_trial(trial: Trial, runs: Runs) -> Outcome:
     return _outcome(trial, run, history)
 
 
-def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> Outcome:
+def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> TrialResult:
     case, answer = trial.case, run.answer
     claimed = answer
     if isinstance(answer, str):
@@ -94,7 +94,7 @@ def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> Outcome:
     has_planned = any(
         isinstance(e, events.ModelCalled) and e.purpose == "plan" and not e.step_id for e in history
     )
-    return Outcome(
+    return TrialResult(
         key=trial.key,
         case=case.id,
         strategy=trial.strategy,

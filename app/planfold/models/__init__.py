@@ -8,7 +8,7 @@ from planfold_graphs.errors import ConfigError
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
-    from planfold_graphs.model import Model
+    from planfold_graphs.llm.model import Model
 
 __all__ = ["ModelOptions", "is_local", "open_model"]
 

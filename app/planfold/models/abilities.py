@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from planfold.models.transport import Call, Feature
+from planfold.models.transport import Feature, WireRequest
 
 # How servers name each feature when they refuse it. The first match takes the blame, so a
 # feature stands before those whose words its refusals also hold.
@@ -48,10 +48,10 @@ class Abilities:
     def allows_cap(self, tokens: int) -> bool:
         return self._refused_cap is None or tokens < self._refused_cap
 
-    def accepted(self, call: Call) -> None:
+    def accepted(self, call: WireRequest) -> None:
         self._proven |= call.features
 
-    def rejected(self, call: Call, shape: str, reason: str) -> Feature | None:
+    def rejected(self, call: WireRequest, shape: str, reason: str) -> Feature | None:
         """Give up the feature that is to blame. None if there is nothing left to give up."""
         reason = reason.lower()
         named = next(

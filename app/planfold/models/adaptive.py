@@ -8,10 +8,10 @@ from planfold.models.abilities import Abilities
 from planfold.models.failures import silent_cut
 from planfold.models.names import ToolNames, wire_name
 from planfold.models.prices import Pricing
-from planfold.models.transport import Call, Feature, Rejected, Transport
+from planfold.models.transport import Feature, Rejected, Transport, WireRequest
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import ModelReply, ModelRequest, OnText, ReplySchema, ToolSpec
-from planfold_graphs.values import digest
+from planfold_graphs.llm.model import ModelReply, ModelRequest, OnText, ReplySchema, ToolSpec
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ class AdaptiveModel:
 
     def _prepare(
         self, request: ModelRequest, names: ToolNames, lacking: set[Feature], *, stream: bool
-    ) -> Call:
+    ) -> WireRequest:
         features: set[Feature] = set()
 
         def use(feature: Feature) -> bool:
@@ -121,7 +121,7 @@ class AdaptiveModel:
         cap = min(filter(None, [request.max_output_tokens, self._max_tokens]), default=None)
         if not (cap and self._abilities.allows_cap(cap) and any(map(use, _CAP_FIELDS))):
             cap = None
-        return Call(
+        return WireRequest(
             purpose=request.purpose,
             messages=messages,
             features=frozenset(features),

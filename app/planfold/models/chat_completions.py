@@ -21,12 +21,12 @@ from pydantic import Field
 
 from planfold.models.completion import Completion
 from planfold.models.connections import pool, trusted_certificates
-from planfold.models.failures import Server
+from planfold.models.failures import ModelHost
 from planfold.models.messages import NATIVE, to_langchain
-from planfold.models.transport import Call, function_of
+from planfold.models.transport import WireRequest, function_of
+from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import ModelReply, OnText
-from planfold_graphs.values import to_json_value
+from planfold_graphs.llm.model import ModelReply, OnText
 
 _CONNECT_TIMEOUT_S = 10
 _LINGER_S = 0.25
@@ -34,12 +34,12 @@ _DETAILS = ("code", "type", "param", "n_ctx", "metadata")
 
 
 class ChatCompletions:
-    def __init__(self, chat: BaseChatOpenAI, server: Server) -> None:
+    def __init__(self, chat: BaseChatOpenAI, server: ModelHost) -> None:
         self._chat = chat
         self._server = server
         trusted_certificates()  # Reading them would block the event loop in the first call.
 
-    async def send(self, call: Call, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
         messages = [to_langchain(message) for message in call.messages]
         fields = _fields(call)
         replies: list[ModelReply] = []
@@ -69,7 +69,7 @@ class ChatCompletions:
         return replies[0]
 
     def _body(
-        self, call: Call, messages: list[BaseMessage], fields: dict[str, Any]
+        self, call: WireRequest, messages: list[BaseMessage], fields: dict[str, Any]
     ) -> dict[str, Any]:
         body = self._chat._get_request_payload(messages, **fields)
         body.update(body.pop("extra_body", None) or {})
@@ -160,7 +160,7 @@ class ChatCompletions:
         return self._server.cut_short()
 
 
-def _fields(call: Call) -> dict[str, Any]:
+def _fields(call: WireRequest) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if call.schema:
         shape = {"name": call.schema.name, "strict": True, "schema": call.schema.schema}

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planfold.models.transport import read_call
-from planfold_graphs.model import Message, ModelReply, OnText
-from planfold_graphs.values import to_json
+from planfold_graphs.basics.values import to_json
+from planfold_graphs.llm.model import Message, ModelReply, OnText
 
 _REASONING = ("reasoning_content", "reasoning")
 _MESSAGE_FIELDS = {

@@ -13,7 +13,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from planfold.models.adaptive import AdaptiveModel
 from planfold.models.chat_completions import ChatCompletions
-from planfold.models.failures import Server, redact
+from planfold.models.failures import ModelHost, redact
 from planfold.models.langchain_chat import secrets_of
 from planfold.models.options import ModelOptions
 from planfold.models.prices import pricing
@@ -63,7 +63,7 @@ def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
         )
     else:
         chat = ChatOpenAI(base_url=address.url, **common)
-    server = Server(
+    server = ModelHost(
         model=name,
         timeout_s=options.timeout_s,
         url=address.url,
@@ -85,7 +85,7 @@ def open_configured(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel
         return None
     address = _address(str(chat.root_async_client.base_url), "The chat model's base_url")
     own_limit = chat.request_timeout
-    server = Server(
+    server = ModelHost(
         model=chat.model_name or getattr(chat, "deployment_name", None) or "",
         timeout_s=own_limit if isinstance(own_limit, int | float) else options.timeout_s,
         url=address.url,
@@ -94,7 +94,7 @@ def open_configured(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel
     return _open(chat, server, options)
 
 
-def _open(chat: BaseChatOpenAI, server: Server, options: ModelOptions) -> AdaptiveModel:
+def _open(chat: BaseChatOpenAI, server: ModelHost, options: ModelOptions) -> AdaptiveModel:
     provider = "azure" if isinstance(chat, AzureChatOpenAI) else None
     lacking: list[Feature] = ["max_tokens"] if provider or server.url == _OPENAI_URL else []
     if chat.disable_streaming is True:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
-from planfold.models.transport import Call, Rejected
+from planfold.models.transport import Rejected, WireRequest
 from planfold_graphs.errors import ModelError
 
 _MAX_QUOTED = 300
@@ -61,7 +61,7 @@ def overflow(model: str, said: str) -> ModelError:
     )
 
 
-def silent_cut(model: str, call: Call, counted: int | None) -> ModelError | None:
+def silent_cut(model: str, call: WireRequest, counted: int | None) -> ModelError | None:
     """Ollama drops the start of a prompt that does not fit, and answers as if all were well.
 
     It keeps the window or half of it, so its count is about a power of two, and too low.
@@ -82,7 +82,7 @@ def silent_cut(model: str, call: Call, counted: int | None) -> ModelError | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class ModelHost:
     """A model's server, as errors speak of it."""
 
     model: str

@@ -12,14 +12,14 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import SecretStr
 
 from planfold.models.adaptive import AdaptiveModel
-from planfold.models.failures import Server, overflow
+from planfold.models.failures import ModelHost, overflow
 from planfold.models.messages import from_langchain, to_langchain
 from planfold.models.options import ModelOptions
 from planfold.models.prices import pricing
-from planfold.models.transport import Call, Feature, Rejected, function_of
+from planfold.models.transport import Feature, Rejected, WireRequest, function_of
+from planfold_graphs.basics.values import to_json
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import Message, ModelReply, OnText
-from planfold_graphs.values import to_json
+from planfold_graphs.llm.model import Message, ModelReply, OnText
 
 _CAP_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
 _URL_FIELDS = ("base_url", "openai_api_base", "anthropic_api_url")
@@ -35,7 +35,7 @@ def open_chat(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel:
     lacking: list[Feature] = ["json_schema", "json_object", "stream_options"]
     if type(chat).bind_tools is BaseChatModel.bind_tools:
         lacking.append("tools")
-    server = Server(model=name, timeout_s=options.timeout_s, secrets=secrets_of(chat))
+    server = ModelHost(model=name, timeout_s=options.timeout_s, secrets=secrets_of(chat))
     return AdaptiveModel(
         name,
         LangChainChat(chat, server),
@@ -51,11 +51,11 @@ def secrets_of(chat: BaseChatModel) -> tuple[str, ...]:
 
 
 class LangChainChat:
-    def __init__(self, chat: BaseChatModel, server: Server) -> None:
+    def __init__(self, chat: BaseChatModel, server: ModelHost) -> None:
         self._chat = chat
         self._server = server
 
-    async def send(self, call: Call, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
         forced = "tool_choice" in call.features
         parts: list[AIMessage] = []
         arguments: dict[int | None, str] = {}
@@ -79,7 +79,7 @@ class LangChainChat:
             message = Message(role="assistant", content=content)
         return _reply(message, whole)
 
-    async def _parts(self, call: Call) -> AsyncIterator[AIMessage]:
+    async def _parts(self, call: WireRequest) -> AsyncIterator[AIMessage]:
         messages: list[BaseMessage] = [to_langchain(one, native=True) for one in call.messages]
         config: RunnableConfig = {"run_name": call.purpose}
         limit = self._server.timeout_s
@@ -99,7 +99,7 @@ class LangChainChat:
             failure = self._failure(error)
         raise failure
 
-    def _bound(self, call: Call) -> Runnable[LanguageModelInput, AIMessage]:
+    def _bound(self, call: WireRequest) -> Runnable[LanguageModelInput, AIMessage]:
         chat, fields = self._chat, type(self._chat).model_fields
         changes: dict[str, Any] = {}
         if call.temperature is not None and "temperature" in fields:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from planfold.models.adaptive import AdaptiveModel
 from planfold.models.failures import overflow
 from planfold.models.options import ModelOptions
-from planfold.models.transport import Call, Rejected
+from planfold.models.transport import Rejected, WireRequest
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ModelError
-from planfold_graphs.model import Message, ModelReply, OnText
-from planfold_graphs.threads import in_thread
+from planfold_graphs.llm.model import Message, ModelReply, OnText
 
 if TYPE_CHECKING:
     from mistralrs import ChatCompletionRequest, Runner
@@ -67,7 +67,7 @@ class _Embedded:
                 _runners[self._weights] = _load(self._weights)
             return _runners[self._weights]
 
-    async def send(self, call: Call, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
         loop = asyncio.get_running_loop()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         abandoned = threading.Event()
@@ -85,7 +85,9 @@ class _Embedded:
             abandoned.set()
             work.cancel()
 
-    def _generate(self, call: Call, on_text: OnText, abandoned: threading.Event) -> ModelReply:
+    def _generate(
+        self, call: WireRequest, on_text: OnText, abandoned: threading.Event
+    ) -> ModelReply:
         try:
             runner = self.runner()
         except ConfigError as error:
@@ -114,7 +116,7 @@ class _Embedded:
         return reply
 
 
-def _request(call: Call) -> "ChatCompletionRequest":
+def _request(call: WireRequest) -> "ChatCompletionRequest":
     from mistralrs import ChatCompletionRequest
 
     return ChatCompletionRequest(

@@ -5,8 +5,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from planfold.models.transport import read_call
-from planfold_graphs.model import Message
-from planfold_graphs.values import to_json_value
+from planfold_graphs.basics.values import to_json_value
+from planfold_graphs.llm.model import Message
 
 # Under this opaque key a message keeps the fields in which LangChain models put their signatures.
 NATIVE = "langchain"

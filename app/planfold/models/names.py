@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from planfold_graphs.model import Message, ToolSpec
-from planfold_graphs.values import digest
+from planfold_graphs.basics.values import digest
+from planfold_graphs.llm.model import Message, ToolSpec
 
 _MAX_LENGTH = 64
 

@@ -1,10 +1,10 @@
 """Asking in words for what a server cannot be asked in fields: a schema, or tool calls."""
 
 from planfold.models.transport import read_call
-from planfold_graphs.model import Message, ReplySchema, ToolSpec
-from planfold_graphs.replies import UnusableReply, json_values, without_thoughts
-from planfold_graphs.strict import TEXT, choice, from_strict, record, to_strict, union
-from planfold_graphs.values import to_json, to_text
+from planfold_graphs.basics.values import to_json, to_text
+from planfold_graphs.llm.model import Message, ReplySchema, ToolSpec
+from planfold_graphs.llm.replies import UnusableReply, json_values, without_thoughts
+from planfold_graphs.llm.strict import TEXT, choice, from_strict, record, to_strict, union
 
 _ARGUMENT_LEVELS = 5
 _HOW_TO_CALL = """\

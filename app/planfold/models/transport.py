@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 from uuid import uuid4
 
+from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ModelError
-from planfold_graphs.model import Message, ModelReply, OnText, ReplySchema, ToolCall, ToolSpec
-from planfold_graphs.values import to_json_value
+from planfold_graphs.llm.model import Message, ModelReply, OnText, ReplySchema, ToolCall, ToolSpec
 
 # The parts of a request that a server may lack, by their Chat Completions names.
 Feature = Literal[
@@ -25,7 +25,7 @@ Feature = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class WireRequest:
     """A request in the form that this server is believed to accept."""
 
     purpose: str
@@ -40,7 +40,7 @@ class Call:
 
 
 class Transport(Protocol):
-    async def send(self, call: Call, on_text: OnText) -> ModelReply: ...
+    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply: ...
 
 
 class Rejected(ModelError):

@@ -14,8 +14,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from planfold.runs.worker import Worker
 from planfold.store import Store, tickets
 from planfold.store.connecting import cause, libpq_options, named
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, StoreError
-from planfold_graphs.threads import in_thread
 
 _log = logging.getLogger("planfold.runs")
 _SWEEP_SECONDS = 0.5

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator
 from itertools import islice
 
 from planfold.store.records import Frame, Records
+from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.errors import StoreError
-from planfold_graphs.fields import ENDED
 
 _log = logging.getLogger("planfold.runs")
 _POLL_SECONDS = 0.1

@@ -2,22 +2,22 @@
 
 from planfold.store import Store
 from planfold.store.records import Stored
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.contract.reports import PlanReport
+from planfold_graphs.contract.request import RunRequest, checked_name
 from planfold_graphs.drafting import check_plan
-from planfold_graphs.engine import Engine
 from planfold_graphs.errors import ConflictError, NotFoundError, PlanError
-from planfold_graphs.plan.validation import Rules, validated
+from planfold_graphs.plan.validation import PlanBounds, validated
 from planfold_graphs.recipes.distilling import steps_that_worked
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSource, RecipeSummary
 from planfold_graphs.recipes.parameters import parameters_of, with_parameters
 from planfold_graphs.recipes.saved import SavedRecipe, reliances
-from planfold_graphs.reports import PlanReport
-from planfold_graphs.request import RunRequest, checked_name
-from planfold_graphs.schemas import suggest
-from planfold_graphs.threads import in_thread
+from planfold_graphs.runtime.config import EngineConfig
 
 
 class Recipes:
-    def __init__(self, engine: Engine, store: Store) -> None:
+    def __init__(self, engine: EngineConfig, store: Store) -> None:
         self._engine, self._store = engine, store
 
     async def save(self, owner: str | None, name: str, source: RecipeSource) -> Recipe:
@@ -66,7 +66,7 @@ class Recipes:
         return NotFoundError(f"There is no recipe {name}.{hint}")
 
 
-def _made(source: RecipeSource, stored: Stored | None, engine: Engine) -> SavedRecipe:
+def _made(source: RecipeSource, stored: Stored | None, engine: EngineConfig) -> SavedRecipe:
     # Which memory `remember` adds to is for each run to say.
     tools = engine.tools_with(memory="any")
     plan, goal, inherited = source.plan, None, {}
@@ -77,12 +77,14 @@ def _made(source: RecipeSource, stored: Stored | None, engine: Engine) -> SavedR
         given = [*inherited.values(), *source.params.values()]
         plan = steps_that_worked(run, stored.entries, tools, given)
     # The operator's checks need a request, so they are made when the recipe is run.
-    rules = Rules(tools=tools, params=None, max_steps=engine.ceilings.max_steps)
-    steps, defaults = with_parameters(validated(plan, rules).steps, source.params, source.at, tools)
+    bounds = PlanBounds(tools=tools, params=None, max_steps=engine.ceilings.max_steps)
+    steps, defaults = with_parameters(
+        validated(plan, bounds).steps, source.params, source.at, tools
+    )
     used = parameters_of(steps)
     return SavedRecipe(
         description=source.description or goal,
         params={name: value for name, value in inherited.items() if name in used} | defaults,
-        plan=validated(steps, rules),
+        plan=validated(steps, bounds),
         tools=reliances(steps, tools),
     )

@@ -16,13 +16,13 @@ from planfold.runs.worker import Worker
 from planfold.store import Store
 from planfold.store.records import Frame, Idempotency, no_such_run
 from planfold_graphs.admission import admit, check_decision
-from planfold_graphs.engine import Engine
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.values import digest, shrink
+from planfold_graphs.contract.reports import RunPage
+from planfold_graphs.contract.request import Decision, RunRequest
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
-from planfold_graphs.reports import RunPage
-from planfold_graphs.request import Decision, RunRequest
-from planfold_graphs.run import Run
-from planfold_graphs.threads import in_thread
-from planfold_graphs.values import digest, shrink
+from planfold_graphs.runtime.config import EngineConfig
 
 _RUN_ID = re.compile(r"run_[0-9a-f]{24}")
 
@@ -30,7 +30,7 @@ _RUN_ID = re.compile(r"run_[0-9a-f]{24}")
 class Runs:
     """Belongs to one event loop. Without a `queue`, runs are worked on here and at once."""
 
-    def __init__(self, engine: Engine, store: Store) -> None:
+    def __init__(self, engine: EngineConfig, store: Store) -> None:
         engine = replace(engine, store=store.items)
         self.engine, self.store = engine, store
         self.feeds = Feeds(store.runs)

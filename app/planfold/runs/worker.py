@@ -13,12 +13,12 @@ from planfold.store.database import Outage
 from planfold.store.leases import Lease, LostRun
 from planfold.telemetry.logs import current_run
 from planfold.telemetry.tracing import tracers
-from planfold_graphs.driver import abort, begin, drive
-from planfold_graphs.engine import Engine
+from planfold_graphs.contract.run import Entry, Run
 from planfold_graphs.errors import NotFoundError, StoreError
-from planfold_graphs.journal import Journal
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.session import Session
+from planfold_graphs.runner import abort, begin, drive
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import Stop
 from planfold_graphs.strategies import STRATEGIES
 
@@ -33,14 +33,14 @@ _CANCELLED = Stop.because("cancelled", "The run was cancelled.")
 class _Job:
     lease: Lease
     task: "asyncio.Task[None]"
-    session: Session | None = None
+    session: RunContext | None = None
     # The run's status in the store.
     status: str = "running"
     failure: StoreError | None = None
 
 
 class Worker:
-    def __init__(self, engine: Engine, store: Store, feeds: Feeds) -> None:
+    def __init__(self, engine: EngineConfig, store: Store, feeds: Feeds) -> None:
         self._engine, self._store, self._feeds = engine, store, feeds
         self._jobs: dict[str, _Job] = {}
         self._watcher: asyncio.Task[None] | None = None
@@ -166,7 +166,7 @@ class Worker:
                     _log.exception("An observer failed")
 
         request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
-        session = Session(
+        session = RunContext(
             self._engine, request, STRATEGIES[request.strategy], journal, stored.owner
         )
         if stop:

@@ -10,10 +10,10 @@ from sqlalchemy import Connection, bindparam, case, insert, select, tuple_, upda
 from planfold.store.database import Database, Outage
 from planfold.store.records import Frame, summary_json
 from planfold.store.tables import entries, runs
+from planfold_graphs.basics.values import to_json
+from planfold_graphs.contract.fields import ENDED
+from planfold_graphs.contract.run import Entry, Run
 from planfold_graphs.errors import StoreError
-from planfold_graphs.fields import ENDED
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.values import to_json
 
 LEASE_SECONDS = 8.0
 _SUSPECT_CRASHES = 2

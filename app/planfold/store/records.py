@@ -9,12 +9,12 @@ from sqlalchemy import Connection, case, delete, func, insert, select, update
 
 from planfold.store.database import Database
 from planfold.store.tables import decisions, entries, requests, runs
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract.events import parse_event
+from planfold_graphs.contract.fields import ENDED
+from planfold_graphs.contract.request import Decision, RunRequest
+from planfold_graphs.contract.run import Entry, Fold, Run, RunSummary
 from planfold_graphs.errors import BusyError, ConflictError, NotFoundError, RequestError
-from planfold_graphs.events import parse_event
-from planfold_graphs.fields import ENDED
-from planfold_graphs.request import Decision, RunRequest
-from planfold_graphs.run import Entry, Fold, Run, RunSummary
-from planfold_graphs.values import shrink
 
 _FRAMES_A_PAGE = 500
 _LISTED_GOAL = 2000

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from planfold_graphs import events
-from planfold_graphs.run import Entry
-from planfold_graphs.session import Session
+from planfold_graphs.contract import events
+from planfold_graphs.contract.run import Entry
+from planfold_graphs.runtime.context import RunContext
 
 current_run: ContextVar[str | None] = ContextVar("planfold_run", default=None)
 
@@ -39,7 +39,7 @@ def start_logging(form: str | None, level: str) -> None:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
 
-def log_events(session: Session, batch: list[Entry]) -> None:
+def log_events(session: RunContext, batch: list[Entry]) -> None:
     for event in (entry.event for entry in batch):
         level = _LEVELS.get(event.type, logging.DEBUG)
         if _log.isEnabledFor(level) and not isinstance(event, events.AnswerDelta):

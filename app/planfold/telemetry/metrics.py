@@ -13,10 +13,10 @@ from prometheus_client import (
     start_http_server,
 )
 
-from planfold_graphs import events
+from planfold_graphs.contract import events
+from planfold_graphs.contract.run import Entry
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.run import Entry
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
@@ -51,7 +51,7 @@ class Metrics:
         self._tokens = counter("model_tokens", "Tokens used.", "model", "direction")
         self._cost = counter("model_cost_usd", "Cost, where the price is known.", "model")
 
-    def observe(self, session: Session, batch: list[Entry]) -> None:
+    def observe(self, session: RunContext, batch: list[Entry]) -> None:
         journal, run = session.journal, session.journal.run
         for event in (entry.event for entry in batch):
             match event:

@@ -26,10 +26,10 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
-from planfold_graphs import events
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.session import Session
-from planfold_graphs.values import digest
+from planfold_graphs.basics.values import digest
+from planfold_graphs.contract import events
+from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.runtime.context import RunContext
 
 _ROOT = ""
 
@@ -55,7 +55,7 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("planfold", version("planfold"))
 
-    def observe(self, session: Session, batch: list[Entry]) -> None:
+    def observe(self, session: RunContext, batch: list[Entry]) -> None:
         run = session.journal.run
         for entry in batch:
             match event := entry.event:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from functools import cache
 
-from planfold_graphs.run import Entry
-from planfold_graphs.session import Session
+from planfold_graphs.contract.run import Entry
+from planfold_graphs.runtime.context import RunContext
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 # Told of entries once they are stored.
-Observer = Callable[[Session, list[Entry]], None]
+Observer = Callable[[RunContext, list[Entry]], None]
 
 
 def tracers() -> list[Observer]:

@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from planfold_graphs.code import Code
 from planfold_graphs.plan.expressions import evaluate
-from planfold_graphs.tool import tool
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import tool
 
 _CARET_OR_TEXT = re.compile(r"""("[^"]*"|'[^']*')|\^""")
 _EXACT_INTEGERS = 2**53

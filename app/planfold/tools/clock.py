@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from typing_extensions import TypedDict
 
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ToolError
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import tool
+from planfold_graphs.tools.tool import tool
 
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?")
 

@@ -10,8 +10,8 @@ from functools import cache
 import httpx
 
 from planfold.tools.addresses import Address, AddressGuard
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ToolError
-from planfold_graphs.threads import in_thread
 
 MAX_BYTES = 10 * 2**20
 MAX_SECONDS = 30.0

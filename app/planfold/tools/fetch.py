@@ -14,9 +14,9 @@ from typing_extensions import TypedDict
 
 from planfold.text import decode_text
 from planfold.tools.addresses import AddressGuard, Resolver, system_resolver
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.threads import in_thread
-from planfold_graphs.tool import Tool, tool
+from planfold_graphs.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
     from httpx import AsyncBaseTransport

@@ -7,9 +7,9 @@ import textwrap
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from planfold_graphs.code import Code
 from planfold_graphs.errors import ToolError
-from planfold_graphs.tool import tool
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import tool
 
 if TYPE_CHECKING:
     from pydantic_monty import MontyError, ResourceLimits

@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from typing_extensions import TypedDict
 
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.threads import in_thread
-from planfold_graphs.tool import Tool, tool
+from planfold_graphs.tools.tool import Tool, tool
 
 MAX_RESULTS = 8
 MAX_SECONDS = 20.0

@@ -4,22 +4,22 @@ import asyncio
 import re
 from typing import Any
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview, shrink, to_text
+from planfold_graphs.contract.events import Event, ToolCalled, ToolReturned
+from planfold_graphs.contract.run import Entry
 from planfold_graphs.errors import Error, StepError
-from planfold_graphs.events import Event, ToolCalled, ToolReturned
 from planfold_graphs.execution.attempt import Attempt
 from planfold_graphs.execution.calls import Call
 from planfold_graphs.execution.simple_steps import unquoted_inputs
-from planfold_graphs.gateway import Asking
-from planfold_graphs.model import Message, ModelRequest, ToolCall, ToolSpec
+from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
+from planfold_graphs.llm.replies import without_thoughts
 from planfold_graphs.plan.model import AgentStep
 from planfold_graphs.policies.background import background
-from planfold_graphs.policies.toolbox import briefings, relevant
 from planfold_graphs.prompts import conversation
-from planfold_graphs.replies import without_thoughts
-from planfold_graphs.run import Entry
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Args, Tool
-from planfold_graphs.values import preview, shrink, to_text
+from planfold_graphs.prompts.toolbox import briefings, relevant
+from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.tools.tool import Args, Tool
 
 _RESULT_BYTES = 16_000
 _CALLS_A_TURN = 32

@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from planfold_graphs.basics.values import shrink, to_text
+from planfold_graphs.contract.events import StepStarted
+from planfold_graphs.contract.fields import RequestKind
+from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import StepError
-from planfold_graphs.events import StepStarted
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope
-from planfold_graphs.fields import RequestKind
-from planfold_graphs.people import Question
 from planfold_graphs.plan.model import BaseStep, Step
 from planfold_graphs.plan.references import needs, resolve
-from planfold_graphs.request import Decision
-from planfold_graphs.session import Session
-from planfold_graphs.values import shrink, to_text
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.people import Question
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
 
@@ -30,7 +30,7 @@ class InnerFailure(StepError):
 class Attempt(Generic[S]):
     step: S
     scope: Scope
-    session: Session
+    session: RunContext
     scheduler: Scheduler
     slot: Slot
     # Names this work in the journal. A repair's last step shares a path, but not a key.

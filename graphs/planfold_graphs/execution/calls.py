@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from planfold_graphs.backoff import backoff
+from planfold_graphs.basics.backoff import backoff
+from planfold_graphs.basics.values import sentences
+from planfold_graphs.contract.events import Event
 from planfold_graphs.errors import Error, StepError, ToolError
-from planfold_graphs.events import Event
 from planfold_graphs.execution.attempt import Attempt, rejection
 from planfold_graphs.execution.repeats import unclaimed_write
-from planfold_graphs.invocation import fingerprint, invoke, shown
-from planfold_graphs.journal import Outcome
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step
-from planfold_graphs.tool import Args, Tool
-from planfold_graphs.values import sentences
+from planfold_graphs.runtime.journal import Outcome
+from planfold_graphs.tools.invocation import fingerprint, invoke, shown
+from planfold_graphs.tools.tool import Args, Tool
 
 _CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
 

@@ -4,15 +4,15 @@ from collections import ChainMap
 from collections.abc import Iterable
 from typing import Any
 
+from planfold_graphs.basics.values import preview
+from planfold_graphs.contract.events import StepSkipped
 from planfold_graphs.errors import StepError
-from planfold_graphs.events import StepSkipped
 from planfold_graphs.execution.attempt import Attempt, InnerFailure
 from planfold_graphs.execution.scheduler import join
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.plan.expressions import holds
 from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
-from planfold_graphs.plan.references import as_data, bind, resolve
-from planfold_graphs.values import preview
+from planfold_graphs.plan.references import bind, parsed_if_json, resolve
 
 # Iterations in progress at one time, so that a long list costs little until it is worked on.
 _LEAST_WINDOW = 64
@@ -56,7 +56,7 @@ async def run_inner(
 
 
 async def _for_each(work: Attempt[LoopStep]) -> list[Any]:
-    items = as_data(resolve(work.step.over, work.values))
+    items = parsed_if_json(resolve(work.step.over, work.values))
     if not isinstance(items, list):
         raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
     outputs: list[Any] = [None] * len(items)

@@ -8,7 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from planfold_graphs import events
+from planfold_graphs.contract import events
+from planfold_graphs.contract.fields import SkipCause
+from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import (
     BudgetError,
     Error,
@@ -23,15 +25,13 @@ from planfold_graphs.execution.attempt import Attempt, InnerFailure
 from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot, join
 from planfold_graphs.execution.scope import Scope
-from planfold_graphs.execution.subtask import rules_in, run_subtask
-from planfold_graphs.fields import SkipCause
+from planfold_graphs.execution.subtask import bounds_in, run_subtask
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import needs
-from planfold_graphs.run import is_top_level
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.strategy import Failure
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 _RUNNERS: dict[str, Callable[[Attempt[Any]], Awaitable[Any]]] = {
     "tool": simple_steps.run_tool,
@@ -52,7 +52,7 @@ _REPAIRS_IN_A_LOOP = 3
 class Execution:
     """One pass over a plan. Whatever the journal holds as done is not done again."""
 
-    def __init__(self, session: Session, reviewed: Collection[str]) -> None:
+    def __init__(self, session: RunContext, reviewed: Collection[str]) -> None:
         self._session, self._journal = session, session.journal
         self._results = session.journal.run.steps
         self._reviewed = set(reviewed)
@@ -307,7 +307,7 @@ class Execution:
             error=error,
             goal=scope.goal,
             values=values,
-            rules=rules_in(work, scope.tools, scope.levels, known=list(values)),
+            bounds=bounds_in(work, scope.tools, scope.levels, known=list(values)),
             taken_ids={step.id for step in every},
             dependants=[step for step in scope.steps.values() if work.step.id in needs(step)],
         )
@@ -337,7 +337,7 @@ def _in_any_iteration(path: str) -> str:
 
 
 def settle_open_steps(
-    session: Session, paths: Collection[str], cause: SkipCause, reason: str
+    session: RunContext, paths: Collection[str], cause: SkipCause, reason: str
 ) -> None:
     """Cancel those of `paths` that had begun, and skip those that had not."""
     journal = session.journal

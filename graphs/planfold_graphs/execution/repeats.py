@@ -4,14 +4,14 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import StepError
-from planfold_graphs.invocation import fingerprint
-from planfold_graphs.journal import Journal, Outcome
 from planfold_graphs.plan.model import Step, ToolStep, walk
 from planfold_graphs.plan.order import in_order
 from planfold_graphs.plan.references import needs, redirect, references, resolve_args
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import digest
+from planfold_graphs.runtime.journal import Journal, Outcome
+from planfold_graphs.tools.invocation import fingerprint
+from planfold_graphs.tools.tool import Tool
 
 
 def step_fingerprint(step: Step, values: Mapping[str, Any], tools: Mapping[str, Tool]) -> str:

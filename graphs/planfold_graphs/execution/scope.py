@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from planfold_graphs.contract.run import StepResult
 from planfold_graphs.execution.scheduler import Signal
 from planfold_graphs.plan.model import Step
-from planfold_graphs.run import StepResult
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

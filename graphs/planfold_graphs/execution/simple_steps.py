@@ -3,19 +3,19 @@
 from itertools import count
 from typing import Any
 
+from planfold_graphs.contract.events import Event, StepRetrying, StepStarted
 from planfold_graphs.errors import Error, StepError
-from planfold_graphs.events import Event, StepRetrying, StepStarted
 from planfold_graphs.execution.attempt import Attempt, rejection
 from planfold_graphs.execution.calls import Call
-from planfold_graphs.gateway import Asking
-from planfold_graphs.invocation import shown
-from planfold_graphs.model import ModelRequest
+from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
 from planfold_graphs.plan.references import references, resolve_args
-from planfold_graphs.policies.evidence import FULL, listed_values
 from planfold_graphs.policies.recalling import recalled
 from planfold_graphs.prompts import conversation
-from planfold_graphs.tool import Args
+from planfold_graphs.prompts.evidence import FULL, listed_values
+from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.tools.invocation import shown
+from planfold_graphs.tools.tool import Args
 
 
 async def run_tool(work: Attempt[ToolStep]) -> Any:

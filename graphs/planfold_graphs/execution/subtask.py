@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
+from planfold_graphs.contract.events import StepPlanned
+from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import StepError
-from planfold_graphs.events import StepPlanned
 from planfold_graphs.execution.attempt import Attempt
 from planfold_graphs.execution.control_flow import run_inner
-from planfold_graphs.gateway import Asking
 from planfold_graphs.plan.model import Step, SubtaskStep
 from planfold_graphs.plan.revision import with_fresh_ids
-from planfold_graphs.plan.validation import Rules
+from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies.answer_stream import MISSING
 from planfold_graphs.policies.answering import answer_request
-from planfold_graphs.policies.citations import Citing
-from planfold_graphs.policies.evidence import FULL, Evidence, evidence, listed_values
 from planfold_graphs.policies.planning import write_steps
-from planfold_graphs.run import is_top_level
+from planfold_graphs.prompts.citations import Citing
+from planfold_graphs.prompts.evidence import FULL, Evidence, evidence, listed_values
+from planfold_graphs.runtime.gateway import Asking
 
 
 async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
@@ -26,7 +26,7 @@ async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
     tools = {n: t for n, t in outer.tools.items() if step.tools is None or n in step.tools}
     prefix = f"{work.path}."
     scope = outer.inner(prefix, tools=tools, goal=goal, levels=outer.levels - 1, is_approved=False)
-    steps = await _planned(work, goal, rules_in(work, tools, scope.levels, known=[*work.inputs]))
+    steps = await _planned(work, goal, bounds_in(work, tools, scope.levels, known=[*work.inputs]))
     work.slot.give_back()
     await run_inner(work, steps, scope)
     await work.slot.take()
@@ -42,20 +42,20 @@ async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
     return Citing(results, session.request).stripped(text)
 
 
-def rules_in(work: Attempt[Any], tools: Any, levels: int, known: list[str]) -> Rules:
+def bounds_in(work: Attempt[Any], tools: Any, levels: int, known: list[str]) -> PlanBounds:
     """The rules for steps that a model writes in mid-run."""
-    rules = work.session.model_rules
+    bounds = work.session.model_bounds
     return replace(
-        rules,
+        bounds,
         tools=tools,
         out_of_scope=work.session.engine.tools.keys() - tools.keys(),
         known=known,
         subtask_levels=levels,
-        kinds=[kind for kind in rules.kinds if kind != "subtask" or levels > 0],
+        kinds=[kind for kind in bounds.kinds if kind != "subtask" or levels > 0],
     )
 
 
-async def _planned(work: Attempt[SubtaskStep], goal: str, rules: Rules) -> list[Step]:
+async def _planned(work: Attempt[SubtaskStep], goal: str, bounds: PlanBounds) -> list[Step]:
     journal, key = work.session.journal, f"planned/{work.key}"
     if (entry := journal.find(key)) and isinstance(entry.event, StepPlanned):
         return entry.event.steps
@@ -63,12 +63,12 @@ async def _planned(work: Attempt[SubtaskStep], goal: str, rules: Rules) -> list[
     inside = (
         p.removeprefix(f"{work.path}.") for p in journal.run.steps if p.startswith(f"{work.path}.")
     )
-    taken = [*rules.known, *filter(is_top_level, inside)]
+    taken = [*bounds.known, *filter(is_top_level, inside)]
     steps = await write_steps(
         work.session,
         "plan",
         Asking(key=f"{work.key}/plan", retries=work.step.max_retries),
-        rules,
+        bounds,
         fit=lambda steps: with_fresh_ids(steps, taken),
         step_id=work.path,
         goal=goal,

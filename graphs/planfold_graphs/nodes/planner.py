@@ -1,19 +1,19 @@
 """Writes the first plan. It has no tools: it can only say which calls to make."""
 
+from planfold_graphs.contract.events import PlanCreated
 from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.events import PlanCreated
 from planfold_graphs.nodes.plan_changes import approved, changes_of
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.policies.recalling import recall
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Stop, Update
 
 
-async def planner(state: RunState, session: Session) -> Update:
+async def planner(state: RunState, session: RunContext) -> Update:
     journal, request = session.journal, session.request
     try:
         if journal.run.plan is None:
-            async with session.haltable():
+            async with session.cancel_scope():
                 await recall(session)
                 ready = request.plan
                 steps = (

@@ -1,15 +1,15 @@
 """Reads the evidence and decides: go on, replan, or finish. It also holds the caps."""
 
+from planfold_graphs.basics.values import sentences
+from planfold_graphs.contract.events import JudgeVerdict
 from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.events import JudgeVerdict
 from planfold_graphs.nodes.plan_changes import rejected
 from planfold_graphs.policies.judging import by_rules, setback
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Stop, Update, Verdict
-from planfold_graphs.values import sentences
 
 
-async def progress_judge(state: RunState, session: Session) -> Update:
+async def progress_judge(state: RunState, session: RunContext) -> Update:
     key = state.key("judged")
     verdict = _ending(state.stop) if state.stop else await _judge(state, session)
     event = JudgeVerdict(verdict=verdict.verdict, reason=verdict.reason)
@@ -22,14 +22,14 @@ async def progress_judge(state: RunState, session: Session) -> Update:
     return {"verdict": verdict, "stop": verdict.stop, **{n: getattr(state, n) for n in changed}}
 
 
-async def _judge(state: RunState, session: Session) -> Verdict:
+async def _judge(state: RunState, session: RunContext) -> Verdict:
     trouble = setback(state)
     # Neither a rejection nor the budget can be planned around.
     if trouble and trouble.reason != "step_failed" and not state.has_work_left:
         return _ending(trouble)
     policy = session.strategy.judge if session.request.goal else by_rules
     try:
-        async with session.haltable():
+        async with session.cancel_scope():
             verdict = await policy(state, session)
     except PlanfoldError as error:
         return _ending(Stop.of(error))
@@ -43,7 +43,7 @@ async def _judge(state: RunState, session: Session) -> Verdict:
 
 
 def _within_caps(
-    verdict: Verdict, trouble: Stop | None, state: RunState, session: Session
+    verdict: Verdict, trouble: Stop | None, state: RunState, session: RunContext
 ) -> Verdict:
     limits = session.limits
     if verdict.is_round:

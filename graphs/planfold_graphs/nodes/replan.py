@@ -2,24 +2,24 @@
 
 from collections.abc import Container
 
+from planfold_graphs.basics.values import sentences
+from planfold_graphs.contract.events import JudgeVerdict
 from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.events import JudgeVerdict
 from planfold_graphs.execution.repeats import are_all_tried
 from planfold_graphs.nodes.plan_changes import approved, changes_of, rejected, revise_plan
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import needs
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Stop, Update, Verdict
-from planfold_graphs.values import sentences
 
 
-async def replan(state: RunState, session: Session) -> Update:
+async def replan(state: RunState, session: RunContext) -> Update:
     verdict, revise = state.verdict, session.strategy.revise
     assert verdict is not None and revise is not None
     try:
         if session.journal.revision == state.revision:
-            async with session.haltable():
+            async with session.cancel_scope():
                 steps = await revise(state, session)
             if stop := rejected(session):  # which came while the model wrote
                 return {"stop": stop}
@@ -40,7 +40,7 @@ async def replan(state: RunState, session: Session) -> Update:
     return changes_of(state, session)
 
 
-def _leads_nowhere(steps: list[Step], state: RunState, session: Session) -> bool:
+def _leads_nowhere(steps: list[Step], state: RunState, session: RunContext) -> bool:
     is_healthy_review = session.request.judge == "every_step" and not state.setbacks()
     if is_healthy_review and state.has_work_left and not steps:
         return False  # a good result made the rest of the plan pointless
@@ -48,14 +48,14 @@ def _leads_nowhere(steps: list[Step], state: RunState, session: Session) -> bool
     return are_all_tried(steps, values, session.tools, session.journal)
 
 
-def _give_up(verdict: Verdict, state: RunState, session: Session) -> Update:
+def _give_up(verdict: Verdict, state: RunState, session: RunContext) -> Update:
     reason = sentences(verdict.reason, "The replan had nothing new to try.")
     session.journal.add(JudgeVerdict(verdict="no_progress", reason=reason), state.key("gave_up"))
     stop = Stop.because("no_progress", reason)
     return {"verdict": Verdict(verdict="no_progress", reason=reason, stop=stop), "stop": stop}
 
 
-def _adds_a_write(steps: list[Step], state: RunState, session: Session) -> bool:
+def _adds_a_write(steps: list[Step], state: RunState, session: RunContext) -> bool:
     """Whether a person who approves plans has a write to see that they have not seen."""
     if session.request.approve != "plan":
         return False

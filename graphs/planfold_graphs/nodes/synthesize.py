@@ -2,21 +2,21 @@
 
 from typing import Any
 
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract.events import RunFinished
+from planfold_graphs.contract.fields import Citation, RunStatus
 from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.events import RunFinished
 from planfold_graphs.execution.execution import settle_open_steps
-from planfold_graphs.fields import Citation, RunStatus
-from planfold_graphs.journal import MAX_EVENT_VALUE
 from planfold_graphs.nodes.plan_changes import changes_of
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.answering import doubts, gap, without_a_model
-from planfold_graphs.policies.citations import Citing
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.citations import Citing
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import MAX_EVENT_VALUE
 from planfold_graphs.state import RunState, Stop, Update
-from planfold_graphs.values import shrink
 
 
-async def synthesize(state: RunState, session: Session) -> Update:
+async def synthesize(state: RunState, session: RunContext) -> Update:
     _close_steps(state, session)
     answer = None
     if session.request.goal is None:
@@ -24,7 +24,7 @@ async def synthesize(state: RunState, session: Session) -> Update:
         answer = state.results[last[0].id].output if last else None
     elif _is_worth_a_call(state):
         try:
-            async with session.haltable():
+            async with session.cancel_scope():
                 draft = await session.strategy.answer(state, session)
             if draft.objection is not None and state.objection is None and state.stop is None:
                 AnswerStream(session.journal).show("")
@@ -36,7 +36,7 @@ async def synthesize(state: RunState, session: Session) -> Update:
     return finish(state, session, answer)
 
 
-def finish(state: RunState, session: Session, answer: Any = None) -> Update:
+def finish(state: RunState, session: RunContext, answer: Any = None) -> Update:
     """End the run with `answer`, or with what there is where it stopped short."""
     _close_steps(state, session)
     request, stop, journal = session.request, state.stop, session.journal
@@ -79,7 +79,7 @@ def _is_worth_a_call(state: RunState) -> bool:
     return has_run and state.stop.reason not in ("cancelled", "model_error")
 
 
-def _close_steps(state: RunState, session: Session) -> None:
+def _close_steps(state: RunState, session: RunContext) -> None:
     if session.early:
         session.early.discard()
     if state.stop:

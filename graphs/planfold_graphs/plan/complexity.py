@@ -18,7 +18,7 @@ from planfold_graphs.plan.model import (
     walk,
 )
 from planfold_graphs.plan.order import levels
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 _UNBOUNDED = "Null where it depends on data, so that only the run's limits bound it."
 

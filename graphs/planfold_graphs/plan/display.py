@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from planfold_graphs.basics.values import preview
 from planfold_graphs.plan.model import ConditionStep, LoopStep, Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import needs
-from planfold_graphs.values import preview
 
 
 def describe(step: Step) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.plan.model import Plan, Step, ToolStep, walk
 from planfold_graphs.plan.order import in_order
 from planfold_graphs.plan.references import needs, redirect, references
 from planfold_graphs.plan.validation import parse_plan
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import digest
+from planfold_graphs.tools.tool import Tool
 
 
 def edited(plan: Plan, remove: Collection[str], add: Iterable[Any]) -> Plan:

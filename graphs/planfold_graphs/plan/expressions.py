@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from planfold_graphs.code import Code
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview
 from planfold_graphs.errors import ToolError
-from planfold_graphs.schemas import suggest
-from planfold_graphs.values import preview
+from planfold_graphs.tools.code import Code
 
 _MAX_SOURCE = 10_000
 _MAX_BITS = 4096

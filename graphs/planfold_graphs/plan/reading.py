@@ -12,7 +12,7 @@ import yaml
 from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.plan.model import AgentStep, LlmStep, Plan, Step, ToolStep
 from planfold_graphs.plan.references import NAME, brace, escape
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 _REWOO = re.compile(rf"[#$]?(?P<id>{NAME})\s*=\s*(?P<tool>[\w.-]+)\s*\[(?P<input>.*)\]")
 _NUMBERED = re.compile(

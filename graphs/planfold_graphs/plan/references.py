@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
-from planfold_graphs.code import Code, placeholder
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview, to_text
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
-from planfold_graphs.schemas import suggest
-from planfold_graphs.values import preview, to_text
+from planfold_graphs.tools.code import Code, placeholder
 
 Values = Mapping[str, Any]
 
@@ -166,7 +166,7 @@ def _look_up(match: re.Match[str], values: Values) -> Any:
 
 def _follow(value: Any, path: list[str | slice]) -> Any:
     for position, key in enumerate(path):
-        value = as_data(value)
+        value = parsed_if_json(value)
         if isinstance(value, list) and isinstance(key, slice):
             return [_follow(item, path[position + 1 :]) for item in value]
         if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", str(key)):
@@ -183,7 +183,7 @@ def _follow(value: Any, path: list[str | slice]) -> Any:
     return value
 
 
-def as_data(value: Any) -> Any:
+def parsed_if_json(value: Any) -> Any:
     """Many tools return JSON as text; a path may reach into it."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from planfold_graphs.basics.schemas import coerce, mismatches, schema_problem, suggest
 from planfold_graphs.errors import Issue, PlanError, StepError
 from planfold_graphs.plan import expressions, references
 from planfold_graphs.plan.model import (
@@ -24,15 +25,14 @@ from planfold_graphs.plan.model import (
     walk,
 )
 from planfold_graphs.plan.order import cycles
-from planfold_graphs.schemas import coerce, mismatches, schema_problem, suggest
-from planfold_graphs.tool import Tool
+from planfold_graphs.tools.tool import Tool
 
 MAX_NESTING = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rules:
-    """What a plan may use."""
+class PlanBounds:
+    """The tools, names, kinds and size that a plan may use."""
 
     tools: Mapping[str, Tool]
     # Tools that exist but that this run or subtask may not call.
@@ -56,19 +56,19 @@ def parse_plan(data: Any) -> Plan:
         raise PlanError([_format_issue(data, detail) for detail in error.errors()]) from None
 
 
-def find_issues(data: Any, rules: Rules) -> list[Issue]:
+def find_issues(data: Any, bounds: PlanBounds) -> list[Issue]:
     """Every issue of a plan, or of data that was meant to be one."""
     try:
         plan = parse_plan(data)
     except PlanError as error:
-        return error.issues + _issues_of_readable_steps(data, rules)
-    if issues := list(_issues(plan.steps, rules)):
+        return error.issues + _issues_of_readable_steps(data, bounds)
+    if issues := list(_issues(plan.steps, bounds)):
         return issues
-    return [issue for check in rules.checks for issue in check(plan)]
+    return [issue for check in bounds.checks for issue in check(plan)]
 
 
-def validated(data: Any, rules: Rules) -> Plan:
-    if issues := find_issues(data, rules):
+def validated(data: Any, bounds: PlanBounds) -> Plan:
+    if issues := find_issues(data, bounds):
         raise PlanError(issues)
     return parse_plan(data)
 
@@ -98,7 +98,7 @@ _FIELDS = {*ToolStep.model_fields, *LlmStep.model_fields, *AgentStep.model_field
 }
 
 
-def _issues_of_readable_steps(data: Any, rules: Rules) -> list[Issue]:
+def _issues_of_readable_steps(data: Any, bounds: PlanBounds) -> list[Issue]:
     listed = data.get("steps") if isinstance(data, dict) else data
     steps, unreadable = [], []
     for item in listed if isinstance(listed, list) else []:
@@ -106,20 +106,20 @@ def _issues_of_readable_steps(data: Any, rules: Rules) -> list[Issue]:
             steps += parse_plan([item]).steps
         except PlanError:
             unreadable += [str(item.get("id"))] if isinstance(item, dict) else []
-    return list(_issues(steps, replace(rules, known=[*rules.known, *unreadable])))
+    return list(_issues(steps, replace(bounds, known=[*bounds.known, *unreadable])))
 
 
-def _issues(steps: list[Step], rules: Rules) -> Iterator[Issue]:
+def _issues(steps: list[Step], bounds: PlanBounds) -> Iterator[Issue]:
     ids = Counter(step.id for step in walk(steps))
-    if ids.total() > rules.max_steps:
-        message = f"The plan has {ids.total()} steps and may have {rules.max_steps}."
+    if ids.total() > bounds.max_steps:
+        message = f"The plan has {ids.total()} steps and may have {bounds.max_steps}."
         yield Issue(code="too_many_steps", message=f"{message} A loop counts its steps once.")
         return
     for step_id, count in ids.items():
         if count > 1:
             message = f"{count} steps have the id {step_id}. Give each its own."
             yield Issue(step_id=step_id, code="duplicate_id", message=message)
-    yield from _block_issues(steps, {*rules.known, *_ids_in_scope(steps)}, ids, rules, 1)
+    yield from _block_issues(steps, {*bounds.known, *_ids_in_scope(steps)}, ids, bounds, 1)
     for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
         if len(set(cycle)) == 1:
@@ -132,7 +132,7 @@ def _ids_in_scope(steps: list[Step]) -> set[str]:
 
 
 def _block_issues(
-    steps: list[Step], visible: set[str], ids: Collection[str], rules: Rules, nesting: int
+    steps: list[Step], visible: set[str], ids: Collection[str], bounds: PlanBounds, nesting: int
 ) -> Iterator[Issue]:
     for step in steps:
         inner = own = visible
@@ -141,13 +141,13 @@ def _block_issues(
             inner |= {"index", "item" if step.until is None else "previous"}
             own = visible if step.until is None else inner
         problems = [
-            *_step_problems(step, rules),
-            *_dependency_problems(step, visible, own, ids, rules),
+            *_step_problems(step, bounds),
+            *_dependency_problems(step, visible, own, ids, bounds),
         ]
         if step.blocks and nesting == MAX_NESTING:
             problems.append(("too_deep", f"Steps may be nested {MAX_NESTING} deep at most."))
         elif step.blocks:
-            yield from _block_issues(step.children, inner, ids, rules, nesting + 1)
+            yield from _block_issues(step.children, inner, ids, bounds, nesting + 1)
         for code, message in dict.fromkeys(problems):
             yield Issue(step_id=step.id, code=code, message=message)
 
@@ -155,24 +155,24 @@ def _block_issues(
 Problems = Iterator[tuple[str, str]]
 
 
-def _step_problems(step: Step, rules: Rules) -> Problems:
+def _step_problems(step: Step, bounds: PlanBounds) -> Problems:
     if not re.fullmatch(references.NAME, step.id) or len(step.id) > 100:
         yield "bad_id", "An id is up to 100 letters, digits and _, and starts with no digit."
     elif step.id in RESERVED:
         yield "bad_id", f"{step.id} is a reserved name. Choose another id."
-    if step.kind not in rules.kinds:
-        yield "kind_not_allowed", f"Use only these kinds of step: {', '.join(rules.kinds)}."
+    if step.kind not in bounds.kinds:
+        yield "kind_not_allowed", f"Use only these kinds of step: {', '.join(bounds.kinds)}."
     match step:
         case ToolStep():
-            yield from _tool_problems([step.tool], rules)
-            if step.tool in rules.tools:
-                yield from _argument_problems(step, rules.tools[step.tool])
+            yield from _tool_problems([step.tool], bounds)
+            if step.tool in bounds.tools:
+                yield from _argument_problems(step, bounds.tools[step.tool])
         case LlmStep(output_schema=dict(schema)):
             if problem := schema_problem(schema):
                 yield "bad_schema", f"output_schema: {problem}."
         case AgentStep() | SubtaskStep():
-            yield from _tool_problems(step.tools or [], rules)
-            if step.kind == "subtask" and rules.subtask_levels < 1:
+            yield from _tool_problems(step.tools or [], bounds)
+            if step.kind == "subtask" and bounds.subtask_levels < 1:
                 yield "too_deep", "A subtask here would pass max_depth. Use other kinds of step."
         case ConditionStep(if_=source) | LoopStep(until=str(source)):
             try:
@@ -183,13 +183,13 @@ def _step_problems(step: Step, rules: Rules) -> Problems:
             yield "bad_loop", "`over` must be a list, or one reference such as ${s1.rows}."
 
 
-def _tool_problems(names: list[str], rules: Rules) -> Problems:
+def _tool_problems(names: list[str], bounds: PlanBounds) -> Problems:
     for name in names:
-        if name in rules.tools:
+        if name in bounds.tools:
             continue
-        listed = ", ".join(list(rules.tools)[:12]) + ("…" if len(rules.tools) > 12 else "")
-        hint = suggest(name, rules.tools) or f" The tools here are: {listed or 'none'}."
-        if name in rules.out_of_scope:
+        listed = ", ".join(list(bounds.tools)[:12]) + ("…" if len(bounds.tools) > 12 else "")
+        hint = suggest(name, bounds.tools) or f" The tools here are: {listed or 'none'}."
+        if name in bounds.out_of_scope:
             yield "tool_out_of_scope", f"The tool {name} may not be used here.{hint}"
         else:
             yield "unknown_tool", f"There is no tool {name}.{hint}"
@@ -202,7 +202,7 @@ def _argument_problems(step: ToolStep, tool: Tool) -> Problems:
 
 
 def _dependency_problems(
-    step: Step, visible: set[str], referable: set[str], ids: Collection[str], rules: Rules
+    step: Step, visible: set[str], referable: set[str], ids: Collection[str], bounds: PlanBounds
 ) -> Problems:
     def unknown(name: str) -> str:
         if name in ids:
@@ -219,8 +219,8 @@ def _dependency_problems(
     for name, path in references.references(step):
         if name == "params":
             wanted = [str(key) for key in references.segments(path)[:1]]
-            if wanted and rules.params is not None and wanted[0] not in rules.params:
-                hint = suggest(wanted[0], rules.params) or " Give it in params."
+            if wanted and bounds.params is not None and wanted[0] not in bounds.params:
+                hint = suggest(wanted[0], bounds.params) or " Give it in params."
                 yield "unknown_parameter", f"There is no parameter {wanted[0]}.{hint}"
         elif name != "deps" and name not in referable:
             yield "unknown_reference", unknown(name)

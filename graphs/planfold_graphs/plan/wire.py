@@ -7,11 +7,8 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from planfold_graphs.plan.model import Step, walk
-from planfold_graphs.plan.references import brace
-from planfold_graphs.plan.validation import parse_plan
-from planfold_graphs.schemas import Schema
-from planfold_graphs.strict import (
+from planfold_graphs.basics.schemas import Schema
+from planfold_graphs.llm.strict import (
     BOXED,
     TEXT,
     array,
@@ -21,7 +18,10 @@ from planfold_graphs.strict import (
     to_strict,
     union,
 )
-from planfold_graphs.tool import Tool
+from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.plan.references import brace
+from planfold_graphs.plan.validation import parse_plan
+from planfold_graphs.tools.tool import Tool
 
 _REFERENCE: Schema = {"type": "string", "pattern": r"^\$\{[^\x22\x5c{}]+\}$"}
 # Left free, a small model writes ids that no reference can name.

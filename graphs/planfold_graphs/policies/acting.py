@@ -2,22 +2,22 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from planfold_graphs.events import ToolCalled, ToolReturned
+from planfold_graphs.basics.values import preview, shrink
+from planfold_graphs.contract.events import ToolCalled, ToolReturned
+from planfold_graphs.contract.run import Entry
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import AgentStep, LlmStep, Step
 from planfold_graphs.plan.references import escape
 from planfold_graphs.policies.background import stated
-from planfold_graphs.policies.evidence import BRIEF
 from planfold_graphs.prompts import render
-from planfold_graphs.run import Entry
-from planfold_graphs.session import Session
-from planfold_graphs.values import preview, shrink
+from planfold_graphs.prompts.evidence import BRIEF
+from planfold_graphs.runtime.context import RunContext
 
 _LEAST_SHOWN = 300
 
 
 def actor(
-    session: Session,
+    session: RunContext,
     step_id: str,
     task: str,
     *,
@@ -41,7 +41,7 @@ def actor(
     )
 
 
-def calls_in(session: Session, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
+def calls_in(session: RunContext, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
     """The tool calls that agent steps made, each with the entry of its return."""
     called: dict[str | None, ToolCalled] = {}
     for entry in session.journal.entries:
@@ -54,7 +54,7 @@ def calls_in(session: Session, paths: Collection[str]) -> Iterator[tuple[ToolCal
             yield called.get(call, refused) if call else refused, entry
 
 
-def trajectory(session: Session, paths: Collection[str]) -> str:
+def trajectory(session: RunContext, paths: Collection[str]) -> str:
     """One line for each call of `calls_in`."""
     calls = list(calls_in(session, paths))[-(BRIEF // _LEAST_SHOWN) :]
     lines = []

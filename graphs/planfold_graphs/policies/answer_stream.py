@@ -4,10 +4,10 @@ import re
 import time
 from collections.abc import Callable
 
-from planfold_graphs.events import AnswerDelta, AnswerReset
-from planfold_graphs.journal import Journal
-from planfold_graphs.replies import without_thoughts
-from planfold_graphs.values import to_json_value
+from planfold_graphs.basics.values import to_json_value
+from planfold_graphs.contract.events import AnswerDelta, AnswerReset
+from planfold_graphs.llm.replies import without_thoughts
+from planfold_graphs.runtime.journal import Journal
 
 MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
 # An end that later text may turn into a citation, a link, thinking or the MISSING line.

@@ -1,23 +1,23 @@
 """Writing the answer from the evidence."""
 
-from planfold_graphs.gateway import Asking
-from planfold_graphs.journal import Journal
-from planfold_graphs.model import ModelRequest
+from planfold_graphs.basics.values import shrink, to_text
+from planfold_graphs.contract.run import StepResult
+from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.policies.answer_stream import MISSING, AnswerStream
 from planfold_graphs.policies.background import background
-from planfold_graphs.policies.citations import Citing
-from planfold_graphs.policies.evidence import BRIEF, FULL, Evidence, evidence, final_steps
 from planfold_graphs.prompts import conversation
-from planfold_graphs.run import StepResult
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.citations import Citing
+from planfold_graphs.prompts.evidence import BRIEF, FULL, Evidence, evidence, final_steps
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Draft
-from planfold_graphs.values import shrink, to_text
 
 _MOST_LISTED = 20
 
 
-async def from_evidence(state: RunState, session: Session) -> Draft:
+async def from_evidence(state: RunState, session: RunContext) -> Draft:
     if state.objection is not None and state.draft:
         return Draft(state.draft)
     schema = session.request.output_schema
@@ -38,7 +38,7 @@ async def from_evidence(state: RunState, session: Session) -> Draft:
 
 
 def answer_request(
-    session: Session,
+    session: RunContext,
     shown: Evidence,
     *,
     structured: bool = False,
@@ -106,7 +106,7 @@ def _found(path: str, result: StepResult) -> str:
     return f"- {result.tool or result.kind}: {to_text(shrink(result.output, 600))} [{path}]"
 
 
-async def write_answer(state: RunState, session: Session, shown: Evidence, name: str) -> str:
+async def write_answer(state: RunState, session: RunContext, shown: Evidence, name: str) -> str:
     citing = Citing(state.results, session.request)
     stream = AnswerStream(session.journal, lambda text: citing.check(text)[0])
     asking = Asking(key=state.key(name), listener=stream, may_be_last=True)

@@ -3,14 +3,14 @@
 from typing import Any
 
 from planfold_graphs.policies.recalling import recalled
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 
 
-def background(session: Session) -> list[tuple[str, Any]]:
+def background(session: RunContext) -> list[tuple[str, Any]]:
     return [*recalled(session), *stated(session)]
 
 
-def stated(session: Session) -> list[tuple[str, Any]]:
+def stated(session: RunContext) -> list[tuple[str, Any]]:
     request = session.request
     parts = {
         "Context": request.context,

@@ -3,23 +3,23 @@
 from contextlib import suppress
 from typing import Any
 
+from planfold_graphs.basics.values import is_empty, sentences
+from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import BudgetError, ModelError
-from planfold_graphs.gateway import Asking
-from planfold_graphs.model import ModelRequest
+from planfold_graphs.llm.model import ModelRequest
+from planfold_graphs.llm.strict import TEXT, choice, record
 from planfold_graphs.plan.model import walk
 from planfold_graphs.policies.background import background
-from planfold_graphs.policies.evidence import GROUPS, evidence, final_steps, listed_steps
 from planfold_graphs.prompts import conversation
-from planfold_graphs.run import is_top_level
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import GROUPS, evidence, final_steps, listed_steps
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState, Stop, Verdict
-from planfold_graphs.strict import TEXT, choice, record
-from planfold_graphs.values import is_empty, sentences
 
 _VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
 
 
-async def by_rules(state: RunState, session: Session) -> Verdict:
+async def by_rules(state: RunState, session: RunContext) -> Verdict:
     """Judge by how the steps ended, without a model."""
     if state.objection is not None:
         lack = state.objection.rstrip(". ")
@@ -32,7 +32,7 @@ async def by_rules(state: RunState, session: Session) -> Verdict:
     return Verdict(verdict="finish", reason=reason)
 
 
-async def by_evidence(state: RunState, session: Session) -> Verdict:
+async def by_evidence(state: RunState, session: RunContext) -> Verdict:
     """The rules, and then a model where there are criteria, a review is due or there is doubt."""
     ruled = await by_rules(state, session)
     if state.objection is not None or session.request.judge == "rules":
@@ -65,7 +65,7 @@ async def by_evidence(state: RunState, session: Session) -> Verdict:
 async def _with_misses(
     ruled: Verdict,
     state: RunState,
-    session: Session,
+    session: RunContext,
     fresh: list[str],
     expectations: dict[str, str],
 ) -> Verdict:
@@ -100,7 +100,7 @@ def _own_id(path: str) -> str:
     return path.rpartition(".")[2]
 
 
-def _has_doubt(state: RunState, session: Session, fresh: list[str]) -> bool:
+def _has_doubt(state: RunState, session: RunContext, fresh: list[str]) -> bool:
     """Whether a step whose result was to answer the goal found nothing."""
 
     def found_nothing(path: str) -> bool:
@@ -114,7 +114,7 @@ def _has_doubt(state: RunState, session: Session, fresh: list[str]) -> bool:
 
 
 async def _ask(
-    state: RunState, session: Session, fresh: list[str], expectations: dict[str, str]
+    state: RunState, session: RunContext, fresh: list[str], expectations: dict[str, str]
 ) -> dict[str, Any]:
     focus = [path for path in fresh if _own_id(path) in expectations or is_top_level(path)]
     messages = conversation(

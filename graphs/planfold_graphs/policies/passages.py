@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planfold_graphs.fields import Citation
-from planfold_graphs.plan.references import as_data
-from planfold_graphs.run import StepResult, is_top_level
-from planfold_graphs.values import is_empty, preview
+from planfold_graphs.basics.values import is_empty, preview
+from planfold_graphs.contract.fields import Citation
+from planfold_graphs.contract.run import StepResult, is_top_level
+from planfold_graphs.plan.references import parsed_if_json
 
 _HITS_A_SEARCH = 10
 _SOURCE_FIELDS = ("source", "url", "path", "id")
@@ -50,7 +50,7 @@ def passages_in(results: Mapping[str, StepResult]) -> dict[str, Passage]:
     found = {}
     for path, result in results.items():
         if result.status == "completed" and is_top_level(path):
-            for number, hit in enumerate(_hits(as_data(result.output))[:_HITS_A_SEARCH], 1):
+            for number, hit in enumerate(_hits(parsed_if_json(result.output))[:_HITS_A_SEARCH], 1):
                 passage = Passage(f"{path}.{number}", path, next(_sources(hit), None), hit)
                 found[passage.id] = passage
     return found

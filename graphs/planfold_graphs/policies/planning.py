@@ -4,34 +4,34 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-from planfold_graphs.early import EarlyCalls
-from planfold_graphs.gateway import Asking
-from planfold_graphs.model import ModelRequest, ReplySchema
+from planfold_graphs.basics.values import to_text
+from planfold_graphs.contract.run import is_top_level, prefix_of
+from planfold_graphs.execution.early_start import EarlyCalls
+from planfold_graphs.llm.model import ModelRequest, ReplySchema
+from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
 from planfold_graphs.plan.model import LoopStep, Step, walk
 from planfold_graphs.plan.references import needs, redirect
 from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, without_repeats
-from planfold_graphs.plan.validation import Rules, validated
+from planfold_graphs.plan.validation import PlanBounds, validated
 from planfold_graphs.plan.wire import plan_schema, read_steps
 from planfold_graphs.policies.background import background
-from planfold_graphs.policies.evidence import evidence, listed_steps, listed_values
-from planfold_graphs.policies.toolbox import toolbox
 from planfold_graphs.prompts import conversation
-from planfold_graphs.replies import UnusableReply, json_object, json_values
-from planfold_graphs.run import is_top_level, prefix_of
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence, listed_steps, listed_values
+from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Failure
-from planfold_graphs.values import to_text
 
 
-async def first_plan(state: RunState, session: Session) -> list[Step]:
-    rules = session.model_rules
+async def first_plan(state: RunState, session: RunContext) -> list[Step]:
+    bounds = session.model_bounds
     if EarlyCalls.are_allowed(session):
-        session.early = EarlyCalls(session, rules)
+        session.early = EarlyCalls(session, bounds)
     # With one call in all, a plan and an answer put together from its results beat no plan.
     asking = Asking(key=state.key("plan"), listener=session.early, may_be_last=True)
     try:
-        return await write_steps(session, "plan", asking, rules, inputs="", advice="")
+        return await write_steps(session, "plan", asking, bounds, inputs="", advice="")
     finally:
         if session.early:
             session.early.end_of_plan()
@@ -39,7 +39,7 @@ async def first_plan(state: RunState, session: Session) -> list[Step]:
 
 async def rest_of_plan(
     state: RunState,
-    session: Session,
+    session: RunContext,
     reason: str = "",
     *,
     purpose: str = "replan",
@@ -55,7 +55,7 @@ async def rest_of_plan(
         session,
         purpose,
         Asking(key=state.key(key)),
-        replace(session.model_rules, known=done),
+        replace(session.model_bounds, known=done),
         fit=lambda steps: with_fresh_ids(without_repeats(steps, finished), taken),
         evidence=evidence(state.plan.steps, state.results).text,
         unfinished=listed_steps(step for step in state.plan.steps if step.id not in done),
@@ -64,14 +64,14 @@ async def rest_of_plan(
     )
 
 
-async def repair(failure: Failure, session: Session) -> list[Step]:
+async def repair(failure: Failure, session: RunContext) -> list[Step]:
     near = [*needs(failure.step), "item", "index", "previous"]
     names = [name for name in failure.values if name not in near][-12:] + near
     return await write_steps(
         session,
         "repair",
         Asking(key=f"repair/{failure.path}"),
-        failure.rules,
+        failure.bounds,
         fit=lambda steps: standing_in(steps, failure, session),
         step_id=failure.path,
         goal=failure.goal,
@@ -82,7 +82,7 @@ async def repair(failure: Failure, session: Session) -> list[Step]:
     )
 
 
-def standing_in(steps: list[Step], failure: Failure, session: Session) -> list[Step]:
+def standing_in(steps: list[Step], failure: Failure, session: RunContext) -> list[Step]:
     """`steps` under unused ids, but for the last, which takes over the failed step's."""
     if not steps:
         return []
@@ -111,10 +111,10 @@ def _is_needed(step: Step, steps: list[Step]) -> bool:
 
 
 async def write_steps(
-    session: Session,
+    session: RunContext,
     purpose: str,
     asking: Asking,
-    rules: Rules,
+    bounds: PlanBounds,
     *,
     fit: Callable[[list[Step]], list[Step]] = lambda steps: with_fresh_ids(steps, ()),
     step_id: str | None = None,
@@ -126,10 +126,10 @@ async def write_steps(
 
     `offer` names the kinds of step to ask for, in the place of all that the rules allow.
     """
-    kinds = offer or rules.kinds
-    rules = replace(rules, kinds=list(dict.fromkeys([*rules.kinds, *offer])))
+    kinds = offer or bounds.kinds
+    bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
     values = {"goal": session.request.goal, "background": background(session), **values}
-    box = await toolbox(rules.tools, " ".join(to_text(value) for value in values.values()))
+    box = await toolbox(bounds.tools, " ".join(to_text(value) for value in values.values()))
     schema = plan_schema(box.offered, kinds, has_unlisted_tools=box.has_unlisted)
     request = ModelRequest(
         role="planner",
@@ -141,8 +141,8 @@ async def write_steps(
     )
 
     def read(text: str) -> list[Step]:
-        steps = fit(read_steps(_listed(text), rules.tools, _referable(rules)))
-        return validated(steps, rules).steps
+        steps = fit(read_steps(_listed(text), bounds.tools, _referable(bounds)))
+        return validated(steps, bounds).steps
 
     return await session.gateway.read(request, asking, read)
 
@@ -159,6 +159,6 @@ def _listed(text: str) -> list[Any]:
     return steps
 
 
-def _referable(rules: Rules) -> Collection[str]:
+def _referable(bounds: PlanBounds) -> Collection[str]:
     # `$item` and `$index` are plain text: the short form is for the ids of steps.
-    return [name for name in rules.known if name not in ("item", "index", "previous")]
+    return [name for name in bounds.known if name not in ("item", "index", "previous")]

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from planfold_graphs.events import MemoryRecalled
-from planfold_graphs.memory import LONGEST_LESSON, REMEMBER, Memories
+from planfold_graphs.basics.values import preview, to_json
+from planfold_graphs.contract.events import MemoryRecalled
 from planfold_graphs.prompts import render
-from planfold_graphs.session import Session
-from planfold_graphs.values import preview, to_json
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.memory import LONGEST_LESSON, REMEMBER, Memories
 
 _KEY = "memory"
 
 
-async def recall(session: Session) -> None:
+async def recall(session: RunContext) -> None:
     """A resumed run sees what it first saw, whatever has been added or deleted since."""
     if (name := session.request.memory) is None or session.journal.find(_KEY):
         return
@@ -22,7 +22,7 @@ async def recall(session: Session) -> None:
     session.journal.add(event, _KEY, blocks=memory.blocks, lessons=texts)
 
 
-def recalled(session: Session) -> list[tuple[str, Any]]:
+def recalled(session: RunContext) -> list[tuple[str, Any]]:
     """The memory as titled parts of a prompt."""
     if (entry := session.journal.find(_KEY)) is None:
         return []
@@ -33,7 +33,7 @@ def recalled(session: Session) -> list[tuple[str, Any]]:
     return parts
 
 
-async def pass_on(session: Session, lesson: str) -> None:
+async def pass_on(session: RunContext, lesson: str) -> None:
     """Leave a strategy's lesson for later runs, if this run may add to a memory."""
     request = session.request
     if request.memory and REMEMBER in session.tools:

@@ -1,14 +1,14 @@
 """Turning a failed attempt into a lesson for the next."""
 
-from planfold_graphs.events import ReflectionWritten
-from planfold_graphs.gateway import Asking
-from planfold_graphs.policies.evidence import as_data
+from planfold_graphs.contract.events import ReflectionWritten
 from planfold_graphs.policies.rounds import prompted, remark
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import fenced
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 
 
 async def reflect(
-    session: Session,
+    session: RunContext,
     number: int,
     *,
     attempt: str,
@@ -18,7 +18,7 @@ async def reflect(
 ) -> str:
     """The lesson of an attempt in round `number`."""
     request = prompted(
-        session, "judge", "reflection", attempt=as_data(attempt), why=as_data(why), lessons=earlier
+        session, "judge", "reflection", attempt=fenced(attempt), why=fenced(why), lessons=earlier
     )
     key = f"reflection/{node_id or number}"
     text = remark(await session.gateway.text(request, Asking(key=key)))

@@ -12,18 +12,18 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from planfold_graphs.fields import StopReason
-from planfold_graphs.gateway import Asking
-from planfold_graphs.model import ModelRequest, Role
+from planfold_graphs.basics.schemas import Schema
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract.fields import StopReason
+from planfold_graphs.llm.model import ModelRequest, Role
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import validated
 from planfold_graphs.policies.background import background
 from planfold_graphs.prompts import conversation
-from planfold_graphs.schemas import Schema
-from planfold_graphs.session import Drained, Session
+from planfold_graphs.runtime.context import RunContext, WorkerStopping
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState, Stop, Verdict
-from planfold_graphs.values import shrink
 
 N = TypeVar("N", bound=BaseModel)
 T = TypeVar("T")
@@ -42,19 +42,19 @@ def notes(state: RunState, kind: type[N]) -> Iterator[N]:
         state.notes = kept.model_dump(mode="json", exclude_defaults=True)
 
 
-def prompted(session: Session, role: Role, purpose: str, **values: Any) -> ModelRequest:
+def prompted(session: RunContext, role: Role, purpose: str, **values: Any) -> ModelRequest:
     """A request from the prompt named `purpose`, which sees the goal and its background."""
     given = {"goal": session.request.goal, "background": background(session), **values}
     return ModelRequest(role=role, purpose=purpose, messages=conversation(purpose, **given))
 
 
-async def ask(session: Session, request: ModelRequest, key: str, schema: Schema) -> Any:
+async def ask(session: RunContext, request: ModelRequest, key: str, schema: Schema) -> Any:
     """A reply that satisfies `schema`. `key` names the call within the run."""
     return await session.gateway.data(request, Asking(key=key), request.purpose, schema)
 
 
 async def side_by_side(
-    session: Session, work: Callable[[T], Awaitable[R]], items: Iterable[T]
+    session: RunContext, work: Callable[[T], Awaitable[R]], items: Iterable[T]
 ) -> list[R]:
     """`work` on each item, in parallel. An error waits for the rest, whose calls are paid for."""
     slots = asyncio.Semaphore(session.limits.max_parallel)
@@ -62,7 +62,7 @@ async def side_by_side(
     async def one(item: T) -> R:
         async with slots:
             if session.is_draining:
-                raise Drained
+                raise WorkerStopping
             return await work(item)
 
     results = []
@@ -73,10 +73,10 @@ async def side_by_side(
     return results
 
 
-def admitted(steps: list[Step], state: RunState, session: Session) -> list[Step]:
+def admitted(steps: list[Step], state: RunState, session: RunContext) -> list[Step]:
     """Steps that a strategy built, under unused ids. The operator's checks hold for them too."""
-    rules = replace(session.rules, known=list(state.outputs()))
-    return validated(with_fresh_ids(steps, state.results), rules).steps
+    bounds = replace(session.bounds, known=list(state.outputs()))
+    return validated(with_fresh_ids(steps, state.results), bounds).steps
 
 
 def remark(text: str) -> str:

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from planfold_graphs.contract.events import SearchAdded, SearchScored, SearchSelected
 from planfold_graphs.errors import ModelError, PlanError
-from planfold_graphs.events import SearchAdded, SearchScored, SearchSelected
-from planfold_graphs.policies.evidence import as_data
+from planfold_graphs.llm.strict import TEXT, record
 from planfold_graphs.policies.rounds import ask, prompted, remark
-from planfold_graphs.session import Session
-from planfold_graphs.strict import TEXT, record
+from planfold_graphs.prompts.evidence import fenced
+from planfold_graphs.runtime.context import RunContext
 
 _BEST_MARK = 10
 _SCORE = record(reason=TEXT, score={"type": "number", "minimum": 0, "maximum": _BEST_MARK})
@@ -30,7 +30,7 @@ class Node(BaseModel):
 N = TypeVar("N", bound=Node)
 
 
-def announce(session: Session, node: Node) -> None:
+def announce(session: RunContext, node: Node) -> None:
     event = SearchAdded(
         node_id=node.id,
         parent_id=node.parent,
@@ -41,20 +41,20 @@ def announce(session: Session, node: Node) -> None:
     session.journal.add(event, f"node/{node.id}")
 
 
-def select(session: Session, number: int, nodes: list[str], *, is_final: bool = False) -> None:
+def select(session: RunContext, number: int, nodes: list[str], *, is_final: bool = False) -> None:
     event = SearchSelected(round=number, node_ids=nodes, is_final=is_final)
     session.journal.add(event, f"selected/{number}/{is_final}")
 
 
-def set_score(session: Session, node: Node, score: float, reason: str) -> None:
+def set_score(session: RunContext, node: Node, score: float, reason: str) -> None:
     node.score, node.reason = score, remark(reason)
     event = SearchScored(node_id=node.id, score=score, reason=node.reason)
     session.journal.add(event, f"scored/{node.id}")
 
 
-async def score_by_model(session: Session, node: Node, subject: str, shown: str) -> None:
+async def score_by_model(session: RunContext, node: Node, subject: str, shown: str) -> None:
     """`subject` is `thoughts`, `actions`, `answer` or `plan`: what `shown` holds."""
-    request = prompted(session, "judge", "score", subject=subject, shown=as_data(shown))
+    request = prompted(session, "judge", "score", subject=subject, shown=fenced(shown))
     said: dict[str, Any] = {"score": 0, "reason": "The model gave no usable score."}
     with unless_unusable():
         said = await ask(session, request, f"score/{node.id}", _SCORE)

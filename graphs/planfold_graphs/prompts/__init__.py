@@ -4,8 +4,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from planfold_graphs.model import Message
-from planfold_graphs.values import preview, shrink, to_text
+from planfold_graphs.basics.values import preview, shrink, to_text
+from planfold_graphs.llm.model import Message
 
 _environment = Environment(
     loader=PackageLoader("planfold_graphs", "prompts"),

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from planfold_graphs.basics.values import to_text
+from planfold_graphs.contract.run import Entry, Run, is_top_level
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.editing import edited
 from planfold_graphs.plan.model import (
@@ -26,9 +28,7 @@ from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, with_r
 from planfold_graphs.recipes.history import History
 from planfold_graphs.recipes.parameters import changed
 from planfold_graphs.recipes.places import Place, parts, path_text, with_reference
-from planfold_graphs.run import Entry, Run, is_top_level
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import to_text
+from planfold_graphs.tools.tool import Tool
 
 
 def steps_that_worked(

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.reading import read_yaml
 from planfold_graphs.plan.writing import write_yaml
 from planfold_graphs.recipes.model import Recipe
-from planfold_graphs.schemas import suggest
 
 _FIELDS = ("description", "params", "plan")
 

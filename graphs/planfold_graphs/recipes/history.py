@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from planfold_graphs import events
+from planfold_graphs.contract import events
+from planfold_graphs.contract.run import Entry, is_top_level
 from planfold_graphs.plan.model import Step, walk
-from planfold_graphs.run import Entry, is_top_level
 
 
 class History:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from planfold_graphs.fields import Open, Record
+from planfold_graphs.contract.fields import Open, Record
 from planfold_graphs.plan.model import Plan
 
 

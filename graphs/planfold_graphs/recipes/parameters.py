@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview, to_json, to_text
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Step, ToolStep, walk
 from planfold_graphs.plan.references import NAME, references, resolve, segments
@@ -15,9 +17,7 @@ from planfold_graphs.recipes.places import (
     places_of,
     with_reference,
 )
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import preview, to_json, to_text
+from planfold_graphs.tools.tool import Tool
 
 _MOST_LISTED = 20
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from planfold_graphs.basics.values import to_json, to_text
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.references import NAME, escape
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import to_json, to_text
+from planfold_graphs.tools.tool import Tool
 
 Path = tuple[str | int, ...]
 Span = tuple[int, int]

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from planfold_graphs.basics.schemas import Schema, alternatives, coerce, mismatches, suggest
+from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import Issue, PlanError, StepError
-from planfold_graphs.memory import REMEMBER
 from planfold_graphs.plan.model import Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import (
     escape,
@@ -19,9 +20,8 @@ from planfold_graphs.plan.references import (
 )
 from planfold_graphs.recipes.model import Recipe
 from planfold_graphs.recipes.parameters import parameters_of
-from planfold_graphs.request import RunRequest
-from planfold_graphs.schemas import Schema, alternatives, coerce, mismatches, suggest
-from planfold_graphs.tool import Tool
+from planfold_graphs.runtime.memory import REMEMBER
+from planfold_graphs.tools.tool import Tool
 
 
 class Reliance(BaseModel):

@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from planfold_graphs.events import QueuedTask, QueueUpdated
+from planfold_graphs.contract.events import QueuedTask, QueueUpdated
+from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import answering
 from planfold_graphs.policies.acting import actor
-from planfold_graphs.policies.evidence import evidence
 from planfold_graphs.policies.judging import setback
 from planfold_graphs.policies.rounds import (
     admitted,
@@ -21,12 +21,12 @@ from planfold_graphs.policies.rounds import (
     remark,
 )
 from planfold_graphs.policies.search import unless_unusable
-from planfold_graphs.policies.toolbox import toolbox
 from planfold_graphs.prompts import render
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence
+from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Options, Strategy
-from planfold_graphs.strict import TEXT, array, record
 
 _YES_OR_NO = {"type": "boolean"}
 _TASKS = array(record(task=TEXT, needs_tools=_YES_OR_NO))
@@ -51,14 +51,14 @@ class Board(BaseModel):
     taken: list[Task] = []
 
 
-async def begin(state: RunState, session: Session) -> list[Step]:
+async def begin(state: RunState, session: RunContext) -> list[Step]:
     with notes(state, Board) as board:
         said = await _create(board, state, session, "first_tasks")
         _enqueue(board, said["tasks"], session)
         return _take_first(board, state, session)
 
 
-async def review(state: RunState, session: Session) -> Verdict:
+async def review(state: RunState, session: RunContext) -> Verdict:
     if not state.plan.steps and state.objection is None:
         return Verdict(verdict="finish", reason="The goal needs no tasks.")
     with notes(state, Board) as board:
@@ -75,7 +75,7 @@ async def review(state: RunState, session: Session) -> Verdict:
         return ending_short("no_progress", f"No new task is left. {lack}")
 
 
-async def reprioritise(state: RunState, session: Session) -> list[Step]:
+async def reprioritise(state: RunState, session: RunContext) -> list[Step]:
     with notes(state, Board) as board:
         order: list[int] = []
         if len(board.queue) > 1:
@@ -89,7 +89,7 @@ async def reprioritise(state: RunState, session: Session) -> list[Step]:
         return _take_first(board, state, session)
 
 
-async def _create(board: Board, state: RunState, session: Session, key: str) -> Any:
+async def _create(board: Board, state: RunState, session: RunContext, key: str) -> Any:
     is_first = not (state.results or state.objection)
     request = prompted(
         session,
@@ -104,7 +104,7 @@ async def _create(board: Board, state: RunState, session: Session, key: str) -> 
     return await ask(session, request, key, record(tasks=_TASKS) if is_first else _REVIEW)
 
 
-def _enqueue(board: Board, created: list[dict[str, Any]], session: Session) -> None:
+def _enqueue(board: Board, created: list[dict[str, Any]], session: RunContext) -> None:
     seen = {"", *(_gist(task.text) for task in (*board.taken, *board.queue))}
     for one in created:
         text = remark(one["task"])
@@ -118,7 +118,7 @@ def _gist(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".!? ")
 
 
-def _take_first(board: Board, state: RunState, session: Session) -> list[Step]:
+def _take_first(board: Board, state: RunState, session: RunContext) -> list[Step]:
     number = coming_round(state)
     tasks = [QueuedTask(step_id=task.id, text=task.text) for task in board.queue]
     session.journal.add(QueueUpdated(round=number, tasks=tasks), f"queue/{number}")

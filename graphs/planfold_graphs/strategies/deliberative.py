@@ -2,22 +2,22 @@
 
 from pydantic import Field
 
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import BudgetError, ModelError, PlanError, PlanfoldError
 from planfold_graphs.execution.repeats import are_all_tried
-from planfold_graphs.gateway import Asking
+from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.display import describe
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import redirect
 from planfold_graphs.policies import answering, judging, planning, search
-from planfold_graphs.policies.evidence import evidence, listed_steps
 from planfold_graphs.policies.rounds import ask, prompted, remark, side_by_side
-from planfold_graphs.policies.toolbox import toolbox
 from planfold_graphs.prompts import render
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence, listed_steps
+from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Options, Strategy
-from planfold_graphs.strict import TEXT, array, record
-from planfold_graphs.values import digest
 
 _SITUATION = record(known=array(TEXT), unknown=array(TEXT), risks=array(TEXT))
 _VARIED = 0.8
@@ -31,7 +31,7 @@ class Candidate(search.Node):
     steps: list[Step] = []
 
 
-async def deliberate(state: RunState, session: Session) -> list[Step]:
+async def deliberate(state: RunState, session: RunContext) -> list[Step]:
     """The best first plan or, once the judge has asked for a replan, the best rest of one."""
     number = state.replan_count + 2 if state.verdict else 1
     situation = await _model_the_situation(state, session, number)
@@ -74,7 +74,7 @@ async def deliberate(state: RunState, session: Session) -> list[Step]:
     return best.steps
 
 
-async def _model_the_situation(state: RunState, session: Session, number: int) -> search.Node:
+async def _model_the_situation(state: RunState, session: RunContext, number: int) -> search.Node:
     request = prompted(
         session,
         "planner",
@@ -91,7 +91,7 @@ async def _model_the_situation(state: RunState, session: Session, number: int) -
 
 
 async def _candidate(
-    state: RunState, session: Session, name: str, situation: str, variant: int
+    state: RunState, session: RunContext, name: str, situation: str, variant: int
 ) -> list[Step]:
     advice = render("candidate", situation=situation, variant=variant)
     temperature = _VARIED if variant else None
@@ -100,13 +100,13 @@ async def _candidate(
         return await planning.rest_of_plan(
             state, session, reason, key=name, temperature=temperature
         )
-    asking, rules = Asking(key=name), session.model_rules
+    asking, bounds = Asking(key=name), session.model_bounds
     return await planning.write_steps(
-        session, "plan", asking, rules, temperature=temperature, inputs="", advice=advice
+        session, "plan", asking, bounds, temperature=temperature, inputs="", advice=advice
     )
 
 
-def _was_tried(steps: list[Step], state: RunState, session: Session) -> bool:
+def _was_tried(steps: list[Step], state: RunState, session: RunContext) -> bool:
     values = {**state.outputs(), "params": session.request.params}
     return are_all_tried(steps, values, session.tools, session.journal)
 

@@ -1,11 +1,11 @@
 """The goal becomes subtasks. Each is planned when it is reached, and mends its own failures."""
 
 from planfold_graphs.errors import RequestError
-from planfold_graphs.gateway import Asking
 from planfold_graphs.plan.model import Step
-from planfold_graphs.plan.validation import Rules
+from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies import answering, judging, planning
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Options, Strategy
 
@@ -13,17 +13,17 @@ _OFFER = ["subtask"]
 
 
 class HierarchicalOptions(Options):
-    def check(self, rules: Rules) -> None:
-        if rules.subtask_levels < 1:
+    def check(self, bounds: PlanBounds) -> None:
+        if bounds.subtask_levels < 1:
             raise RequestError("`hierarchical` needs subtasks. Raise `limits.max_depth` above 0.")
 
 
-async def decompose(state: RunState, session: Session) -> list[Step]:
+async def decompose(state: RunState, session: RunContext) -> list[Step]:
     return await planning.write_steps(
         session,
         "subtasks",
         Asking(key=state.key("subtasks")),
-        session.model_rules,
+        session.model_bounds,
         offer=_OFFER,
         evidence="",
         unfinished="",
@@ -31,7 +31,7 @@ async def decompose(state: RunState, session: Session) -> list[Step]:
     )
 
 
-async def decompose_the_rest(state: RunState, session: Session) -> list[Step]:
+async def decompose_the_rest(state: RunState, session: RunContext) -> list[Step]:
     return await planning.rest_of_plan(state, session, purpose="subtasks", offer=_OFFER)
 
 

@@ -7,10 +7,10 @@ from planfold_graphs.plan.references import escape, needs
 from planfold_graphs.plan.validation import validated
 from planfold_graphs.policies import answering, judging
 from planfold_graphs.policies.acting import actor
-from planfold_graphs.policies.evidence import as_data, evidence, listed_steps, listed_values
 from planfold_graphs.policies.rounds import admitted
 from planfold_graphs.prompts import render
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence, fenced, listed_steps, listed_values
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
 from planfold_graphs.strategies.deliberative import DeliberativeOptions, deliberate
 from planfold_graphs.strategy import Failure, Strategy
@@ -20,9 +20,9 @@ class HybridOptions(DeliberativeOptions):
     max_turns: int = Field(6, ge=1, le=1000, description="Model calls in a reactive step.")
 
 
-async def take_over_step(failure: Failure, session: Session) -> list[Step]:
+async def take_over_step(failure: Failure, session: RunContext) -> list[Step]:
     """A tool loop under the failed step's id, so that the rest of the plan goes on from it."""
-    failed, tools = failure.step, failure.rules.tools
+    failed, tools = failure.step, failure.bounds.tools
     if isinstance(failed, AgentStep) or not tools:
         return []
     near = (*needs(failed), "item", "index", "previous")
@@ -31,7 +31,7 @@ async def take_over_step(failure: Failure, session: Session) -> list[Step]:
         "take_over_step",
         goal=failure.goal,
         step=listed_steps([failed]),
-        error=as_data(failure.error.message),
+        error=fenced(failure.error.message),
         inputs=listed_values(inputs, 12_000),
         dependants=listed_steps(failure.dependants, 2_000),
     )
@@ -42,10 +42,10 @@ async def take_over_step(failure: Failure, session: Session) -> list[Step]:
         goal=escape(task),
         max_turns=session.options.max_turns,
     )
-    return validated([step], session.rules).steps
+    return validated([step], session.bounds).steps
 
 
-async def take_over_goal(state: RunState, session: Session) -> list[Step]:
+async def take_over_goal(state: RunState, session: RunContext) -> list[Step]:
     task = render(
         "take_over_goal",
         goal=session.request.goal,

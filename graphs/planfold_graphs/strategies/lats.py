@@ -11,10 +11,12 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from planfold_graphs.basics.values import digest, to_text
+from planfold_graphs.contract.events import NodeStatistics, SearchBackpropagated
 from planfold_graphs.errors import Issue, PlanError
-from planfold_graphs.events import NodeStatistics, SearchBackpropagated
-from planfold_graphs.gateway import Asking
-from planfold_graphs.model import ReplySchema
+from planfold_graphs.llm.model import ReplySchema
+from planfold_graphs.llm.replies import UnusableReply, json_object
+from planfold_graphs.llm.strict import TEXT, record
 from planfold_graphs.plan.display import describe
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.revision import with_fresh_ids
@@ -23,7 +25,6 @@ from planfold_graphs.plan.wire import plan_schema, read_steps
 from planfold_graphs.policies import search
 from planfold_graphs.policies.answering import from_evidence
 from planfold_graphs.policies.concluding import as_stated
-from planfold_graphs.policies.evidence import evidence
 from planfold_graphs.policies.reflecting import reflect
 from planfold_graphs.policies.rounds import (
     another_round,
@@ -33,13 +34,12 @@ from planfold_graphs.policies.rounds import (
     remark,
     side_by_side,
 )
-from planfold_graphs.policies.toolbox import toolbox
-from planfold_graphs.replies import UnusableReply, json_object
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence
+from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.gateway import Asking
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, Strategy
-from planfold_graphs.strict import TEXT, record
-from planfold_graphs.values import digest, to_text
 
 _ROOT = "n0"
 _LESSONS_KEPT = 6
@@ -93,7 +93,7 @@ class Tree(BaseModel):
         return node
 
 
-async def expand(state: RunState, session: Session) -> list[Step]:
+async def expand(state: RunState, session: RunContext) -> list[Step]:
     with notes(state, Tree) as tree:
         search.announce(session, search.Node(id=_ROOT, text=str(session.request.goal)))
         await _reflect(tree, state, session)
@@ -108,7 +108,7 @@ async def expand(state: RunState, session: Session) -> list[Step]:
         return steps
 
 
-async def evaluate(state: RunState, session: Session) -> Verdict:
+async def evaluate(state: RunState, session: RunContext) -> Verdict:
     async def score(node: Node) -> None:
         result = state.results.get(node.step_id or "")
         node.is_closed = not (result and result.status == "completed")
@@ -136,7 +136,7 @@ async def evaluate(state: RunState, session: Session) -> Verdict:
         return another_round("No answer has reached the threshold.")
 
 
-async def answer(state: RunState, session: Session) -> Draft:
+async def answer(state: RunState, session: RunContext) -> Draft:
     tree = Tree.model_validate(state.notes)
     if tree.solution is None:
         return await from_evidence(state, session)
@@ -144,14 +144,14 @@ async def answer(state: RunState, session: Session) -> Draft:
 
 
 async def _propose(
-    tree: Tree, node: Node, state: RunState, session: Session
+    tree: Tree, node: Node, state: RunState, session: RunContext
 ) -> tuple[list[Step], str | None]:
     """Other calls that could follow `node`, and an answer if its path holds one."""
     known = [one.step_id for one in tree.path(node) if one.step_id]
-    rules = replace(session.rules, known=[*known, *_given(tree, state)], kinds=["tool"])
+    bounds = replace(session.bounds, known=[*known, *_given(tree, state)], kinds=["tool"])
     tools = session.tools if len(known) < session.options.depth else {}
     box = await toolbox(tools, str(session.request.goal))
-    plan = plan_schema(box.offered, rules.kinds, has_unlisted_tools=box.has_unlisted)
+    plan = plan_schema(box.offered, bounds.kinds, has_unlisted_tools=box.has_unlisted)
     fields = plan["properties"] if tools else {}
     schema = record(thought=TEXT, **fields, answer={"type": ["string", "null"]})
     request = prompted(
@@ -175,7 +175,7 @@ async def _propose(
         issues: list[Issue] = []
         for item in listed or ():
             try:
-                calls += validated(read_steps([_named(item)], tools, rules.known), rules).steps
+                calls += validated(read_steps([_named(item)], tools, bounds.known), bounds).steps
             except PlanError as error:
                 issues += error.issues
         answer = None if said["answer"] is None else to_text(said["answer"]).strip()
@@ -193,7 +193,12 @@ def _named(item: Any) -> Any:
 
 
 def _grow(
-    tree: Tree, node: Node, calls: list[Step], answer: str | None, state: RunState, session: Session
+    tree: Tree,
+    node: Node,
+    calls: list[Step],
+    answer: str | None,
+    state: RunState,
+    session: RunContext,
 ) -> list[Step]:
     """Give `node` a child for each action that is new there, and the steps that take them."""
     seen = {one.action for one in (*tree.path(node), *tree.children(node))}
@@ -217,7 +222,7 @@ def _grow(
     return steps
 
 
-def _backpropagate(tree: Tree, scored: list[Node], session: Session) -> None:
+def _backpropagate(tree: Tree, scored: list[Node], session: RunContext) -> None:
     changed: dict[str, Node] = {}
     for node in scored:
         for above in tree.path(node):
@@ -233,7 +238,7 @@ def _backpropagate(tree: Tree, scored: list[Node], session: Session) -> None:
         session.journal.add(event, f"backpropagated/{tree.round}")
 
 
-async def _reflect(tree: Tree, state: RunState, session: Session) -> None:
+async def _reflect(tree: Tree, state: RunState, session: RunContext) -> None:
     """Learn from the paths that failed, once the rollout is over."""
 
     async def on(node: Node) -> str:

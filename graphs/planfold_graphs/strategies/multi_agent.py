@@ -4,19 +4,19 @@ from typing import Any
 
 from pydantic import Field
 
-from planfold_graphs.engine import Specialist
+from planfold_graphs.basics.schemas import Schema
+from planfold_graphs.llm.strict import TEXT, array, choice, record
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import answering, judging
 from planfold_graphs.policies.acting import actor
-from planfold_graphs.policies.evidence import evidence
 from planfold_graphs.policies.rounds import admitted, ask, prompted
-from planfold_graphs.policies.toolbox import toolbox
 from planfold_graphs.prompts import render
-from planfold_graphs.schemas import Schema
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence
+from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime.config import Specialist
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Options, Strategy
-from planfold_graphs.strict import TEXT, array, choice, record
 
 
 class MultiAgentOptions(Options):
@@ -24,7 +24,7 @@ class MultiAgentOptions(Options):
     max_turns: int = Field(6, ge=1, le=1000, description="Model calls of one specialist.")
 
 
-async def assign(state: RunState, session: Session) -> list[Step]:
+async def assign(state: RunState, session: RunContext) -> list[Step]:
     """The goal's parts or, once the judge has asked for a replan, those that are left."""
     staff = {name: _in_this_run(one, session) for name, one in session.engine.specialists.items()}
     most = min(session.options.max_assignments, session.limits.max_plan_steps)
@@ -59,14 +59,14 @@ async def assign(state: RunState, session: Session) -> list[Step]:
     return admitted([step(number, part) for number, part in enumerate(parts, 1)], state, session)
 
 
-def _in_this_run(specialist: Specialist, session: Session) -> Specialist:
+def _in_this_run(specialist: Specialist, session: RunContext) -> Specialist:
     """A request can narrow a specialist's tools, and nothing can widen the request's."""
     own = specialist.tools
     tools = [name for name in session.tools if own is None or name in own]
     return specialist.model_copy(update={"tools": tools})
 
 
-def _assignment(session: Session) -> Schema:
+def _assignment(session: RunContext) -> Schema:
     task = {**TEXT, "minLength": 1}
     if staff := session.engine.specialists:
         return record(specialist=choice(*staff), task=task)

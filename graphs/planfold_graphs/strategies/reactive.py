@@ -8,7 +8,7 @@ from planfold_graphs.policies.answering import from_evidence
 from planfold_graphs.policies.concluding import as_stated, in_one_call
 from planfold_graphs.policies.judging import by_evidence, setback
 from planfold_graphs.policies.rounds import admitted, another_round, ending_short
-from planfold_graphs.session import Session
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, Strategy
 
@@ -19,13 +19,13 @@ class ReactiveOptions(Options):
     max_turns: int = Field(12, ge=1, le=1000, description="Model calls in the loop.")
 
 
-async def act(state: RunState, session: Session) -> list[Step]:
+async def act(state: RunState, session: RunContext) -> list[Step]:
     goal, turns = str(session.request.goal), session.options.max_turns
     step = actor(session, _STEP, goal, title=goal, tools=session.tools, max_turns=turns)
     return admitted([step], state, session)
 
 
-async def judge(state: RunState, session: Session) -> Verdict:
+async def judge(state: RunState, session: RunContext) -> Verdict:
     if stop := setback(state):
         # The goal may be a greeting. The loop's words are dropped, as they may claim an action.
         if stop.error.code == "no_tool_executed" and not trajectory(session, state.results):
@@ -35,11 +35,11 @@ async def judge(state: RunState, session: Session) -> Verdict:
     return ending_short("no_progress", verdict.reason) if verdict.verdict == "replan" else verdict
 
 
-async def no_steps(state: RunState, session: Session) -> list[Step]:
+async def no_steps(state: RunState, session: RunContext) -> list[Step]:
     return []
 
 
-async def answer(state: RunState, session: Session) -> Draft:
+async def answer(state: RunState, session: RunContext) -> Draft:
     if isinstance(said := state.outputs().get(_STEP), str):
         return await as_stated(state, session, said)
     if state.outputs():  # a ready plan, or a person's, ran in the loop's place

@@ -4,15 +4,17 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview, to_text
+from planfold_graphs.contract.events import RoundEvaluated
 from planfold_graphs.errors import RequestError, StepError
-from planfold_graphs.events import RoundEvaluated
+from planfold_graphs.llm.strict import TEXT, record
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step, ToolStep
-from planfold_graphs.plan.validation import Rules
+from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies.acting import actor, calls_in, trajectory
 from planfold_graphs.policies.answering import from_evidence
 from planfold_graphs.policies.concluding import as_stated
-from planfold_graphs.policies.evidence import as_data, evidence
 from planfold_graphs.policies.judging import setback
 from planfold_graphs.policies.recalling import pass_on
 from planfold_graphs.policies.reflecting import reflect
@@ -26,12 +28,10 @@ from planfold_graphs.policies.rounds import (
     remark,
 )
 from planfold_graphs.prompts import render
-from planfold_graphs.schemas import suggest
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence, fenced
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, Strategy
-from planfold_graphs.strict import TEXT, record
-from planfold_graphs.values import preview, to_text
 
 _EVALUATION = record(reason=TEXT, passed={"type": "boolean"})
 
@@ -45,13 +45,13 @@ class ReflexionOptions(Options):
     max_turns: int = Field(8, ge=1, le=1000, description="Model calls of the actor in one trial.")
     max_reflections: int = Field(5, ge=1, le=50, description="The latest that a trial sees.")
 
-    def check(self, rules: Rules) -> None:
+    def check(self, bounds: PlanBounds) -> None:
         if (name := self.evaluator) is None:
             return
-        if name not in rules.tools:
+        if name not in bounds.tools:
             message = f"The evaluator {name} is not a tool of this run."
-            raise RequestError(message + suggest(name, rules.tools), code="unknown_tool")
-        if len(rules.tools[name].parameters.get("required", ())) != 1:
+            raise RequestError(message + suggest(name, bounds.tools), code="unknown_tool")
+        if len(bounds.tools[name].parameters.get("required", ())) != 1:
             raise RequestError(f"The evaluator {name} must need one argument: the answer.")
 
 
@@ -63,7 +63,7 @@ class Trials(BaseModel):
     lessons: list[str] = []
 
 
-async def begin_trial(state: RunState, session: Session) -> list[Step]:
+async def begin_trial(state: RunState, session: RunContext) -> list[Step]:
     options, number = session.options, coming_round(state)
     with notes(state, Trials) as trials:
         if state.verdict:
@@ -91,7 +91,7 @@ async def begin_trial(state: RunState, session: Session) -> list[Step]:
         return steps
 
 
-async def evaluate(state: RunState, session: Session) -> Verdict:
+async def evaluate(state: RunState, session: RunContext) -> Verdict:
     with notes(state, Trials) as trials:
         passed, reason = await _evaluation(trials, state, session)
         event = RoundEvaluated(round=state.rounds, passed=passed, reason=remark(reason))
@@ -102,25 +102,25 @@ async def evaluate(state: RunState, session: Session) -> Verdict:
         return another_round(f"Trial {state.rounds} failed: {trials.why_it_failed}")
 
 
-async def answer(state: RunState, session: Session) -> Draft:
+async def answer(state: RunState, session: RunContext) -> Draft:
     said = state.outputs().get(Trials.model_validate(state.notes).acting or "")
     if isinstance(said, str):
         return await as_stated(state, session, said)
     return await from_evidence(state, session)
 
 
-def _check_of(trial: Step, number: int, session: Session) -> list[Step]:
+def _check_of(trial: Step, number: int, session: RunContext) -> list[Step]:
     if (name := session.options.evaluator) is None:
         return []
     [argument] = session.tools[name].parameters["required"]
     return [ToolStep(id=f"check{number}", tool=name, args={argument: f"${{{trial.id}}}"})]
 
 
-async def _evaluation(trials: Trials, state: RunState, session: Session) -> tuple[bool, str]:
+async def _evaluation(trials: Trials, state: RunState, session: RunContext) -> tuple[bool, str]:
     if failure := setback(state):
         return False, failure.error.message
     if (name := session.options.evaluator) is None:
-        attempt = as_data(_attempt(trials, state, session))
+        attempt = fenced(_attempt(trials, state, session))
         request = prompted(session, "judge", "evaluation", attempt=attempt)
         said = await ask(session, request, f"evaluation/{state.rounds}", _EVALUATION)
         return said["passed"], said["reason"]
@@ -138,7 +138,7 @@ def _reading_of(evaluator: str, output: Any) -> tuple[bool, str]:
     return passed, f"{evaluator} returned {to_text(output)}."
 
 
-def _attempt(trials: Trials, state: RunState, session: Session) -> str:
+def _attempt(trials: Trials, state: RunState, session: RunContext) -> str:
     """What the latest trial did and said."""
     result = state.results.get(trials.acting or "")
     if result is None or not result.attempts:  # a ready plan, or a person's, ran in its place
@@ -147,7 +147,7 @@ def _attempt(trials: Trials, state: RunState, session: Session) -> str:
     return f"{calls}\nAnswer: {preview(result.output, 24_000) if result.output else 'none'}"
 
 
-def _changes(state: RunState, session: Session) -> list[str]:
+def _changes(state: RunState, session: RunContext) -> list[str]:
     """The writes of earlier trials, which the world still holds."""
     made = (
         describe_call(call.tool, call.args)

@@ -2,14 +2,16 @@
 
 from pydantic import BaseModel, Field
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import digest, shrink
+from planfold_graphs.contract.events import DraftWritten, ReflectionWritten, RoundEvaluated
 from planfold_graphs.errors import RequestError
-from planfold_graphs.events import DraftWritten, ReflectionWritten, RoundEvaluated
+from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.references import escape
-from planfold_graphs.plan.validation import Rules
+from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies.answering import from_evidence
 from planfold_graphs.policies.concluding import as_stated
-from planfold_graphs.policies.evidence import FULL, as_data
 from planfold_graphs.policies.passages import Cited, Passage, cite, passages_in
 from planfold_graphs.policies.rounds import (
     admitted,
@@ -22,13 +24,11 @@ from planfold_graphs.policies.rounds import (
     remark,
     side_by_side,
 )
-from planfold_graphs.schemas import suggest
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import FULL, fenced
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, Strategy
-from planfold_graphs.strict import TEXT, array, record
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import digest, shrink
+from planfold_graphs.tools.tool import Tool
 
 _DRAFT = record(
     answer={**TEXT, "minLength": 1},
@@ -51,12 +51,12 @@ class RevisorOptions(Options):
         False, description="Has the judge check that each cited passage supports its claim."
     )
 
-    def check(self, rules: Rules) -> None:
+    def check(self, bounds: PlanBounds) -> None:
         for name in self.retrievers or ():
-            if name not in rules.tools:
+            if name not in bounds.tools:
                 message = f"The retriever {name} is not a tool of this run."
-                raise RequestError(message + suggest(name, rules.tools), code="unknown_tool")
-            if _query_argument(rules.tools[name]) is None:
+                raise RequestError(message + suggest(name, bounds.tools), code="unknown_tool")
+            if _query_argument(bounds.tools[name]) is None:
                 raise RequestError(f"The retriever {name} must need one text, and not write.")
 
 
@@ -81,7 +81,7 @@ class Manuscript(BaseModel):
         return cite(self.text, self.listed, self.passages(state), self.refuted)
 
 
-async def write(state: RunState, session: Session) -> list[Step]:
+async def write(state: RunState, session: RunContext) -> list[Step]:
     """The next draft. Its queries are the round's steps."""
     last, retrievers = Manuscript.model_validate(state.notes), _retrievers(session)
     paper = await _draft(last, state, session, can_search=bool(retrievers))
@@ -101,7 +101,7 @@ async def write(state: RunState, session: Session) -> list[Step]:
     return admitted(steps, state, session)
 
 
-async def review(state: RunState, session: Session) -> Verdict:
+async def review(state: RunState, session: RunContext) -> Verdict:
     with notes(state, Manuscript) as paper:
         if not paper.text:
             return another_round("There is no draft yet.")
@@ -125,14 +125,14 @@ async def review(state: RunState, session: Session) -> Verdict:
     return Verdict(verdict="finish", reason=reason if passed else "The last revision is written.")
 
 
-async def answer(state: RunState, session: Session) -> Draft:
+async def answer(state: RunState, session: RunContext) -> Draft:
     if (paper := Manuscript.model_validate(state.notes)).text:
         return await as_stated(state, session, paper.cited(state).text)
     return await from_evidence(state, session)
 
 
 async def _draft(
-    last: Manuscript, state: RunState, session: Session, *, can_search: bool
+    last: Manuscript, state: RunState, session: RunContext, *, can_search: bool
 ) -> Manuscript:
     paper = Manuscript(round=coming_round(state), shown=list(state.outputs()))
     passages, most = paper.passages(state), session.options.max_queries
@@ -143,7 +143,7 @@ async def _draft(
         "draft",
         paper=last,
         most_queries=most if can_search else 0,
-        passages=as_data("\n".join(passage.line(size) for passage in passages.values())),
+        passages=fenced("\n".join(passage.line(size) for passage in passages.values())),
     )
     said = await ask(session, request, f"draft/{paper.round}", _DRAFT)
     paper.text, paper.listed = said["answer"], said["references"]
@@ -158,10 +158,10 @@ async def _draft(
     return paper
 
 
-async def _check_support(paper: Manuscript, cited: Cited, session: Session) -> None:
+async def _check_support(paper: Manuscript, cited: Cited, session: RunContext) -> None:
     async def check(pair: tuple[str, Passage]) -> str | None:
         claim, passage = pair
-        shown = as_data(f"Claim: {shrink(claim, 8_000)}\nPassage: {passage.line(12_000)}")
+        shown = fenced(f"Claim: {shrink(claim, 8_000)}\nPassage: {passage.line(12_000)}")
         request = prompted(session, "judge", "support", shown=shown)
         # A claim that stays as it is in the next draft is not paid for again.
         said = await ask(session, request, f"support/{digest(claim, passage.id)}", _SUPPORT)
@@ -174,7 +174,7 @@ async def _check_support(paper: Manuscript, cited: Cited, session: Session) -> N
             paper.faults.append(remark(f'[{passage.id}] does not support "{claim}": {doubt}'))
 
 
-def _report(paper: Manuscript, cited: Cited, session: Session) -> None:
+def _report(paper: Manuscript, cited: Cited, session: RunContext) -> None:
     number, text = paper.round, shrink(cited.text, 16_000)
     event = DraftWritten(
         round=number, text=text, queries=paper.queries, references=cited.references
@@ -185,11 +185,11 @@ def _report(paper: Manuscript, cited: Cited, session: Session) -> None:
         session.journal.add(reflection, f"reflection/{number}")
 
 
-def _is_last(paper: Manuscript, session: Session) -> bool:
+def _is_last(paper: Manuscript, session: RunContext) -> bool:
     return session.limits.max_rounds is not None and paper.round >= session.limits.max_rounds
 
 
-def _retrievers(session: Session) -> list[Tool]:
+def _retrievers(session: RunContext) -> list[Tool]:
     if (named := session.options.retrievers) is not None:
         return [session.tools[name] for name in dict.fromkeys(named)]
     return [

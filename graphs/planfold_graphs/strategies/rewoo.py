@@ -3,13 +3,13 @@
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.policies import judging, planning
 from planfold_graphs.policies.concluding import in_one_call
-from planfold_graphs.policies.evidence import FULL, evidence
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import FULL, evidence
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Draft, Strategy
 
 
-async def solve(state: RunState, session: Session) -> Draft:
+async def solve(state: RunState, session: RunContext) -> Draft:
     shown = evidence(state.plan.steps, state.results, size=FULL)
     return await in_one_call(state, session, shown.text)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import search
 from planfold_graphs.policies.concluding import as_stated, in_one_call
-from planfold_graphs.policies.evidence import as_data, evidence
 from planfold_graphs.policies.rounds import (
     another_round,
     ask,
@@ -20,10 +20,10 @@ from planfold_graphs.policies.rounds import (
     side_by_side,
 )
 from planfold_graphs.policies.search import Node
-from planfold_graphs.session import Session
+from planfold_graphs.prompts.evidence import evidence, fenced
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, Strategy
-from planfold_graphs.strict import TEXT, array, record
 
 _ROOT = "n0"
 _THOUGHTS = record(thoughts=array(record(text=TEXT, is_final={"type": "boolean"})))
@@ -52,7 +52,7 @@ class Frontier(BaseModel):
         return search.best_first([*self.answers, *self.beam])[0]
 
 
-async def propose(state: RunState, session: Session) -> list[Step]:
+async def propose(state: RunState, session: RunContext) -> list[Step]:
     async def after(parent: State) -> list[dict[str, Any]]:
         request = prompted(
             session,
@@ -60,7 +60,7 @@ async def propose(state: RunState, session: Session) -> list[Step]:
             "thoughts",
             breadth=session.options.breadth,
             left=session.options.depth - frontier.level,
-            shown=as_data(_shown(parent, state)),
+            shown=fenced(_shown(parent, state)),
         )
         with search.unless_unusable(is_vital=parent.id == _ROOT):
             said = await ask(session, request, f"thoughts/{parent.id}", _THOUGHTS)
@@ -88,7 +88,7 @@ async def propose(state: RunState, session: Session) -> list[Step]:
     return []
 
 
-async def keep_the_best(state: RunState, session: Session) -> Verdict:
+async def keep_the_best(state: RunState, session: RunContext) -> Verdict:
     if state.objection is not None:
         return ending_short("no_progress", f"The thoughts lead to no answer: {state.objection}")
     firsts: dict[tuple[bool | str, ...], State] = {}
@@ -116,7 +116,7 @@ async def keep_the_best(state: RunState, session: Session) -> Verdict:
         return Verdict(verdict="finish", reason=f"The best line of thought ends in {best.id}.")
 
 
-async def answer(state: RunState, session: Session) -> Draft:
+async def answer(state: RunState, session: RunContext) -> Draft:
     best = Frontier.model_validate(state.notes).best
     if best.is_final:
         return await as_stated(state, session, best.text)

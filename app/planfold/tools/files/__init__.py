@@ -10,11 +10,11 @@ from planfold.tools.files.folder import Folder, Listing
 from planfold.tools.files.search import Hit, Index
 from planfold.tools.files.tables.catalog import Catalog
 from planfold.tools.files.writing import Written, write
-from planfold_graphs.code import Code
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.threads import in_thread
-from planfold_graphs.tool import Tool, tool
-from planfold_graphs.values import digest
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import Tool, tool
 
 _NAMED_DOCUMENTS = 20
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ToolError
-from planfold_graphs.schemas import suggest
 
 MAX_LISTED = 10_000
 # Settings may hold keys, and "~$" marks the lock file of a document that Office has open.

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp import types
 
-from planfold_graphs.schemas import Schema, schema_problem
+from planfold_graphs.basics.schemas import Schema, schema_problem
 
 
 def parameters(tool: types.Tool) -> Schema:

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from planfold.tools.mcp.config import Declared, ServerConfig, read_servers
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Args, Tool, ToolContext
+from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 if TYPE_CHECKING:
     from mcp import types

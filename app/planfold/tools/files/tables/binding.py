@@ -5,9 +5,9 @@ from typing import Any
 
 import duckdb
 
-from planfold_graphs.code import Code
+from planfold_graphs.basics.values import to_text
 from planfold_graphs.errors import ToolError
-from planfold_graphs.values import to_text
+from planfold_graphs.tools.code import Code
 
 _TYPED_LITERALS = ("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL")
 _COMPARISONS = ("=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "ILIKE")

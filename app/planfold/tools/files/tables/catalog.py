@@ -14,8 +14,8 @@ from pydantic import TypeAdapter
 from planfold.tools.files.cache import locked
 from planfold.tools.files.folder import File, Folder, fold, stamp
 from planfold.tools.files.tables.table import FORMATS, Table, quote_if_needed
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ToolError
-from planfold_graphs.values import digest
 
 BRIEFING_CHARS = 6000
 _TABLE_CHARS = 1500
@@ -26,7 +26,7 @@ _MANIFEST = TypeAdapter(list[Table])
 
 
 @dataclass(frozen=True)
-class Entry:
+class NamedTable:
     """A table that can be named in a query, and may not have been read yet."""
 
     name: str
@@ -39,7 +39,7 @@ class Catalog:
         self._folder = folder
         self.cache = cache / "tables"
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[NamedTable]:
         """Every table. A file of one table has the first claim to a name."""
         files = self._files()
         single = [file for file in files if FORMATS[file.suffix] not in ("xlsx", "sqlite")]
@@ -52,7 +52,7 @@ class Catalog:
         ]
         return entries + list(_named(parts, {fold(entry.name) for entry in entries}))
 
-    def load(self, entry: Entry) -> tuple[Table, Path]:
+    def load(self, entry: NamedTable) -> tuple[Table, Path]:
         """The table, and the Parquet file that holds its rows."""
         table = self._tables(entry.file)[entry.position]
         return table, self._copy(entry.file) / table.parquet
@@ -120,7 +120,7 @@ class Catalog:
                 shutil.rmtree(copy, ignore_errors=True)
 
 
-def list_names(entries: list[Entry], chars: int) -> str:
+def list_names(entries: list[NamedTable], chars: int) -> str:
     names: list[str] = []
     for entry in entries:
         name = quote_if_needed(entry.name)
@@ -149,12 +149,14 @@ def _names(file: File, part: str = "") -> list[str]:
     return [part, *names] if FORMATS[file.suffix] == "sqlite" else names
 
 
-def _named(tables: list[tuple[File, int, list[str]]], taken: set[str]) -> Iterator[Entry]:
+def _named(tables: list[tuple[File, int, list[str]]], taken: set[str]) -> Iterator[NamedTable]:
     """A name that two tables could have goes to neither, lest a query read the wrong one."""
     claims = Counter(name for *_, names in tables for name in set(map(fold, names)))
     for file, position, names in tables:
         free = (name for name in names if claims[fold(name)] == 1 and fold(name) not in taken)
-        yield Entry(next(free, f"{names[0]}_{digest(file.name, position)[:6]}"), file, position)
+        yield NamedTable(
+            next(free, f"{names[0]}_{digest(file.name, position)[:6]}"), file, position
+        )
 
 
 def _describe(name: str, table: Table) -> str:

@@ -14,13 +14,13 @@ import duckdb
 
 from planfold.tools.files.folder import fold
 from planfold.tools.files.tables.binding import bind
-from planfold.tools.files.tables.catalog import Catalog, Entry, list_names
+from planfold.tools.files.tables.catalog import Catalog, NamedTable, list_names
 from planfold.tools.files.tables.ranking import refuse_doubtful_ranking
 from planfold.tools.files.tables.table import Table, connect, literal, quote, unique
-from planfold_graphs.code import Code
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ToolError
-from planfold_graphs.schemas import suggest
-from planfold_graphs.values import to_json_value
+from planfold_graphs.tools.code import Code
 
 MAX_ROWS = 10_000
 MAX_BYTES = 5_000_000
@@ -91,7 +91,7 @@ def _walk(tree: Any) -> Iterator[dict[str, Any]]:
             yield from _walk(child)
 
 
-def _needed(nodes: list[dict[str, Any]], entries: list[Entry]) -> dict[str, Entry]:
+def _needed(nodes: list[dict[str, Any]], entries: list[NamedTable]) -> dict[str, NamedTable]:
     """The tables to open, by the name that the query uses; a file's path will do as a name."""
     known = {fold(entry.file.name): entry for entry in entries}
     for entry in entries:
@@ -148,7 +148,7 @@ def _plain(value: Any) -> Any:
 
 
 def _explain(
-    error: duckdb.Error, tables: dict[str, Table], entries: list[Entry], has_references: bool
+    error: duckdb.Error, tables: dict[str, Table], entries: list[NamedTable], has_references: bool
 ) -> str:
     if isinstance(error, duckdb.InterruptException) or "INTERRUPT" in str(error)[:200]:
         return f"The query was stopped after {MAX_SECONDS:g} s. Check its joins, or filter first."

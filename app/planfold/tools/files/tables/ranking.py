@@ -11,13 +11,13 @@ from planfold.tools.files.folder import fold
 from planfold.tools.files.tables.table import Table
 from planfold_graphs.errors import ToolError
 
-Node = dict[str, Any]  # of DuckDB's syntax tree
+Syntax = dict[str, Any]  # of DuckDB's syntax tree
 
 _RANKS_FIRST = re.compile("min|max|median|quantile.*|greatest|least")
 _RANKS_SECOND = re.compile("arg_?(min|max).*|(min|max)_by")
 
 
-def refuse_doubtful_ranking(nodes: list[Node], tables: list[Table]) -> None:
+def refuse_doubtful_ranking(nodes: list[Syntax], tables: list[Table]) -> None:
     doubts = {fold(name): note for table in tables for name, note in table.doubts.items()}
     sound = {fold(name) for table in tables for name in table.columns if name not in table.doubts}
     for node in nodes:
@@ -34,7 +34,7 @@ def refuse_doubtful_ranking(nodes: list[Node], tables: list[Table]) -> None:
                 raise ToolError(f"{doubts[name]} To rank it as text, CAST it to VARCHAR.")
 
 
-def _ranked(node: Node) -> Iterator[Node]:
+def _ranked(node: Syntax) -> Iterator[Syntax]:
     """The expressions that this node puts in order."""
     yield from (order["expression"] for order in node.get("orders", []))
     if re.match("COMPARE_(LESS|GREATER|BETWEEN|NOT_BETWEEN)", str(node.get("type"))):
@@ -54,5 +54,5 @@ def _ranked(node: Node) -> Iterator[Node]:
                 yield from selected[position - 1 : position]
 
 
-def _column(node: Node) -> str:
+def _column(node: Syntax) -> str:
     return fold(node.get("column_names", [""])[-1])

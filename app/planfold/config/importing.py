@@ -10,10 +10,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Tool, as_tool, is_tool
-from planfold_graphs.values import digest
+from planfold_graphs.tools.tool import Tool, as_tool, is_tool
 
 
 def tools_in(source: Any) -> list[Tool]:

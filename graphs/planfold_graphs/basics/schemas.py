@@ -10,7 +10,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from planfold_graphs.values import preview
+from planfold_graphs.basics.values import preview
 
 Schema = dict[str, Any]
 

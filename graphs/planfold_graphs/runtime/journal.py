@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from planfold_graphs import events
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract import events
+from planfold_graphs.contract.events import CutEvent, Event
+from planfold_graphs.contract.fields import now
+from planfold_graphs.contract.run import Entry, Fold, Run
 from planfold_graphs.errors import StoreError
-from planfold_graphs.events import CutEvent, Event
-from planfold_graphs.fields import now
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.run import Entry, Fold, Run
-from planfold_graphs.values import shrink
 
 MAX_EVENT_VALUE = 16_000
 # Turns of the event loop from a step's end to the next one's start, so that one commit has both.

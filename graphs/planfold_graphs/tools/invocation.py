@@ -5,10 +5,10 @@ import copy
 import logging
 from typing import Any
 
-from planfold_graphs.code import Code
+from planfold_graphs.basics.values import digest, nesting, shrink, to_json_value
 from planfold_graphs.errors import StepError, ToolError
-from planfold_graphs.tool import Args, Tool, ToolContext
-from planfold_graphs.values import digest, nesting, shrink, to_json_value
+from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000

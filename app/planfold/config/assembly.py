@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, get_args
 
-from planfold.importing import imported, tools_in
+from planfold.config.importing import imported, tools_in
+from planfold.config.settings import Settings, environment
 from planfold.models import ModelOptions, is_local, open_model
-from planfold.settings import Settings, environment
-from planfold_graphs.engine import CEILINGS, Engine, PlanCheck
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ConfigError
-from planfold_graphs.model import Model, Role
+from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS
-from planfold_graphs.schemas import suggest
-from planfold_graphs.tool import Tool
+from planfold_graphs.runtime.config import CEILINGS, EngineConfig, PlanCheck
+from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
     from planfold.tools.mcp import McpServers
@@ -24,7 +24,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 @dataclass
 class Assembly:
-    engine: Engine
+    engine: EngineConfig
     mcp: "McpServers | None" = field(default=None, repr=False)
 
     def load_models(self) -> None:
@@ -61,7 +61,7 @@ def assemble(
     if not (mcp and mcp.problems):
         _check_specialists(settings, toolset, mcp)
     is_small = "planner" in opened and is_local(opened["planner"].name)
-    engine = Engine(
+    engine = EngineConfig(
         models=opened,
         tools=toolset,
         checks=rules,

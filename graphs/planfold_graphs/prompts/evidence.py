@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from planfold_graphs.basics.values import preview, to_json
+from planfold_graphs.contract.run import StepResult, is_top_level
 from planfold_graphs.plan.display import describe, describe_call
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import needs
-from planfold_graphs.run import StepResult, is_top_level
-from planfold_graphs.values import preview, to_json
 
 BRIEF = 24_000
 FULL = 96_000
@@ -62,7 +62,7 @@ def evidence(
     if left_out := len(shown) - len(paths):
         lines.append(f"({left_out} more steps are not shown)")
     is_cut = left_out > 0 or any(room[path] < sizes[path] for path in sizes)
-    return Evidence(as_data("\n".join(lines)), is_cut)
+    return Evidence(fenced("\n".join(lines)), is_cut)
 
 
 def final_steps(steps: list[Step], results: Mapping[str, StepResult]) -> list[str]:
@@ -77,7 +77,7 @@ def listed_values(values: Mapping[str, Any], size: int = BRIEF) -> str:
     """Named values, in the form in which a plan refers to them."""
     names = list(values)[-(size // _LEAST) :]
     room = _shares({name: len(to_json(values[name]).encode()) for name in names}, size)
-    return as_data("\n".join(f"${{{n}}} = {preview(values[n], room[n])}" for n in names))
+    return fenced("\n".join(f"${{{n}}} = {preview(values[n], room[n])}" for n in names))
 
 
 def listed_steps(steps: Iterable[Step], size: int = 8_000) -> str:
@@ -85,7 +85,7 @@ def listed_steps(steps: Iterable[Step], size: int = 8_000) -> str:
     return preview(dumps, size) if dumps else ""
 
 
-def as_data(text: str) -> str:
+def fenced(text: str) -> str:
     """`text` made unable to close the tag that marks it as data."""
     return text.replace("</results", "<\\/results")
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from planfold_graphs.events import InputReceived, InputRequired
-from planfold_graphs.fields import RequestKind
-from planfold_graphs.journal import Journal
-from planfold_graphs.request import Decision
-from planfold_graphs.run import Entry
-from planfold_graphs.values import digest
+from planfold_graphs.basics.values import digest
+from planfold_graphs.contract.events import InputReceived, InputRequired
+from planfold_graphs.contract.fields import RequestKind
+from planfold_graphs.contract.request import Decision
+from planfold_graphs.contract.run import Entry
+from planfold_graphs.runtime.journal import Journal
 
 _DECISIONS: dict[str, list[str]] = {
     "plan": ["approve", "reject", "edit", "revise"],
@@ -19,7 +19,7 @@ _DECISIONS: dict[str, list[str]] = {
 }
 
 
-class Parked(Exception):
+class WaitingForInput(Exception):
     """Nothing can go on without a person. The run is taken up again from its journal."""
 
 

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import BudgetError
-from planfold_graphs.journal import Journal
-from planfold_graphs.model import Model
-from planfold_graphs.request import Limits
+from planfold_graphs.llm.model import Model
+from planfold_graphs.runtime.journal import Journal
 
 _SHORTEST_REPLY = 16
 _LONGEST_REPLY = 16_384

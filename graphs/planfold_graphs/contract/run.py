@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from planfold_graphs import events
-from planfold_graphs.errors import Error
-from planfold_graphs.events import CutEvent, Event, InputRequest
-from planfold_graphs.fields import (
+from planfold_graphs.contract import events
+from planfold_graphs.contract.events import CutEvent, Event, InputRequest
+from planfold_graphs.contract.fields import (
     ENDED,
     Citation,
     Open,
@@ -22,6 +21,7 @@ from planfold_graphs.fields import (
     Usage,
     now,
 )
+from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import with_repair
 

@@ -6,14 +6,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import PlanError, StepError
-from planfold_graphs.invocation import fingerprint, invoke
 from planfold_graphs.plan.model import Plan, Step, ToolStep
 from planfold_graphs.plan.references import needs, resolve_args
-from planfold_graphs.plan.validation import Rules, find_issues
+from planfold_graphs.plan.validation import PlanBounds, find_issues
 from planfold_graphs.plan.wire import read_steps
-from planfold_graphs.session import Session
-from planfold_graphs.values import to_json_value
+from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.tools.invocation import fingerprint, invoke
 
 _OPENING = re.compile(r'\s*\{\s*"steps"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
@@ -23,14 +23,14 @@ _decoder = json.JSONDecoder(strict=False)
 class EarlyCalls:
     """Listens to the planner's stream. The executor adopts the calls that the plan holds."""
 
-    def __init__(self, session: Session, rules: Rules) -> None:
-        self._session, self._rules = session, rules
+    def __init__(self, session: RunContext, bounds: PlanBounds) -> None:
+        self._session, self._bounds = session, bounds
         self._calls: dict[str, asyncio.Task[Any]] = {}
-        self._most_calls = min(session.limits.max_steps, rules.max_steps)
+        self._most_calls = min(session.limits.max_steps, bounds.max_steps)
         self.restart()
 
     @staticmethod
-    def are_allowed(session: Session) -> bool:
+    def are_allowed(session: RunContext) -> bool:
         request = session.request
         wants_review = request.approve == "plan" or request.judge == "every_step"
         return session.engine.early_start and not wants_review
@@ -94,17 +94,17 @@ class EarlyCalls:
     def _take(self, item: Any) -> None:
         ids = [step.id for step in self._steps]
         try:
-            [step] = read_steps([item], self._rules.tools, ids)
+            [step] = read_steps([item], self._bounds.tools, ids)
         except PlanError:
             self.close()
             return
         self._steps.append(step)
         so_far = Plan(steps=self._steps)
-        if step.id in ids or any(any(check(so_far)) for check in self._rules.checks):
+        if step.id in ids or any(any(check(so_far)) for check in self._bounds.checks):
             self.close()
         elif isinstance(step, ToolStep) and not step.expect:
-            is_valid = not find_issues([step], replace(self._rules, known=ids, checks=()))
-            if is_valid and self._rules.tools[step.tool].effect == "read":
+            is_valid = not find_issues([step], replace(self._bounds, known=ids, checks=()))
+            if is_valid and self._bounds.tools[step.tool].effect == "read":
                 self._waiting.append(step)
 
     def _start_ready(self, _: object = None) -> None:
@@ -120,7 +120,7 @@ class EarlyCalls:
                 self._start(step, outputs)
 
     def _start(self, step: ToolStep, outputs: dict[str, Any]) -> None:
-        session, tool = self._session, self._rules.tools[step.tool]
+        session, tool = self._session, self._bounds.tools[step.tool]
         deps = [outputs[name] for name in step.depends_on]
         values = {**outputs, "params": session.request.params, "deps": deps}
         try:

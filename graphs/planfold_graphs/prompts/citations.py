@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from planfold_graphs.fields import Citation
+from planfold_graphs.basics.values import to_json
+from planfold_graphs.contract.fields import Citation
+from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.contract.run import StepResult
 from planfold_graphs.plan.references import NAME
-from planfold_graphs.request import RunRequest
-from planfold_graphs.run import StepResult
-from planfold_graphs.values import to_json
 
 _PATH = rf"{NAME}(?:\[\d+\])?(?:\.{NAME}(?:\[\d+\])?)*"
 # Code is matched first so that it is left alone.

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from planfold_graphs.contract.request import Limits, RunRequest
 from planfold_graphs.errors import Issue
-from planfold_graphs.memory import REMEMBER, remember_tool
-from planfold_graphs.model import Model, Role
+from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS, Plan
-from planfold_graphs.request import Limits, RunRequest
-from planfold_graphs.tool import Tool
+from planfold_graphs.runtime.memory import REMEMBER, remember_tool
+from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -42,7 +42,7 @@ class Specialist(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Engine:
+class EngineConfig:
     # Empty, or a model for every role.
     models: Mapping[Role, Model] = field(default_factory=dict)
     tools: Mapping[str, Tool] = field(default_factory=dict)

@@ -10,10 +10,10 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, Validati
 from pydantic import create_model as create_pydantic_model
 from pydantic.fields import FieldInfo
 
-from planfold_graphs.code import Code
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.schemas import Schema, coerce, mismatches
 from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.schemas import Schema, coerce, mismatches
-from planfold_graphs.threads import in_thread
+from planfold_graphs.tools.code import Code
 
 Args = dict[str, Any]
 Effect = Literal["read", "write", "undeclared"]

@@ -25,11 +25,11 @@ from pydantic import (
 )
 
 from planfold.text import read_text
-from planfold_graphs.engine import Specialist
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import KINDS
-from planfold_graphs.request import Limits
-from planfold_graphs.schemas import suggest
+from planfold_graphs.runtime.config import Specialist
 
 _TOML_FILE = Path("planfold.toml")
 _ENV_FILE = Path(".env")

@@ -7,32 +7,32 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from planfold_graphs.budget import Budget
-from planfold_graphs.engine import Engine, PlanCheck
+from planfold_graphs.basics.values import digest
+from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import Issue
-from planfold_graphs.gateway import Gateway
-from planfold_graphs.journal import Journal
-from planfold_graphs.people import People
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.plan.validation import Rules
-from planfold_graphs.request import RunRequest
+from planfold_graphs.plan.validation import PlanBounds
+from planfold_graphs.runtime.budget import Budget
+from planfold_graphs.runtime.config import EngineConfig, PlanCheck
+from planfold_graphs.runtime.gateway import Gateway
+from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.people import People
 from planfold_graphs.state import Halted, Stop
 from planfold_graphs.strategy import Strategy
-from planfold_graphs.tool import ToolContext
-from planfold_graphs.values import digest
+from planfold_graphs.tools.tool import ToolContext
 
 if TYPE_CHECKING:
-    from planfold_graphs.early import EarlyCalls
+    from planfold_graphs.execution.early_start import EarlyCalls
 
 
-class Drained(Exception):
+class WorkerStopping(Exception):
     """The process is stopping. Another takes the run up from its journal."""
 
 
-class Session:
+class RunContext:
     def __init__(
         self,
-        engine: Engine,
+        engine: EngineConfig,
         request: RunRequest,
         strategy: Strategy,
         journal: Journal,
@@ -42,8 +42,8 @@ class Session:
         self.journal, self.owner = journal, owner
         self.options: Any = strategy.options.model_validate(request.options)
         self.limits = request.limits
-        self.rules = rules_for(engine, request, strategy)
-        self.tools = self.rules.tools
+        self.bounds = bounds_for(engine, request, strategy)
+        self.tools = self.bounds.tools
         self.budget = Budget(request.limits, journal, answers=request.goal is not None)
         self.gateway = Gateway(engine.models, self.budget, journal)
         self.people = People(journal)
@@ -53,11 +53,11 @@ class Session:
         self._timeout: asyncio.Timeout | None = None
 
     @property
-    def model_rules(self) -> Rules:
+    def model_bounds(self) -> PlanBounds:
         """The rules for a plan that a model writes."""
         kinds = [k for k in self.engine.step_kinds if k != "subtask" or self.limits.max_depth]
         kinds = [kind for kind in kinds if kind in self.strategy.step_kinds]
-        return replace(self.rules, kinds=kinds, max_steps=self.limits.max_plan_steps)
+        return replace(self.bounds, kinds=kinds, max_steps=self.limits.max_plan_steps)
 
     def tool_context(self, step_id: str, call: str) -> ToolContext:
         return ToolContext(
@@ -78,7 +78,7 @@ class Session:
         self.is_draining = True
 
     @asynccontextmanager
-    async def haltable(self) -> AsyncIterator[None]:
+    async def cancel_scope(self) -> AsyncIterator[None]:
         """Cut the block short with `Halted` when the run is cancelled or its time is up."""
         if self._stop is None and self.budget.seconds_left > 0:
             try:
@@ -95,7 +95,7 @@ class Session:
         raise Halted(self._stop)
 
 
-def rules_for(engine: Engine, request: RunRequest, strategy: Strategy) -> Rules:
+def bounds_for(engine: EngineConfig, request: RunRequest, strategy: Strategy) -> PlanBounds:
     """What a ready plan of this request may use."""
     offered = engine.tools_with(request.memory)
     tools = {
@@ -104,7 +104,7 @@ def rules_for(engine: Engine, request: RunRequest, strategy: Strategy) -> Rules:
         if (request.tools is None or name in request.tools)
         and (tool.effect == "read" or not strategy.read_only)
     }
-    return Rules(
+    return PlanBounds(
         tools=tools,
         out_of_scope=offered.keys() - tools.keys(),
         params=request.params,

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from planfold_graphs.contract.fields import Open, Record, Usage
+from planfold_graphs.contract.request import Limits
+from planfold_graphs.contract.run import RunSummary
 from planfold_graphs.errors import Issue
-from planfold_graphs.fields import Open, Record, Usage
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.request import Limits
-from planfold_graphs.run import RunSummary
-from planfold_graphs.tool import Effect, Tool
+from planfold_graphs.tools.tool import Effect, Tool
 
 if TYPE_CHECKING:
     from planfold_graphs.strategy import Strategy

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from planfold_graphs.schemas import Schema, alternatives
+from planfold_graphs.basics.schemas import Schema, alternatives
 
 # Strict mode has no free-form objects, so such a value travels as JSON text under this key.
 BOX = "_json"

@@ -10,11 +10,11 @@ from urllib.parse import quote, unquote
 
 from pydantic import Field
 
+from planfold_graphs.basics.values import digest, preview
+from planfold_graphs.contract.fields import Record, Time
+from planfold_graphs.contract.request import checked_name
 from planfold_graphs.errors import NotFoundError, RequestError, ToolError
-from planfold_graphs.fields import Record, Time
-from planfold_graphs.request import checked_name
-from planfold_graphs.tool import Args, Tool, ToolContext
-from planfold_graphs.values import digest, preview
+from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore, Item

@@ -7,13 +7,13 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
+from planfold_graphs.contract.events import RunResumed, RunStarted, RunWaiting
+from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import StoreError
-from planfold_graphs.events import RunResumed, RunStarted, RunWaiting
 from planfold_graphs.graph import Node, build_graph
 from planfold_graphs.nodes.synthesize import finish
-from planfold_graphs.people import Parked
-from planfold_graphs.request import Decision
-from planfold_graphs.session import Drained, Session
+from planfold_graphs.runtime.context import RunContext, WorkerStopping
+from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Stop, Update
 
 _log = logging.getLogger("planfold.engine")
@@ -21,7 +21,7 @@ _log = logging.getLogger("planfold.engine")
 _NODE_VISITS = 1_000_000
 
 
-async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
+async def drive(session: RunContext, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
     """Work until the run ends, waits for a person or is drained. Raises only `StoreError`."""
     journal = session.journal
     begin(session)
@@ -30,7 +30,7 @@ async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None
     try:
         while not (journal.run.has_ended or journal.run.status == "waiting"):
             await _through_the_graph(session)
-    except Drained:
+    except WorkerStopping:
         pass
     except StoreError:
         raise
@@ -40,13 +40,13 @@ async def drive(session: Session, decisions: Iterable[tuple[Decision, str | None
     await journal.stored()
 
 
-async def _through_the_graph(session: Session) -> None:
+async def _through_the_graph(session: RunContext) -> None:
     journal, decisions = session.journal, session.people.decisions
     config = {"recursion_limit": _NODE_VISITS, "run_name": session.request.strategy}
     config["metadata"] = {"planfold_run_id": journal.run.id}
     try:
         await _graph().ainvoke({}, config, context=session)
-    except Parked:
+    except WaitingForInput:
         # A decision that came as the steps were being put away must not be slept on.
         if decisions != session.people.decisions:
             return
@@ -55,13 +55,13 @@ async def _through_the_graph(session: Session) -> None:
         journal.add(RunWaiting())
 
 
-def begin(session: Session) -> None:
+def begin(session: RunContext) -> None:
     request = session.request
     started = RunStarted(goal=request.goal, strategy=request.strategy)
     session.journal.add(RunResumed() if session.journal.entries else started)
 
 
-def abort(session: Session, stop: Stop) -> None:
+def abort(session: RunContext, stop: Stop) -> None:
     """End a run here and now, without the graph."""
     finish(RunState(stop=stop), session)
 
@@ -69,7 +69,7 @@ def abort(session: Session, stop: Stop) -> None:
 def _bind(node: Node) -> Any:
     async def run(state: RunState, runtime: Runtime[Any]) -> Update:
         if runtime.context.is_draining and node.__name__ != "synthesize":
-            raise Drained
+            raise WorkerStopping
         return await node(state, runtime.context)
 
     return run

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from planfold_graphs.values import to_json_value
+from planfold_graphs.basics.values import to_json_value
 
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.IGNORECASE)
 _THOUGHT_START = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[think\])", re.IGNORECASE)

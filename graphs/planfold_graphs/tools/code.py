@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any, Self
 
-from planfold_graphs.values import to_text
+from planfold_graphs.basics.values import to_text
 
 _PLACEHOLDER = re.compile(r"(__ref\d+__)")
 

@@ -4,8 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
-from planfold_graphs.errors import Error
-from planfold_graphs.fields import (
+from planfold_graphs.contract.fields import (
     Citation,
     Open,
     Record,
@@ -18,8 +17,9 @@ from planfold_graphs.fields import (
     VerdictKind,
     now,
 )
+from planfold_graphs.contract.request import DecisionKind
+from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import Plan, Step
-from planfold_graphs.request import DecisionKind
 
 
 def _if_set() -> Any:

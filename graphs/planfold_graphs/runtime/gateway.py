@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from planfold_graphs.backoff import backoff
-from planfold_graphs.budget import Budget
+from planfold_graphs.basics.backoff import backoff
+from planfold_graphs.basics.schemas import Schema, coerce, mismatches
+from planfold_graphs.basics.values import shrink, to_json, to_json_value
+from planfold_graphs.contract.events import ModelCalled
 from planfold_graphs.errors import Error, ModelError, PlanError
-from planfold_graphs.events import ModelCalled
-from planfold_graphs.journal import Journal
-from planfold_graphs.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
-from planfold_graphs.replies import UnusableReply, json_object, json_values, without_thoughts
-from planfold_graphs.schemas import Schema, coerce, mismatches
-from planfold_graphs.strict import from_strict, record, to_strict
-from planfold_graphs.values import shrink, to_json, to_json_value
+from planfold_graphs.llm.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
+from planfold_graphs.llm.replies import UnusableReply, json_object, json_values, without_thoughts
+from planfold_graphs.llm.strict import from_strict, record, to_strict
+from planfold_graphs.runtime.budget import Budget
+from planfold_graphs.runtime.journal import Journal
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from planfold_graphs.schemas import Schema, alternatives, resolve
-from planfold_graphs.tool import Tool
-from planfold_graphs.values import preview, shrink
+from planfold_graphs.basics.schemas import Schema, alternatives, resolve
+from planfold_graphs.basics.values import preview, shrink
+from planfold_graphs.tools.tool import Tool
 
 _MOST_TOOLS = 40
 _MOST_BYTES = 16_000

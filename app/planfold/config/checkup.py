@@ -6,23 +6,23 @@ from functools import partial
 from tempfile import TemporaryFile
 from typing import Any, Literal, NamedTuple
 
-from planfold.assembly import Assembly, assemble, open_models
 from planfold.blocking import wait_for
-from planfold.settings import Settings, environment
+from planfold.config.assembly import Assembly, assemble, open_models
+from planfold.config.settings import Settings, environment
 from planfold.store import Store
 from planfold.tools.files import survey
 from planfold_graphs.admission import admit
-from planfold_graphs.budget import Budget
-from planfold_graphs.engine import Engine
+from planfold_graphs.contract.request import Limits, RunRequest
+from planfold_graphs.contract.run import Entry, Run
 from planfold_graphs.errors import ConfigError, PlanfoldError
-from planfold_graphs.gateway import Asking, Gateway
-from planfold_graphs.invocation import invoke
-from planfold_graphs.journal import Journal
-from planfold_graphs.model import Message, Model, ModelRequest
-from planfold_graphs.request import Limits, RunRequest
-from planfold_graphs.run import Entry, Run
-from planfold_graphs.strict import choice, record
-from planfold_graphs.tool import Tool, ToolContext
+from planfold_graphs.llm.model import Message, Model, ModelRequest
+from planfold_graphs.llm.strict import choice, record
+from planfold_graphs.runtime.budget import Budget
+from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.gateway import Asking, Gateway
+from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.tools.invocation import invoke
+from planfold_graphs.tools.tool import Tool, ToolContext
 
 Level = Literal["ok", "note", "FAIL"]
 Said = Iterator[tuple[Level, str]]
@@ -72,11 +72,11 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[Settings], Said
 
 def _models(settings: Settings) -> Said:
     models = open_models(settings, {})
-    admit(RunRequest(goal="Any goal"), Engine(models=models))  # says how to name a model
+    admit(RunRequest(goal="Any goal"), EngineConfig(models=models))  # says how to name a model
     for model in {model.name: model for model in models.values()}.values():
         roles = ", ".join(role for role, other in models.items() if other is model)
         try:
-            Assembly(Engine(models={"planner": model})).load_models()
+            Assembly(EngineConfig(models={"planner": model})).load_models()
             yield "ok", f"{model.name} ({roles}) {wait_for(_try_model(model))}"
         except PlanfoldError as error:
             yield "FAIL", f"{model.name} ({roles}): {error}"
