@@ -1,9 +1,11 @@
-"""Keeps the developer's own settings, keys and history out of every test."""
+"""Keeps the developer's own settings, keys and history, and other tests', out of every test."""
 
 import contextlib
 import os
 
 import pytest
+
+from tests.support.process_state import restored
 
 pytest_plugins = ["tests.support.postgres"]
 
@@ -23,7 +25,19 @@ def away_from_the_checkout(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="module")
+def module_leaves_nothing_behind(tmp_path_factory):
+    with restored(tmp_path_factory.getbasetemp()):
+        yield
+
+
 @pytest.fixture(autouse=True)
-def own_folders(tmp_path, monkeypatch):
+def leaves_nothing_behind(tmp_path_factory):
+    with restored(tmp_path_factory.getbasetemp()):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folders(leaves_nothing_behind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PLANFOLD_DATA_FOLDER", str(tmp_path.parent / f"{tmp_path.name}-data"))

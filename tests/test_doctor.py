@@ -14,7 +14,6 @@ SHOP = "from planfold import tool\n@tool\ndef price(item: str):\n    raise Syste
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
     with ModelServer(checkup={"status": "ready"}) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)

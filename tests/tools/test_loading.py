@@ -27,15 +27,6 @@ READS = [price]
 '''
 
 
-@pytest.fixture(autouse=True)
-def own_imports(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
-
-
 def save(name, text=SHOP):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(text)
