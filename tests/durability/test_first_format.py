@@ -1,7 +1,15 @@
 """What the first release stored must open, and go on, in every later one.
 
-The fixture holds a memory, a recipe and three runs: one that completed, one whose agent step
-waits for an approval, and one that was killed in the second of its two writes.
+The fixture holds a memory, a recipe and these runs, oldest first:
+
+| run       | has written | stands                                                    |
+| --------- | ----------- | --------------------------------------------------------- |
+| completed | stamp       | at its end                                                |
+| looping   | ann, bob    | waits to pay ann a second time, and dee                   |
+| acting    | deposit     | waits, inside an agent step, to pay the rent              |
+| failing   | tax         | waits at a question, and its next step will fail          |
+| replanned | bonus       | waits at a question of a replan, which restates the bonus |
+| killed    | fee         | was cut off in `tip`, and in the idempotent `stock`       |
 """
 
 import sqlite3
@@ -12,9 +20,23 @@ import pytest
 from alembic import command, config
 from sqlalchemy import MetaData, create_engine, insert, select
 
-from tests.durability.scene import TOOLS, calls, decide, ready, run_when, start, step, whole_stream
+from tests.durability.scene import (
+    TOOLS,
+    calls,
+    decide,
+    let_go,
+    ready,
+    run_when,
+    start,
+    step,
+    whole_stream,
+)
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import serving
+
+# The line that the first release's call left in the tools' log, with its idempotency key.
+STOCK_CALL = "stock e3bee0d49e0c6d100da0b8dd"
+REPLAN = {"steps": [{**step("tax", "pay"), "id": "again"}, step("receipt", after=["again"])]}
 
 
 def copy_to_postgres(sqlite_url, url):
@@ -45,27 +67,53 @@ def old_url(request):
     return url
 
 
+def answer_all(client, run_id, decision, value=None):
+    """Decide what the run waits for now. Gives those requests, and the run as it ended."""
+    requests = run_when(client, run_id, "waiting")["waiting_for"]
+    for asked in requests:
+        assert decide(client, run_id, asked, decision, value).is_success
+    run = run_when(client, run_id, lambda run: run["status"] not in ("queued", "running"))
+    assert run["status"] == "completed", run
+    assert whole_stream(client, run_id)[-1]["answer"] == run["answer"]
+    return requests, run
+
+
 def test_the_first_format_opens_and_its_runs_go_on(old_url):
+    let_go("stock", "tip")
+    script = {"agent": "Paid.", "answer": "It is paid.", "repair": {"steps": []}, "plan": REPLAN}
     with (
-        ModelServer(agent="Paid.", answer="The rent is paid.") as model,
+        ModelServer(**script) as model,
         serving(model, [TOOLS], db=old_url, api_keys=["shop:key"], lease_seconds=1) as client,
     ):
         client.headers["Authorization"] = "Bearer key"
-        killed, waiting, completed = (run["id"] for run in client.get("/v1/runs").json()["runs"])
+        ids = [run["id"] for run in client.get("/v1/runs").json()["runs"]]
+        killed, replanned, failing, acting, looping, completed = ids
 
         assert whole_stream(client, completed)[-1]["answer"] == "LEDGER"
-        repeated = ready(step("done", name="ledger"))
+        repeated = ready(step("stamp", "pay"), step("ledger", after=["stamp"]))
         assert start(client, repeated, headers={"Idempotency-Key": "first"}) == completed
 
-        decide(client, waiting, run_when(client, waiting, "waiting")["waiting_for"][0], "approve")
-        assert whole_stream(client, waiting)[-1]["answer"] == "The rent is paid."
-        assert "The shop is in Lyon." in prompt_of(model.asked("answer")[0])
-
-        (asked,) = run_when(client, killed, "waiting")["waiting_for"]
+        (asked,), _ = answer_all(client, killed, "answer", "paid")
         assert (asked["kind"], asked["step_id"]) == ("unknown_outcome", "tip")
-        decide(client, killed, asked, "answer", "paid")
-        assert whole_stream(client, killed)[-1]["status"] == "completed"
-        assert (calls(), len(model.requests)) == (["rent"], 2)
+        assert calls() == [STOCK_CALL]
+
+        _, run = answer_all(client, acting, "approve")
+        assert run["answer"] == "It is paid."
+        assert "paid deposit" in prompt_of(model.asked("agent")[0])
+        assert "The shop is in Lyon." in prompt_of(model.asked("answer")[0])
+        assert (calls()[1:], len(model.requests)) == (["rent"], 2)
+
+        _, run = answer_all(client, looping, "approve")
+        assert run["answer"] == ["paid ann", "paid bob", "paid ann", "paid dee"]
+        assert sorted(calls()[2:]) == ["ann", "dee"]
+
+        _, run = answer_all(client, replanned, "answer", "yes")
+        assert run["steps"]["again"]["output"] == "paid bonus"
+        assert (calls()[4:], model.asked("plan")) == ([], [])
+
+        _, run = answer_all(client, failing, "answer", "yes")
+        assert (run["replan_count"], run["steps"]["again"]["output"]) == (1, "paid tax")
+        assert calls()[4:] == ["receipt"]
 
         by_recipe = start(client, {"recipe": "lookup", "params": {"what": "till"}})
         assert run_when(client, by_recipe, "completed")["answer"] == "TILL"
