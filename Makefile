@@ -9,9 +9,10 @@ extras.local := [local]
 extras.dev := [dev,mcp,postgres]
 
 # $(call setting,NAME,FALLBACK): what the environment, .env or planfold.toml says, if anything.
-setting = "$$($(BIN)/python -c 'import json, planfold.config.settings as s; \
+setting = "$$($(BIN)/python -c 'import json, sys, planfold.config.settings as s; \
+	sys.excepthook = lambda _, error, __: print("planfold:", error, file=sys.stderr); \
 	value = s.load_settings().$(1) or "$(2)"; \
-	print(value if isinstance(value, str) else json.dumps(value))' 2>/dev/null)"
+	print(value if isinstance(value, str) else json.dumps(value))')"
 MODEL = $(call setting,model,local)
 
 export GOAL
@@ -48,9 +49,9 @@ constraints: ## Pin the newest versions that pyproject.toml allows (needs uv)
 	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
 		--no-header --no-annotate -o constraints.txt
 
-# The embedded model's extra is installed only if no other model is configured.
+# Bad settings stop make here. The embedded model is installed only if no other is configured.
 model: .venv/has-base
-	@case $(MODEL) in local | local:*) $(MAKE) -s .venv/has-local ;; esac
+	@model=$(MODEL) && case "$$model" in local | local:*) $(MAKE) -s .venv/has-local ;; esac
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing planfold$(extras.$*) into .venv"
