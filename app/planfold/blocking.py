@@ -1,4 +1,7 @@
-"""Calling async code from code that is not, also where a loop already runs, as in a notebook."""
+"""Calling async code from code that is not, also where a loop already runs, as in a notebook.
+
+anyio's portal would not do: after Ctrl-C it cancels the awaits that record the run as cancelled.
+"""
 
 import asyncio
 import os

@@ -21,3 +21,22 @@ def test_pasted_characters_that_look_plain_are_named(line):
     Path("planfold.toml").write_text(line, encoding="utf-8")
     with pytest.raises(ConfigError, match=r"line 1.*no-break spaces and curly quotes"):
         load_settings()
+
+
+def test_a_table_comes_whole_from_the_first_source_that_has_it():
+    Path("planfold.toml").write_text("[prices]\nold = [1, 2]")
+    assert load_settings(prices={"new": (3, 4)}).prices == {"new": (3, 4)}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("planfold.toml", 'port = "x"', "`port` in planfold.toml: Input should be"),
+        (".env", "PLANFOLD_PORT=x", "PLANFOLD_PORT: Input should be"),
+        (".env", "A=1\n\nPLANFOLD_MODEL gpt-4o", "Line 3 of .env is not"),
+    ],
+)
+def test_a_mistake_is_named_with_its_source(name, text, message):
+    Path(name).write_text(text)
+    with pytest.raises(ConfigError, match=message):
+        load_settings()

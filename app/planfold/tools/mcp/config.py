@@ -81,7 +81,7 @@ class _Mistake(Exception):
 def read_servers(path: Path, environ: Mapping[str, str]) -> dict[str, ServerConfig]:
     """The enabled servers by name. Errors give the line and never quote a value."""
     # Editors allow comments and trailing commas in this file, and it is often copied from a
-    # README with its fence. Line numbers are kept.
+    # README with its fence. Line numbers are kept. JSON5 would drop the backslashes of a path.
     text = _FENCE.sub("", read_text(path))
     text = _COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n"), text)
     text = _TRAILING_COMMA.sub(lambda m: m[1] or " ", text)
