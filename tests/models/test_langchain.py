@@ -10,9 +10,12 @@ from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
+from openai import NotFoundError
 from pydantic import SecretStr
 
 from planfold.models import ModelOptions, open_model
+from planfold.models.messages import to_langchain
+from planfold_graphs.llm.model import Message, ToolCall
 from tests.models.calls import (
     CONTINUE,
     VERDICT,
@@ -63,6 +66,10 @@ class StatusError(Exception):
         self.status_code = status_code
 
 
+def look_up(city: str) -> str:
+    """The weather in a city."""
+
+
 def opened(chat, **options):
     return open_model(chat, ModelOptions(**options))
 
@@ -105,6 +112,48 @@ async def test_a_chat_openai_makes_one_call_and_hides_its_key(serve):
     error = await failure(opened(ChatOpenAI(model="m", base_url=server.url, api_key=KEY)))
     assert (error.transient, len(server.requests)) == (True, 1)
     assert KEY not in str(error)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model": "gpt-4o"},
+        {"model": "gpt-4o", "reasoning": {"effort": "low"}},
+        {"model": "gpt-5-pro"},
+        {"model": "gpt-6"},
+        {"model": "gpt-6", "use_responses_api": False},
+    ],
+)
+async def test_a_chat_openai_is_sent_to_the_api_that_it_would_choose(serve, fields):
+    server = serve(agent=HttpError(404))
+    chat = ChatOpenAI(base_url=server.url, api_key=KEY, max_retries=0, **fields)
+    with pytest.raises(NotFoundError):
+        await chat.bind_tools([look_up]).ainvoke("Is it warm?")
+    await failure(opened(chat), request(tools=[WEATHER]))
+    own, ours = server.paths
+    assert ours == own
+
+
+async def test_a_chat_openai_sends_the_request_that_it_would_write(serve):
+    server = serve(answer="Yes.")
+    chat = ChatOpenAI(
+        model="m",
+        base_url=server.url,
+        api_key=KEY,
+        top_p=0.5,
+        stop=["END"],
+        model_kwargs={"user": "ann"},
+        extra_body={"top_k": 5},
+    )
+    call = ToolCall(id="c1", name="look_up", args={"city": "Tromsø"})
+    asked = request(
+        Message(role="assistant", content="", tool_calls=[call]),
+        Message(role="tool", content="21 C", tool_call_id="c1"),
+    )
+    await chat.ainvoke(list(map(to_langchain, asked.messages)))
+    await opened(chat).complete(asked)
+    own, ours = server.requests
+    assert ours == own
 
 
 async def test_azure_with_a_token_provider(serve):

@@ -47,6 +47,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, name):
     assert crm.url == "https://crm.test/mcp"
 
 
+def test_a_short_secret_is_masked_wherever_it_stands(read):
+    server = read('{"mcpServers": {"s": {"command": "c", "env": {"PIN": "4711"}}}}')["s"]
+    assert server.redact("bad pin-4711 for sk-a1b2c3d4") == "bad pin-*** for ***"
+
+
 def test_variables_are_filled_in_once(read):
     args = ["${A}", "${env:A}", "${B:-x}", "$A"]
     server = read(json.dumps({"mcpServers": {"s": {"command": "c", "args": args}}}), A='"${B}')["s"]

@@ -1,7 +1,7 @@
 """Chat Completions, through a langchain-openai model.
 
-That model writes the request and holds the client. The reply is read here, because its own reader
-drops signatures and reasoning fields, and parses a structured stream anew at every chunk.
+That model holds the settings and the client. The messages are written and the reply is read here,
+because its own calls drop signatures, reasoning fields and streamed tool calls that have no index.
 """
 
 import asyncio
@@ -14,8 +14,9 @@ from typing import Any
 import httpx2
 import openai
 from langchain_core.language_models import BaseChatModel, LangSmithParams
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_openai import AzureChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import Field
 
@@ -26,11 +27,14 @@ from planfold.models.messages import NATIVE, to_langchain
 from planfold.models.transport import WireRequest, function_of
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ModelError
-from planfold_graphs.llm.model import ModelReply, OnText
+from planfold_graphs.llm.model import Message, ModelReply, OnText, ToolCall
 
 _CONNECT_TIMEOUT_S = 10
 _LINGER_S = 0.25
 _DETAILS = ("code", "type", "param", "n_ctx", "metadata")
+# What `asdict` says of a model beside the fields of its requests.
+_IDENTITY = ("_type", "model_name", "azure_deployment")
+_SET_FOR_EACH_CALL = ("temperature", "max_tokens", "max_completion_tokens", "stream_options")
 
 
 class ChatCompletions:
@@ -48,7 +52,7 @@ class ChatCompletions:
             completion = Completion(on_text, forced="tool_choice" in call.features)
             # Raised outside the handler, the error has no link to the SDK's, which may hold a key.
             try:
-                replies.append(await self._post(self._body(call, messages, fields), completion))
+                replies.append(await self._post(self._body(call, fields), completion))
                 return replies[0]
             except (openai.APIError, httpx2.HTTPError, TimeoutError) as error:
                 failure = self._failure(error)
@@ -57,6 +61,7 @@ class ChatCompletions:
         chat = self._chat
         traced = _Traced(
             original=chat,
+            model=self._server.model,
             exchange=exchange,
             name=type(chat).__name__,
             callbacks=chat.callbacks,
@@ -68,12 +73,10 @@ class ChatCompletions:
         await traced.ainvoke(messages, {"run_name": call.purpose}, **fields)
         return replies[0]
 
-    def _body(
-        self, call: WireRequest, messages: list[BaseMessage], fields: dict[str, Any]
-    ) -> dict[str, Any]:
-        body = self._chat._get_request_payload(messages, **fields)
+    def _body(self, call: WireRequest, fields: dict[str, Any]) -> dict[str, Any]:
+        body = {**self._chat.asdict(), **fields, "messages": list(map(_written, call.messages))}
         body.update(body.pop("extra_body", None) or {})
-        for name in ("temperature", "max_tokens", "max_completion_tokens", "stream_options"):
+        for name in _IDENTITY + _SET_FOR_EACH_CALL:
             body.pop(name, None)
         body["stream"] = "stream" in call.features
         if "stream_options" in call.features:
@@ -82,10 +85,6 @@ class ChatCompletions:
             body["temperature"] = call.temperature
         for name in call.features & {"max_tokens", "max_completion_tokens"}:
             body[name] = call.max_tokens
-        for sent, message in zip(body["messages"], call.messages, strict=True):
-            sent.update({name: value for name, value in message.opaque.items() if name != NATIVE})
-            for sent_call, own in zip(sent.get("tool_calls", ()), message.tool_calls, strict=True):
-                sent_call.update(own.opaque)
         return body
 
     async def _post(self, body: dict[str, Any], completion: Completion) -> ModelReply:
@@ -160,6 +159,22 @@ class ChatCompletions:
         return self._server.cut_short()
 
 
+def _written(message: Message) -> dict[str, Any]:
+    written: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.role == "tool":
+        written["tool_call_id"] = message.tool_call_id or ""
+    if message.tool_calls:
+        # Some servers refuse an empty text beside tool calls.
+        written["content"] = message.content or None
+        written["tool_calls"] = list(map(_written_call, message.tool_calls))
+    return written | {name: value for name, value in message.opaque.items() if name != NATIVE}
+
+
+def _written_call(call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": json.dumps(call.args, ensure_ascii=False)}
+    return {"type": "function", "id": call.id, "function": function, **call.opaque}
+
+
 def _fields(call: WireRequest) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if call.schema:
@@ -194,14 +209,21 @@ class _Traced(BaseChatModel):
     """Runs one exchange as a chat model run, which LangChain's callbacks and LangSmith see."""
 
     original: BaseChatOpenAI = Field(exclude=True, repr=False)
+    model: str
     exchange: Callable[[], Awaitable[ModelReply]] = Field(exclude=True, repr=False)
 
     @property
     def _llm_type(self) -> str:
-        return self.original._llm_type
+        return str(self.original.asdict()["_type"])
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
-        return self.original._get_ls_params(stop, **kwargs)
+        return LangSmithParams(
+            ls_provider="azure" if isinstance(self.original, AzureChatOpenAI) else "openai",
+            ls_model_name=self.model,
+            ls_model_type="chat",
+            ls_temperature=self.original.temperature,
+            ls_max_tokens=self.original.max_tokens,
+        )
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
         raise TypeError("An exchange is async: call ainvoke.")

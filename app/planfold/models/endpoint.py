@@ -13,11 +13,12 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from planfold.models.adaptive import AdaptiveModel
 from planfold.models.chat_completions import ChatCompletions
-from planfold.models.failures import ModelHost, redact
+from planfold.models.failures import ModelHost
 from planfold.models.langchain_chat import secrets_of
 from planfold.models.options import ModelOptions
 from planfold.models.prices import pricing
 from planfold.models.transport import Feature
+from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ConfigError
 
 _OPENAI_URL = "https://api.openai.com/v1"
@@ -81,7 +82,9 @@ def open_configured(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel
     """A user's own ChatOpenAI, unless it is set to use the Responses API."""
     if not isinstance(chat, BaseChatOpenAI):
         return None
-    if chat._use_responses_api({**chat._default_params, "tools": [{"type": "function"}]}):
+    # langchain-openai fills in this field, except for GPT-6, which needs that API for tools alone.
+    is_gpt_6 = (chat.model_name or "").lower().startswith("gpt-6")
+    if chat.use_responses_api or (chat.use_responses_api is None and is_gpt_6):
         return None
     address = _address(str(chat.root_async_client.base_url), "The chat model's base_url")
     own_limit = chat.request_timeout

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 
 from planfold.models.transport import Rejected, WireRequest
+from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ModelError
 
 _MAX_QUOTED = 300
-# Shorter keys, such as "ollama", are placeholders that also occur inside innocent words.
-_REAL_KEY_LENGTH = 8
-_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|(?<=Bearer )[\w*.=+/-]{8,}|(?<=://)[^/\s@]+(?=@)")
 _OVERFLOW = re.compile(
     r"context[ _-]?(length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
     r"|input token(s| count).{0,30}exceed|max_model_len|maximum model length"
@@ -40,15 +38,6 @@ _SMALLEST_WINDOW = 1024
 _KEPT_HEAD_TOKENS = 8
 # Prose has between four and five, and JSON fewer.
 _MAX_CHARACTERS_A_TOKEN = 5.5
-
-
-def redact(text: str, secrets: tuple[str, ...]) -> str:
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        if len(secret) >= _REAL_KEY_LENGTH:
-            text = text.replace(secret, "***")
-        else:
-            text = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w-]|\.\w)", "***", text)
-    return _KEY_LIKE.sub("***", text)
 
 
 def overflow(model: str, said: str) -> ModelError:

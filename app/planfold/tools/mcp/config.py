@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from planfold.text import read_text
+from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ConfigError
 
 Declared = Literal["read", "idempotent", "write"]
@@ -64,10 +65,10 @@ class ServerConfig(BaseModel):
             *in_url,
             *map(unquote, in_url),
         }
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET and secret.lower() not in _COMMON_SETTINGS:
-                text = text.replace(secret, "***")
-        return text
+        hidden = (
+            s for s in secrets if len(s) >= _SHORTEST_SECRET and s.lower() not in _COMMON_SETTINGS
+        )
+        return redact(text, hidden, inside_words=True)
 
 
 class _Mistake(Exception):
