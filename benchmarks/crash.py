@@ -30,7 +30,7 @@ from itertools import count, islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
+import httpx2
 
 from tests.support.model_server import Call, ModelServer, Reply, prompt_of
 from tests.support.postgres import Cluster
@@ -109,7 +109,7 @@ class Trial:
     def call_in(self, seat):
         """Be one caller: see run after run through, and give each with its events."""
         seen = []
-        with httpx.Client(timeout=PATIENCE, trust_env=False) as http:
+        with httpx2.Client(timeout=PATIENCE, trust_env=False) as http:
             while not self.is_over:
                 order = Order(self.seed, next(self._numbers))
                 request = {"goal": f"Bill order #{order.number}.", "approve": order.approve}
@@ -126,7 +126,7 @@ class Trial:
 
     def _send(self, http, method, path, **options):
         def attempt():
-            with suppress(httpx.TransportError):
+            with suppress(httpx2.TransportError):
                 return http.request(method, f"{random.choice(self.urls)}/v1/runs{path}", **options)
 
         response = until(attempt)
@@ -145,7 +145,7 @@ class Trial:
                         self.heard[seat].append(moment(event))
                         if event["type"] == "input.required":
                             self._send(http, "POST", f"/{run_id}/resume", json=self._decide(event))
-            except httpx.TransportError:
+            except httpx2.TransportError:
                 if self.is_over and time.time() - self.heard[seat][-1] > PATIENCE:
                     raise
                 time.sleep(0.1)
@@ -270,7 +270,7 @@ def is_taken(port):
 def runs_in_store(url):
     total, page = 0, {"limit": 200}
     while True:
-        found = httpx.get(f"{url}/v1/runs", params=page, timeout=PATIENCE, trust_env=False).json()
+        found = httpx2.get(f"{url}/v1/runs", params=page, timeout=PATIENCE, trust_env=False).json()
         total, page["cursor"] = total + len(found["runs"]), found["next"]
         if not found["next"]:
             return total

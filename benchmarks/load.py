@@ -19,7 +19,7 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import httpx
+import httpx2
 
 from tests.durability.scene import TOOLS, calls, let_go, step
 from tests.support.model_server import ModelServer
@@ -51,7 +51,7 @@ async def until(condition):
 
 
 async def is_sound(url, run_id):
-    """Follow a run to its end. A bare socket, since httpx's pool slows with its size."""
+    """Follow a run to its end. A bare socket, since a client's pool slows with its size."""
     reader, writer = await asyncio.open_connection(url.host, url.port)
     writer.write(f"GET /v1/runs/{run_id}/events HTTP/1.0\r\n\r\n".encode())
     body = await reader.read()
@@ -63,7 +63,7 @@ async def is_sound(url, run_id):
 
 
 async def measure(service, other, runs, streams):
-    async with httpx.AsyncClient(base_url=service.url, timeout=PATIENCE, trust_env=False) as http:
+    async with httpx2.AsyncClient(base_url=service.url, timeout=PATIENCE, trust_env=False) as http:
 
         async def shows(gauge, value):
             return f"\nplanfold_{gauge} {value}.0\n" in (await http.get("/metrics")).text

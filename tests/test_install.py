@@ -1,12 +1,15 @@
 """The built package, used from outside the checkout."""
 
+import ast
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 from tests.support.model_server import ModelServer
@@ -49,3 +52,25 @@ def test_a_wheel_from_the_images_files_runs_a_goal_beside_the_users_app_package(
         "planfold_graphs",
     }
     assert any(name.endswith("index.html") for name in names)
+
+
+def imported_packages():
+    for path in [*(ROOT / "app").rglob("*.py"), *(ROOT / "graphs").rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module.partition(".")[0]
+
+
+def test_what_the_source_imports_is_declared():
+    def names(requirements):
+        return {re.match(r"[\w-]+", one)[0].lower().replace("_", "-") for one in requirements}
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = names(project["dependencies"])
+    for extra in ("local", "mcp", "postgres"):
+        declared |= names(project["optional-dependencies"][extra])
+    owners = packages_distributions()
+    others = set(imported_packages()) - sys.stdlib_module_names - {"planfold", "planfold_graphs"}
+    assert [name for name in others if not names([name, *owners.get(name, [])]) & declared] == []

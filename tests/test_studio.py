@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.support.model_server import ModelServer, prompt_of
@@ -98,8 +98,8 @@ def client(model, tmp_path_factory):
 
 
 def is_up(url):
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/ok", trust_env=False).is_success
+    with suppress(httpx2.TransportError):
+        return httpx2.get(f"{url}/ok", trust_env=False).is_success
     return False
 
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 
 PLANFOLD = Path(sys.executable).with_name("planfold")
 TOOLS = Path(__file__).with_name("tools.py")
@@ -21,8 +21,8 @@ def free_port() -> int:
 
 def is_ready(url: str) -> bool:
     try:
-        return httpx.get(f"{url}/readyz", timeout=1, trust_env=False).is_success
-    except httpx.TransportError:
+        return httpx2.get(f"{url}/readyz", timeout=1, trust_env=False).is_success
+    except httpx2.TransportError:
         return False
 
 

@@ -202,4 +202,5 @@ def test_help_loads_nothing_heavy():
 
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
-    assert not {"langgraph", "pydantic", "rich", "sqlalchemy", "httpx", "asyncio"} & set(loaded)
+    slow = {"langgraph", "pydantic", "rich", "sqlalchemy", "httpx", "httpx2", "asyncio"}
+    assert not slow & set(loaded)

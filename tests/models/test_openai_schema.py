@@ -2,7 +2,7 @@
 
 import json
 
-import httpx
+import httpx2
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -57,7 +57,7 @@ async def test_every_form_of_request_is_valid(serve, problems, unsupported):
 def test_the_scripted_replies_are_valid(serve, problems, reply):
     url = serve(answer=reply).url + "/chat/completions"
     body = {"model": "m", "messages": [{"role": "user", "content": "Warm?"}]}
-    with httpx.Client() as client:
+    with httpx2.Client() as client:
         whole = client.post(url, json=body).json()
         streaming = {"stream": True, "stream_options": {"include_usage": True}}
         *events, last = client.post(url, json=body | streaming).text.strip().split("\n\n")
@@ -71,7 +71,7 @@ def test_the_scripted_replies_are_valid(serve, problems, reply):
 
 def test_the_scripted_errors_are_valid(serve, problems):
     url = serve(answer=HttpError(429)).url + "/chat/completions"
-    error = httpx.post(url, json={"model": "m", "messages": []}).json()
+    error = httpx2.post(url, json={"model": "m", "messages": []}).json()
     assert problems("ErrorResponse", error) == []
 
 

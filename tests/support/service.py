@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-import httpx
+import httpx2
 
 from planfold.api.server import Server, bound_socket
 from planfold.config.settings import load_settings
@@ -34,7 +34,7 @@ def model_variables(model_server):
 
 @contextmanager
 def serving(model_server=None, tools=(), has_worker=True, **settings):
-    """An httpx client of a service in a thread. `tools` are tool objects, or names to import."""
+    """An httpx2 client of a service in a thread. `tools` are tool objects, or names to import."""
     named = [tool for tool in tools if isinstance(tool, str)]
     with patch.dict(os.environ, model_variables(model_server) if model_server else {}):
         loaded = load_settings(**{"port": 0, "drain_seconds": 0.2, "tools": named, **settings})
@@ -44,7 +44,7 @@ def serving(model_server=None, tools=(), has_worker=True, **settings):
     thread = threading.Thread(target=lambda: asyncio.run(server.serve_until_stopped()))
     thread.start()
     try:
-        with httpx.Client(base_url=server.url, timeout=PATIENCE, trust_env=False) as client:
+        with httpx2.Client(base_url=server.url, timeout=PATIENCE, trust_env=False) as client:
             client.url = server.url
             yield client
     finally:

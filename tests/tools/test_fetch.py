@@ -7,7 +7,7 @@ import socket
 import ssl
 import tracemalloc
 
-import httpx
+import httpx2
 import pytest
 import trustme
 from pypdf import PdfWriter
@@ -24,7 +24,7 @@ from tests.support.site import Site
 PUBLIC, OTHER_PUBLIC, PRIVATE = "11.22.33.44", "11.22.33.45", "10.1.2.3"
 
 
-class Web(httpx.AsyncBaseTransport):
+class Web(httpx2.AsyncBaseTransport):
     """A made-up DNS, and a connector that notes each address and dials the site instead."""
 
     def __init__(self, site):
@@ -40,9 +40,9 @@ class Web(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request):
         self.dialled.append(request.url.host)
         if request.url.host in self.down:
-            raise httpx.ConnectError("refused")
+            raise httpx2.ConnectError("refused")
         request.url = request.url.copy_with(scheme="http", host="127.0.0.1", port=self.site.port)
-        return await httpx.AsyncHTTPTransport(verify=False).handle_async_request(request)
+        return await httpx2.AsyncHTTPTransport(verify=False).handle_async_request(request)
 
     async def fetch(self, url="http://shop.test/", allow=()):
         tool = fetch_tool(allow=allow, resolver=self.resolve, transport=self)

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any
 from urllib.parse import quote
 
-import httpx
+import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
 from planfold_graphs import errors
@@ -51,15 +51,15 @@ class Connection:
             raise ConfigError("The API key has a space or a character that is not plain ASCII.")
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         try:
-            self._http = httpx.AsyncClient(
+            self._http = httpx2.AsyncClient(
                 # As an OpenAI client would want it. Each route has its own /v1.
                 base_url=url.rstrip("/").removesuffix("/v1"),
                 headers=headers,
-                timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
-                limits=httpx.Limits(max_connections=None),
+                timeout=httpx2.Timeout(_SILENCE_SECONDS, connect=10),
+                limits=httpx2.Limits(max_connections=None),
                 event_hooks={"response": [self._note_answer]},
             )
-        except httpx.InvalidURL as error:
+        except httpx2.InvalidURL as error:
             raise ConfigError(f"{url!r} is not a service's URL: {error}.") from None
         self._retry_seconds = retry_seconds
         self._has_answered = False
@@ -80,8 +80,8 @@ class Connection:
                 return self._json(response)
             except UnicodeEncodeError as error:
                 raise RequestError(f"The request is not valid text: {error}.") from None
-            except (httpx.TransportError, Unavailable) as error:
-                if not repeatable and not isinstance(error, httpx.ConnectError):
+            except (httpx2.TransportError, Unavailable) as error:
+                if not repeatable and not isinstance(error, httpx2.ConnectError):
                     raise self._unavailable(error) from None
                 await outage.pause(self._unavailable(error))
 
@@ -103,7 +103,7 @@ class Connection:
                             event = parse_event(json.loads(line[5:]))
                             after, is_over = event.seq, event.type == "run.finished"
                             yield event
-            except (httpx.TransportError, Unavailable) as error:
+            except (httpx2.TransportError, Unavailable) as error:
                 problem = self._unavailable(error)
             else:
                 is_over = is_over or await self._ended_at(run_id, after)
@@ -125,11 +125,11 @@ class Connection:
             return self._retry_seconds
         return min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
 
-    async def _note_answer(self, response: httpx.Response) -> None:
+    async def _note_answer(self, response: httpx2.Response) -> None:
         """Called once the headers are in, so a body that is cut off counts too."""
         self._has_answered = True
 
-    def _check(self, response: httpx.Response) -> None:
+    def _check(self, response: httpx2.Response) -> None:
         if response.is_success:
             return
         status = response.status_code
@@ -146,7 +146,7 @@ class Connection:
         kind = _ERRORS.get(status, Unavailable if status == 503 else PlanfoldError)
         raise (errors.NoModelError if code == "no_model" else kind)(problem["detail"], code=code)
 
-    def _json(self, response: httpx.Response) -> Any:
+    def _json(self, response: httpx2.Response) -> Any:
         try:
             return response.json() if response.content else None
         except ValueError:
@@ -177,8 +177,8 @@ class _Outage:
         self._delay = min(self._delay * 2, 2)
 
 
-async def _lines(response: httpx.Response) -> AsyncGenerator[bytes]:
-    """Whole lines only. httpx would also split at Unicode's separators, which JSON may hold."""
+async def _lines(response: httpx2.Response) -> AsyncGenerator[bytes]:
+    """Whole lines only. httpx2 would also split at Unicode's separators, which JSON may hold."""
     rest = b""
     async for chunk in response.aiter_bytes():
         *lines, rest = (rest + chunk).split(b"\n")

@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cache
 
-import httpx
+import httpx2
 
 from planfold.tools.addresses import Address, AddressGuard
 from planfold_graphs.basics.blocking import in_thread
@@ -18,7 +18,7 @@ MAX_SECONDS = 30.0
 MAX_REDIRECTS = 10
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.I)  # before digits, it is a host and port
-_TIMEOUT = httpx.Timeout(None, connect=8).as_dict()
+_TIMEOUT = httpx2.Timeout(None, connect=8).as_dict()
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; planfold)",
     "Accept": "text/html,text/*;q=0.9,*/*;q=0.8",
@@ -38,7 +38,7 @@ class Download:
 @cache
 def tls_context() -> ssl.SSLContext:
     """Made once, since loading the certificates is slow. It honours `SSL_CERT_FILE`."""
-    return httpx.create_ssl_context()
+    return httpx2.create_ssl_context()
 
 
 def is_transient(status: int) -> bool:
@@ -46,30 +46,30 @@ def is_transient(status: int) -> bool:
 
 
 async def download(
-    url: str, guard: AddressGuard, transport: httpx.AsyncBaseTransport | None
+    url: str, guard: AddressGuard, transport: httpx2.AsyncBaseTransport | None
 ) -> Download:
     """Raises `ToolError`, or `ConnectionError` where another attempt may succeed."""
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            target = httpx.URL(url if _SCHEME.match(url) else f"https://{url}")
+            target = httpx2.URL(url if _SCHEME.match(url) else f"https://{url}")
             for _ in range(MAX_REDIRECTS + 1):
                 outcome = await _get(target, guard, transport)
                 if isinstance(outcome, Download):
                     return outcome
                 target = outcome
-    except (httpx.InvalidURL, UnicodeError) as error:
+    except (httpx2.InvalidURL, UnicodeError) as error:
         raise ToolError(f"{url[:200]} does not lead to a valid URL: {error}") from None
     except TimeoutError:
         raise ConnectionError(f"{url[:200]} took more than {MAX_SECONDS:g} s.") from None
-    except httpx.TransportError as error:
+    except httpx2.TransportError as error:
         reason = str(error) or type(error).__name__
         raise ConnectionError(f"{url[:200]} could not be read: {reason}") from None
     raise ToolError(f"{url[:200]} redirects more than {MAX_REDIRECTS} times.")
 
 
 async def _get(
-    url: httpx.URL, guard: AddressGuard, transport: httpx.AsyncBaseTransport | None
-) -> Download | httpx.URL:
+    url: httpx2.URL, guard: AddressGuard, transport: httpx2.AsyncBaseTransport | None
+) -> Download | httpx2.URL:
     """The body at `url`, or where it redirects to."""
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
         raise ToolError(f"{str(url)[:200]} is not an http or https URL.")
@@ -78,7 +78,7 @@ async def _get(
     addresses = await guard.admitted(url.raw_host.decode())
     # A bare transport follows no redirect and uses no proxy, so nothing gets past the guard.
     # One per hop: a pool keyed by address would reuse one host's TLS session for another.
-    async with transport or httpx.AsyncHTTPTransport(await in_thread(tls_context)) as connector:
+    async with transport or httpx2.AsyncHTTPTransport(await in_thread(tls_context)) as connector:
         response = await _send(connector, url, addresses)
         try:
             if response.has_redirect_location:
@@ -99,10 +99,10 @@ async def _get(
 
 
 async def _send(
-    connector: httpx.AsyncBaseTransport, url: httpx.URL, addresses: list[Address]
-) -> httpx.Response:
+    connector: httpx2.AsyncBaseTransport, url: httpx2.URL, addresses: list[Address]
+) -> httpx2.Response:
     """Connects to the checked addresses themselves: a second look-up could give another."""
-    request = httpx.Request(
+    request = httpx2.Request(
         "GET",
         url.copy_with(host=str(addresses[0])),
         headers={"Host": url.netloc.decode(), **_HEADERS},
@@ -110,14 +110,14 @@ async def _send(
     )
     try:
         return await connector.handle_async_request(request)
-    except (httpx.ConnectError, httpx.ConnectTimeout):
+    except (httpx2.ConnectError, httpx2.ConnectTimeout):
         if len(addresses) == 1:
             raise
         return await _send(connector, url, addresses[1:])
 
 
-async def _read(response: httpx.Response) -> bytes:
-    """The body, up to just past the cap. httpx would inflate a chunk whatever its size."""
+async def _read(response: httpx2.Response) -> bytes:
+    """The body, up to just past the cap. httpx2 would inflate a chunk whatever its size."""
     encoding = response.headers.get("content-encoding", "").strip().lower()
     if encoding in ("br", "zstd"):
         raise ToolError(f"The server sent {encoding} compression, which was not asked for.")

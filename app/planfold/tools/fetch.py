@@ -19,7 +19,7 @@ from planfold_graphs.errors import ConfigError, ToolError
 from planfold_graphs.tools.tool import Tool, tool
 
 if TYPE_CHECKING:
-    from httpx import AsyncBaseTransport
+    from httpx2 import AsyncBaseTransport
 
     from planfold.tools.download import Download
 

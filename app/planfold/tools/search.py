@@ -68,7 +68,7 @@ def _searxng(url: str) -> _Service:
     if not valid:
         raise ConfigError("The SearXNG URL must look like http://localhost:8080.")
     path = parts.path.rstrip("/").removesuffix("/search") + "/search"
-    # httpx logs each URL, so a password travels in a header.
+    # httpx2 logs each URL, so a password travels in a header.
     login, _, host = parts.netloc.rpartition("@")
     basic = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
     return _Service(
@@ -94,18 +94,21 @@ def _brave(key: str) -> _Service:
 
 async def _ask(service: _Service, query: str) -> Any:
     """Errors quote neither the request nor the reply, as either may hold a key."""
-    import httpx
+    import httpx2
 
     from planfold.tools.download import is_transient, tls_context
 
     tls = await in_thread(tls_context)
     try:
-        async with asyncio.timeout(MAX_SECONDS), httpx.AsyncClient(verify=tls, timeout=None) as web:
+        async with (
+            asyncio.timeout(MAX_SECONDS),
+            httpx2.AsyncClient(verify=tls, timeout=None) as web,
+        ):
             params = {"q": query, **service.params}
             response = await web.get(service.url, params=params, headers=service.headers)
-    except httpx.InvalidURL:
+    except httpx2.InvalidURL:
         raise ToolError("The query is too long.") from None
-    except (httpx.RequestError, TimeoutError) as error:
+    except (httpx2.RequestError, TimeoutError) as error:
         raise ConnectionError(f"{service.name} did not answer ({type(error).__name__}).") from None
     status = f"{service.name} answered HTTP {response.status_code}."
     if is_transient(response.status_code):
