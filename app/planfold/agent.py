@@ -2,14 +2,17 @@
 
 import asyncio
 import json
-from collections import Counter
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from planfold.blocking import iterate, wait_for
 from planfold.config.assembly import ROLES, assemble
+from planfold.config.importing import imported, tools_in
 from planfold.config.settings import load_settings
 from planfold.runs.service import Runs
 from planfold.store import Store
@@ -31,6 +34,22 @@ from planfold_graphs.runtime.config import PlanCheck
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 # Easily taken for the model's. The first two are settings of the command line, and would be unused.
 _NOT_ITS_OWN = ("api_key", "url", "base_url")
+# While one thread runs a file of tools, another would find it half loaded.
+_importing = threading.RLock()
+
+
+@contextmanager
+def _outside_callers_graph() -> Iterator[None]:
+    """Hide LangChain's ambient config from this block, and from the tasks that it starts.
+
+    Under it our graph would be a subgraph of the caller's, and answer from its checkpoints. The
+    caller's other context variables, such as a tenant or a span, still reach the tools.
+    """
+    token = var_child_runnable_config.set(None)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
 
 
 class Agent:
@@ -61,11 +80,16 @@ class Agent:
         given = {"model": model, **settings}
         models = {name: m for name in _MODEL_SETTINGS if (m := given.pop(name, None)) is not None}
         loaded = load_settings(**given, tools=None if tools is None else [])
-        self._assembly = assemble(loaded, models=models, tools=tools or (), checks=checks)
+        with _importing:
+            own = tools_in(tools or ())
+            for name in (*loaded.tools, *loaded.checks):
+                imported(name)
+        self._assembly = assemble(loaded, models=models, tools=own, checks=checks)
         self._engine = self._assembly.engine
         self._store = Store(loaded.db or IN_MEMORY, loaded.lease_seconds)
+        # Threads that bring their own loops share these two, so each change is one operation.
         self._runs: dict[asyncio.AbstractEventLoop, Runs] = {}
-        self._callers: Counter[str] = Counter()
+        self._callers: list[str] = []
         self._assembly.load_models()
 
     def run(self, goal: str | None = None, **request: Any) -> Run:
@@ -74,7 +98,8 @@ class Agent:
 
     async def arun(self, goal: str | None = None, **request: Any) -> Run:
         runs = self._here()
-        run = await runs.submit(self._request(goal, request))
+        with _outside_callers_graph():
+            run = await runs.submit(self._request(goal, request))
         async with self._minding(run.id):
             return await runs.settled(run.id)
 
@@ -84,7 +109,8 @@ class Agent:
 
     async def astream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
         runs = self._here()
-        run = await runs.submit(self._request(goal, request))
+        with _outside_callers_graph():
+            run = await runs.submit(self._request(goal, request))
         async with self._minding(run.id), aclosing(runs.until_settled(run.id)) as frames:
             async for frame in frames:
                 yield parse_event(json.loads(frame.json))
@@ -115,11 +141,12 @@ class Agent:
     ) -> Run:
         runs = self._here()
         await runs.owner_of(run_id)
-        if request_id is None and decision is None:
-            await runs.take_up(run_id)
-        else:
-            said = {"request_id": request_id, "decision": decision, "value": value}
-            await runs.decide(run_id, parse_decision(said))
+        with _outside_callers_graph():
+            if request_id is None and decision is None:
+                await runs.take_up(run_id)
+            else:
+                said = {"request_id": request_id, "decision": decision, "value": value}
+                await runs.decide(run_id, parse_decision(said))
         if not wait:
             return await runs.get(run_id)
         async with self._minding(run_id):
@@ -137,7 +164,8 @@ class Agent:
         return wait_for(self.aplan(goal, **request))
 
     async def aplan(self, goal: str, **request: Any) -> Plan:
-        plan = (await write_plan(self._request(goal, request), self._here().engine)).plan
+        with _outside_callers_graph():
+            plan = (await write_plan(self._request(goal, request), self._here().engine)).plan
         assert plan is not None
         return plan
 
@@ -156,9 +184,10 @@ class Agent:
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         asked = self._request(request.pop("goal", None), {**request, "plan": plan})
-        return check_plan(
-            asked, self._engine, add=several(add), remove=several(remove), optimise=optimise
-        )
+        with _outside_callers_graph():
+            return check_plan(
+                asked, self._engine, add=several(add), remove=several(remove), optimise=optimise
+            )
 
     def close(self) -> None:
         """Close the database and the connections to MCP servers."""
@@ -180,7 +209,9 @@ class Agent:
         """Async tools run on their caller's loop, where their own connections are."""
         loop = asyncio.get_running_loop()
         if loop not in self._runs:
-            self._runs = {old: runs for old, runs in self._runs.items() if not old.is_closed()}
+            for old in self._runs.copy():
+                if old.is_closed():
+                    self._runs.pop(old, None)
             self._runs[loop] = Runs(self._engine, self._store)
         return self._runs[loop]
 
@@ -188,7 +219,7 @@ class Agent:
     async def _minding(self, run_id: str) -> AsyncIterator[None]:
         """Cancel a run that its caller walks away from, and forget one that has ended."""
         runs = self._here()
-        self._callers[run_id] += 1
+        self._callers.append(run_id)
         try:
             yield
         except asyncio.CancelledError:
@@ -200,7 +231,7 @@ class Agent:
                 await runs.worker.cancel(run_id)
             raise
         finally:
-            self._callers -= Counter([run_id])
+            self._callers.remove(run_id)
             is_unwanted = self._store.database.is_in_memory and run_id not in self._callers
             if is_unwanted and await runs.status(run_id) in ENDED:
                 await self._store.runs.delete(run_id)

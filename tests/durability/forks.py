@@ -19,7 +19,7 @@ _context.set_forkserver_preload(
             "planfold.api.server",
             "planfold.runs.dbos_queue",
         ),
-        *("planfold.models.chat_completions", "alembic.command", "psycopg", "pytest"),
+        *("planfold.models.chat_completions", "alembic", "psycopg", "pytest"),
     ]
 )
 _numbers = count(1)

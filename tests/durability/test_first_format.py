@@ -17,9 +17,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from alembic import command, config
 from sqlalchemy import MetaData, create_engine, insert, select
 
+from planfold.store.connecting import migrate
 from tests.durability.scene import (
     TOOLS,
     calls,
@@ -44,9 +44,7 @@ def copy_to_postgres(sqlite_url, url):
     source = create_engine(sqlite_url)
     target = create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
     with source.connect() as reading, target.begin() as writing:
-        settings = config.Config(attributes={"connection": writing})
-        settings.set_main_option("script_location", "planfold.store:migrations")
-        command.upgrade(settings, "0001")
+        migrate(writing, "0001")
         stored = MetaData()
         stored.reflect(reading, only=lambda name, _: name != "planfold_version")
         for table in stored.sorted_tables:

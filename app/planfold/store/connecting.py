@@ -18,6 +18,7 @@ _LOCK_SECONDS = 30
 # Those of `Database`, each of which keeps a connection.
 _THREADS = 6
 _MIGRATION_LOCK = 0x706C616E
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def connect(address: str) -> Engine:
@@ -33,7 +34,7 @@ def connect(address: str) -> Engine:
         engine = _sqlite(url) if backend == "sqlite" else _postgres(url)
         with engine.connect() as connection:
             begin_writing(connection)
-            _migrate(connection)
+            migrate(connection)
             connection.commit()
     except (DBAPIError, OSError) as error:
         raise ConfigError(f"The database {named(url)} cannot be opened: {cause(error)}") from None
@@ -127,19 +128,25 @@ def _postgres(url: URL) -> Engine:
     return engine
 
 
-def _migrate(connection: Connection) -> None:
+def migrate(connection: Connection, target: str = "head") -> None:
+    """Upgrade within the caller's transaction."""
     if is_in_memory(connection.engine.url):
         metadata.create_all(connection)
         return
-    from alembic import command, config, util
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+    from alembic.script import ScriptDirectory
 
     if connection.dialect.name == "postgresql":
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", "planfold.store:migrations")
-    try:
-        command.upgrade(settings, "head")
-    except util.CommandError:
+    # Alembic's commands and its `op` keep their state in globals, which other threads and the
+    # program's own migrations share. So each script is handed its operations.
+    context = MigrationContext.configure(connection, opts={"version_table": "planfold_version"})
+    scripts, current = ScriptDirectory(_MIGRATIONS), context.get_current_revision()
+    if current not in (None, *(script.revision for script in scripts.walk_revisions())):
         message = f"The database {named(connection.engine.url)} was written by a newer planfold."
-        raise ConfigError(f"{message} Upgrade planfold to open it.") from None
+        raise ConfigError(f"{message} Upgrade planfold to open it.")
+    for script in reversed(list(scripts.iterate_revisions(target, current))):
+        script.module.upgrade(Operations(context))
+        context.stamp(scripts, script.revision)

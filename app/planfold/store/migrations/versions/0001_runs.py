@@ -1,6 +1,6 @@
 """Runs with their journals and decisions, recipes, and memories."""
 
-from alembic import op
+from alembic.operations import Operations
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Integer, Text
 
 revision = "0001"
@@ -11,7 +11,7 @@ def _run_id() -> Column[str]:
     return Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
 
 
-def upgrade() -> None:
+def upgrade(op: Operations) -> None:
     op.create_table(
         "runs",
         Column("id", Text, primary_key=True),
