@@ -1,6 +1,7 @@
 """Drives a real `langgraph dev` through the API that Studio uses."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -150,6 +151,9 @@ def test_the_five_nodes_and_their_conditional_edges_show(client):
         ("synthesize", "progress_judge"): True,
         ("synthesize", "__end__"): True,
     }
+    design = (Path(__file__).parents[1] / "docs" / "design.md").read_text()
+    arrows = re.findall(r'^  (\w+) (-->|-\. ".*" \.->) (\w+)$', design, re.MULTILINE)
+    assert {(source, target): arrow != "-->" for source, arrow, target in arrows} == edges
     [assistant] = client.assistants.search()
     schemas = client.assistants.get_schemas(assistant["assistant_id"])
     assert set(schemas["input_schema"]["properties"]) == {"goal", "request"}

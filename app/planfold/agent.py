@@ -14,6 +14,7 @@ from planfold.blocking import iterate, wait_for
 from planfold.config.assembly import ROLES, assemble
 from planfold.config.importing import imported, tools_in
 from planfold.config.settings import load_settings
+from planfold.formats.plan_files import read_plan
 from planfold.runs.service import Runs
 from planfold.store import Store
 from planfold.store.connecting import IN_MEMORY
@@ -28,7 +29,6 @@ from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.plan.reading import read_plan
 from planfold_graphs.runtime.config import PlanCheck
 
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))

@@ -24,20 +24,20 @@ from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract import events
 from planfold_graphs.contract.request import Decision, RunRequest
-from planfold_graphs.contract.run import Entry, Run, StepResult
+from planfold_graphs.contract.run import Run, StepResult
 from planfold_graphs.errors import Error, PlanfoldError, RequestError
-from planfold_graphs.graph import Node, build_graph
-from planfold_graphs.nodes.plan_changes import changes_of, finished_part, revise_plan
+from planfold_graphs.graph import GraphNode, build_graph
+from planfold_graphs.nodes.plan_changes import take_edited_plan
 from planfold_graphs.nodes.planner import planner
-from planfold_graphs.plan.model import Plan
-from planfold_graphs.plan.revision import without_repeats
-from planfold_graphs.runner import begin
+from planfold_graphs.runner import begin, visit
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.ledger import CallMarks
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Update
-from planfold_graphs.strategies import STRATEGIES
 
 _JOURNALS = ("planfold", "journals")
 _assembling = threading.Lock()
@@ -80,18 +80,17 @@ class _Visit:
         self._journal = Journal(run, self._sink, entries)
         # Time at a breakpoint is not the run's, so each node has all of `max_seconds`.
         self._journal.active_seconds = 0
-        self._session = RunContext(engine, request, STRATEGIES[request.strategy], self._journal)
+        self._context = RunContext(engine, request, self._journal)
 
-    async def run(self, node: Node, given: StudioState) -> Update:
+    async def run(self, node: GraphNode, given: StudioState) -> Update:
         journal, copy = self._journal, self._copy
         before = {name: getattr(given, name) for name in RunState.model_fields}
         if copy.state is None:
             if node is planner:
                 state = RunState()
-                begin(self._session)
+                begin(self._context)
             else:
-                state = RunState(**before)
-                _take_edits(state, self._session)
+                state = _with_edits_taken(RunState(**before), self._context)
             copy.state = state.model_dump(mode="json")
         # LangGraph hands out all of this visit's replies again, in order.
         for _ in range(copy.replies):
@@ -100,20 +99,18 @@ class _Visit:
             if journal.run.status == "waiting":
                 self._hear_a_person()
             try:
-                update = await node(RunState.model_validate(copy.state), self._session)
+                update = await visit(node, RunState.model_validate(copy.state), self._context)
                 break
             except WaitingForInput:
                 journal.add(events.RunWaiting())
             finally:
                 await journal.stored()
-        # The next node takes any difference between these two and the journal for an edit.
-        update |= {"plan": journal.run.plan or Plan(steps=[]), "results": journal.run.steps}
         old = to_jsonable_python(before)
         edited = {name: value for name, value in copy.state.items() if value != old[name]}
         return {**edited, **to_jsonable_python(update), "journal": await self._keep()}
 
     def _hear_a_person(self) -> None:
-        session, run = self._session, self._journal.run
+        context, run = self._context, self._journal.run
         asked = run.waiting_for[0]
         shown = asked.model_dump(mode="json")
         while True:
@@ -121,12 +118,12 @@ class _Visit:
             self._copy.replies += 1
             try:
                 decision = _decision(reply, asked)
-                check_decision(decision, asked, run, session.request, session.engine)
+                check_decision(decision, asked, run, context.request, context.config)
                 break
             except RequestError as error:
                 shown = {**shown, "error": str(error)}
-        begin(session)
-        session.people.receive(decision, None)
+        begin(context)
+        context.people.receive(decision, None)
 
     async def _sink(self, batch: list[Entry], _: Run) -> None:
         added: list[dict[str, Any]] = [
@@ -155,18 +152,19 @@ def _decision(reply: Any, asked: events.InputRequest) -> Decision:
     return parse_decision({**reply, "request_id": asked.request_id})
 
 
-def _take_edits(state: RunState, session: RunContext) -> None:
+def _with_edits_taken(state: RunState, context: RunContext) -> RunState:
     """Where the state differs from the journal a person has edited it, and the journal follows."""
-    run, plan = session.journal.run, state.plan
+    journal = context.journal
     for path, result in state.results.items():
-        _take_result(path, result, session.journal)
-    changes_of(state, session)
-    if plan != state.plan:
-        asked = events.InputRequest(request_id="", kind="plan", question="", decisions=["edit"])
-        edit = Decision(request_id="", decision="edit", value=plan)
-        check_decision(edit, asked, run, session.request, session.engine)
-        steps = without_repeats(plan.steps, finished_part(state))
-        revise_plan(state, session, steps, "A person edited the plan.")
+        _take_result(path, result, journal)
+    known = state.model_copy(update=journal.view())
+    if state.plan == known.plan:
+        return known
+    asked = events.InputRequest(request_id="", kind="plan", question="", decisions=["edit"])
+    edit = Decision(request_id="", decision="edit", value=state.plan)
+    check_decision(edit, asked, journal.run, context.request, context.config)
+    take_edited_plan(known, context, state.plan)
+    return known.model_copy(update={**journal.checkpoint.as_update(), **journal.view()})
 
 
 def _take_result(path: str, edited: StepResult, journal: Journal) -> None:
@@ -176,10 +174,9 @@ def _take_result(path: str, edited: StepResult, journal: Journal) -> None:
     if (given.status, given.output) == (known.status, known.output):
         return
     # With the mark of its call, the edit also stands for that call in a later plan.
-    ending = journal.find(f"end/{path}")
-    data = ending.data if ending else {}
-    names = ("call", "effect", "origin", "ahead", "reused") if "origin" in data else ("call",)
-    mark = {name: data[name] for name in names if name in data}
+    ending = journal.find(keys.step_end(path))
+    marks = CallMarks.of(ending) if ending else CallMarks()
+    mark = (marks if marks.effect == "write" else CallMarks(marks.call)).stored()
     if given.status == "failed" and known.status != "failed":
         error = given.error or Error(code="edited", message="A person marked it as failed.")
         journal.add(events.StepFailed(step_id=path, error=error), returned=False, **mark)
@@ -210,11 +207,10 @@ async def _visit(given: StudioState, runtime: Runtime[Any], *, is_first: bool) -
     return _Visit(copy, key, engine, runtime)
 
 
-def _bind(node: Node) -> Any:
+def _bind(node: GraphNode) -> Any:
     async def run(state: StudioState, runtime: Runtime[Any]) -> Update:
         try:
-            visit = await _visit(state, runtime, is_first=node is planner)
-            return await visit.run(node, state)
+            return await (await _visit(state, runtime, is_first=node is planner)).run(node, state)
         except PlanfoldError as error:
             # The server hides the message of any error but Python's own.
             raise ValueError(str(error)) from None

@@ -17,7 +17,6 @@ from planfold_graphs.plan.revision import finished_steps, without_repeats
 from planfold_graphs.plan.validation import PlanBounds, parse_plan, validated
 from planfold_graphs.recipes.model import RecipeSource
 from planfold_graphs.runtime.config import EngineConfig
-from planfold_graphs.runtime.context import bounds_for
 from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.strategy import Strategy
 
@@ -83,10 +82,10 @@ def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUES
     return " ".join(list(sentences.values())[:10])
 
 
-def admit(request: RunRequest, engine: EngineConfig) -> RunRequest:
+def admit(request: RunRequest, config: EngineConfig) -> RunRequest:
     """The request as it will run: its plan validated, and every limit filled in."""
-    request, bounds = scoped(request, engine)
-    if request.approve == "none" and not engine.allow_unapproved_writes:
+    request, bounds = scoped(request, config)
+    if request.approve == "none" and not config.allow_unapproved_writes:
         raise RequestError("This server does not allow `approve: none`. Use `writes` or `plan`.")
     if request.output_schema is not None:
         if request.goal is None:
@@ -94,17 +93,17 @@ def admit(request: RunRequest, engine: EngineConfig) -> RunRequest:
         if problem := schema_problem(request.output_schema):
             raise RequestError(f"`output_schema`: {problem}.")
     plan = None if request.plan is None else validated(request.plan, bounds)
-    if not engine.models and (request.goal or (plan and _needs_a_model(plan))):
+    if not config.models and (request.goal or (plan and _needs_a_model(plan))):
         raise NoModelError(_NO_MODEL)
-    for model in engine.models.values() if request.limits.max_cost_usd else ():
+    for model in config.models.values() if request.limits.max_cost_usd else ():
         if model.cost(1, 1) is None:
             message = f"`max_cost_usd` needs a price for {model.name}, and none is known."
             raise RequestError(f"{message} Add it to the setting `prices`, or use `max_tokens`.")
     return request.model_copy(update={"plan": plan})
 
 
-def scoped(request: RunRequest, engine: EngineConfig) -> tuple[RunRequest, PlanBounds]:
-    """The request with its limits filled in, and the rules for its plan."""
+def scoped(request: RunRequest, config: EngineConfig) -> tuple[RunRequest, PlanBounds]:
+    """The request with its limits filled in, and the bounds of its plan."""
     if (strategy := STRATEGIES.get(request.strategy)) is None:
         hint = suggest(request.strategy, STRATEGIES) or f" There are: {', '.join(STRATEGIES)}."
         raise RequestError(f"There is no strategy {request.strategy}.{hint}")
@@ -114,17 +113,17 @@ def scoped(request: RunRequest, engine: EngineConfig) -> tuple[RunRequest, PlanB
         reason = explain(error.errors(), strategy.options.model_fields)
         raise RequestError(f"The options of {strategy.name}: {reason}") from None
     for name in request.tools or ():
-        if name not in engine.tools_with(request.memory):
-            hint = suggest(name, engine.tools) or " `tools` can only narrow the server's tools."
+        if name not in config.tools_with(request.memory):
+            hint = suggest(name, config.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
-    request = request.model_copy(update={"limits": _limits(request, strategy, engine.ceilings)})
-    bounds = bounds_for(engine, request, strategy)
+    request = request.model_copy(update={"limits": _limits(request, strategy, config.ceilings)})
+    bounds = strategy.bounds(config, request)
     options.check(bounds)
     return request, bounds
 
 
 def check_decision(
-    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, engine: EngineConfig
+    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, config: EngineConfig
 ) -> None:
     """Raise `RequestError` unless `decision` can settle what was asked."""
     kind, value = decision.decision, decision.value
@@ -141,15 +140,15 @@ def check_decision(
     if kind == "answer" and asked.kind == "question" and value is None:
         raise RequestError("`answer` needs the answer in `value`.")
     if kind == "edit" and asked.kind == "plan":
-        _check_edited_plan(value, run, bounds_for(engine, request, STRATEGIES[request.strategy]))
-        if not engine.models and _needs_a_model(parse_plan(value)):
+        _check_edited_plan(value, run, STRATEGIES[request.strategy].bounds(config, request))
+        if not config.models and _needs_a_model(parse_plan(value)):
             raise NoModelError(_NO_MODEL)
     elif kind == "edit":
         if not isinstance(value, dict):
             raise RequestError("`edit` needs the call's new arguments, as an object in `value`.")
         try:
-            if asked.tool and asked.tool in engine.tools:
-                engine.tools[asked.tool].checked(value)
+            if asked.tool and asked.tool in config.tools:
+                config.tools[asked.tool].checked(value)
         except ToolError as error:
             raise RequestError(str(error), code=error.code) from None
 

@@ -7,7 +7,7 @@ from typing import Any
 from planfold_graphs.admission import admit, scoped
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import RunRequest
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan import editing
 from planfold_graphs.plan.complexity import complexity
@@ -24,29 +24,25 @@ from planfold_graphs.tools.tool import Tool
 
 
 async def write_plan(
-    request: RunRequest, engine: EngineConfig, owner: str | None = None
+    request: RunRequest, config: EngineConfig, owner: str | None = None
 ) -> PlanReport:
     """The first plan for a goal. No tool is called, and nothing is stored."""
     if request.goal is None or request.plan is not None or request.recipe is not None:
         raise RequestError("Planning takes a `goal`, and no `plan` or `recipe`.")
-    request = admit(request, engine)
-
-    async def forget(batch: list[Entry], run: Run) -> None:
-        pass
-
-    journal = Journal(Run(id="", goal=request.goal), forget)
-    strategy = STRATEGIES[request.strategy]
-    session = RunContext(replace(engine, early_start=False), request, strategy, journal, owner)
-    async with session.cancel_scope():
-        await recall(session)
-        plan = Plan(steps=await strategy.plan(RunState(), session))
+    request = admit(request, config)
+    journal, strategy = Journal(Run(id="", goal=request.goal)), STRATEGIES[request.strategy]
+    run = RunContext(config, request, journal, owner)
+    context = strategy.context(run)
+    async with run.cancel_scope():
+        await recall(context)
+        plan = Plan(steps=await strategy.plan(RunState(), context))
     await journal.stored()
-    return _report(plan, session.tools).model_copy(update={"usage": journal.run.usage})
+    return _report(plan, context.tools).model_copy(update={"usage": journal.run.usage})
 
 
 def check_plan(
     request: RunRequest,
-    engine: EngineConfig,
+    config: EngineConfig,
     *,
     add: Iterable[Any] = (),
     remove: Iterable[str] = (),
@@ -55,7 +51,7 @@ def check_plan(
     """Check the request's plan after these changes. Raises `PlanError` if one cannot be made."""
     if request.plan is None:
         raise RequestError("Give the plan to check in `plan`.")
-    _, bounds = scoped(request, engine)
+    _, bounds = scoped(request, config)
     if "params" not in request.model_fields_set:
         bounds = replace(bounds, params=None)
     data: Any = request.plan

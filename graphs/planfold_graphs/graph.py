@@ -12,8 +12,9 @@ from planfold_graphs.nodes.replan import replan
 from planfold_graphs.nodes.synthesize import synthesize
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Update
+from planfold_graphs.strategy import Strategy
 
-Node = Callable[[RunState, RunContext], Awaitable[Update]]
+GraphNode = Callable[[RunState, RunContext, Strategy], Awaitable[Update]]
 
 
 def after_planning(state: RunState) -> Literal["executor", "synthesize"]:
@@ -34,9 +35,9 @@ def after_drafting(state: RunState) -> Literal["progress_judge", "__end__"]:
 
 
 def build_graph(
-    bind: Callable[[Node], Any], state: type[RunState] = RunState, **schemas: Any
+    bind: Callable[[GraphNode], Any], state: type[RunState] = RunState, **schemas: Any
 ) -> StateGraph[Any, Any, Any, Any]:
-    """`bind` gives each node its run's session, in the way that the graph's host keeps it."""
+    """`bind` gives each node its run's context, in the way that the graph's host keeps it."""
     graph = StateGraph(state, **schemas)
     for node in (planner, executor, progress_judge, replan, synthesize):
         graph.add_node(node.__name__, bind(node))

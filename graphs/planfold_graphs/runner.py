@@ -10,67 +10,74 @@ from langgraph.runtime import Runtime
 from planfold_graphs.contract.events import RunResumed, RunStarted, RunWaiting
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import StoreError
-from planfold_graphs.graph import Node, build_graph
+from planfold_graphs.graph import GraphNode, build_graph
 from planfold_graphs.nodes.synthesize import finish
 from planfold_graphs.runtime.context import RunContext, WorkerStopping
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Stop, Update
+from planfold_graphs.strategies import STRATEGIES
 
 _log = logging.getLogger("planfold.engine")
 # The run's own limits end it; the graph's count of node visits must never be what does.
 _NODE_VISITS = 1_000_000
 
 
-async def drive(session: RunContext, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
+async def drive(context: RunContext, decisions: Iterable[tuple[Decision, str | None]] = ()) -> None:
     """Work until the run ends, waits for a person or is drained. Raises only `StoreError`."""
-    journal = session.journal
-    begin(session)
+    journal = context.journal
+    begin(context)
     for decision, owner in decisions:
-        session.people.receive(decision, owner)
+        context.people.receive(decision, owner)
     try:
         while not (journal.run.has_ended or journal.run.status == "waiting"):
-            await _through_the_graph(session)
+            await _through_the_graph(context)
     except WorkerStopping:
         pass
     except StoreError:
         raise
     except Exception as error:
         _log.exception("The engine failed", extra={"run_id": journal.run.id})
-        abort(session, Stop.because("internal_error", f"planfold failed: {error!r}"))
+        abort(context, Stop.because("internal_error", f"planfold failed: {error!r}"))
     await journal.stored()
 
 
-async def _through_the_graph(session: RunContext) -> None:
-    journal, decisions = session.journal, session.people.decisions
-    config = {"recursion_limit": _NODE_VISITS, "run_name": session.request.strategy}
+async def _through_the_graph(context: RunContext) -> None:
+    journal, decisions = context.journal, context.people.decisions_received
+    config = {"recursion_limit": _NODE_VISITS, "run_name": context.request.strategy}
     config["metadata"] = {"planfold_run_id": journal.run.id}
     try:
-        await _graph().ainvoke({}, config, context=session)
+        await _graph().ainvoke({}, config, context=context)
     except WaitingForInput:
         # A decision that came as the steps were being put away must not be slept on.
-        if decisions != session.people.decisions:
+        if decisions != context.people.decisions_received:
             return
         if not journal.run.waiting_for:
             raise RuntimeError("No step can go on, and nobody was asked anything.") from None
         journal.add(RunWaiting())
 
 
-def begin(session: RunContext) -> None:
-    request = session.request
+def begin(context: RunContext) -> None:
+    request = context.request
     started = RunStarted(goal=request.goal, strategy=request.strategy)
-    session.journal.add(RunResumed() if session.journal.entries else started)
+    context.journal.add(RunResumed() if context.journal.entries else started)
 
 
-def abort(session: RunContext, stop: Stop) -> None:
+def abort(context: RunContext, stop: Stop) -> None:
     """End a run here and now, without the graph."""
-    finish(RunState(stop=stop), session)
+    finish(RunState(stop=stop), context)
 
 
-def _bind(node: Node) -> Any:
+async def visit(node: GraphNode, state: RunState, context: RunContext) -> Update:
+    """The node's update, with the plan and the results as the journal then holds them."""
+    update = await node(state, context, STRATEGIES[context.request.strategy])
+    return {**update, **context.journal.view()}
+
+
+def _bind(node: GraphNode) -> Any:
     async def run(state: RunState, runtime: Runtime[Any]) -> Update:
         if runtime.context.is_draining and node.__name__ != "synthesize":
             raise WorkerStopping
-        return await node(state, runtime.context)
+        return await visit(node, state, runtime.context)
 
     return run
 

@@ -5,19 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from planfold_graphs import errors
 from planfold_graphs.contract.fields import RunStatus, StopReason, VerdictKind
 from planfold_graphs.contract.run import StepResult
-from planfold_graphs.errors import (
-    BudgetError,
-    Error,
-    ModelError,
-    PlanError,
-    PlanfoldError,
-    RejectedError,
-    StoreError,
-)
+from planfold_graphs.errors import Error, PlanfoldError
 from planfold_graphs.plan.model import Plan, Step, walk
-from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.plan.revision import finished_steps
 
 Update = dict[str, Any]
 
@@ -35,15 +28,15 @@ class Stop(BaseModel):
     @classmethod
     def of(cls, error: PlanfoldError) -> "Stop":
         """The end that `error` brings. A store that fails ends nothing: the run is resumed."""
-        if isinstance(error, StoreError):
+        if isinstance(error, errors.StoreError):
             raise error
         if isinstance(error, Halted):
             return error.stop
         reasons: dict[type, StopReason] = {
-            RejectedError: "rejected",
-            BudgetError: "budget",
-            ModelError: "model_error",
-            PlanError: "invalid_plan",
+            errors.RejectedError: "rejected",
+            errors.BudgetError: "budget",
+            errors.ModelError: "model_error",
+            errors.PlanError: "invalid_plan",
         }
         known = (reason for kind, reason in reasons.items() if isinstance(error, kind))
         return cls(reason=next(known, "step_failed"), error=error.error)
@@ -65,60 +58,68 @@ class Verdict(BaseModel):
     # A `replan` that is the strategy's next round, and no mending of a failure.
     is_round: bool = False
 
+    @classmethod
+    def ending(cls, stop: Stop) -> "Verdict":
+        return cls(verdict="finish", reason=stop.error.message, stop=stop)
+
+
+class Checkpoint(BaseModel):
+    """What a resumed run needs beside the journal's events."""
+
+    rounds: int = 1
+    reviewed: list[str] = []
+    notes: dict[str, Any] = {}
+    # Whether the plan must be put to a person before it runs.
+    needs_approval: bool = False
+
+    def as_update(self) -> Update:
+        kept = self.model_dump(exclude={"needs_approval"})
+        return {**kept, "missing_evidence": None, "draft": None}
+
 
 class RunState(BaseModel):
+    """The first five fields are a view of the journal. Nodes return updates of the others."""
+
     run_id: str = ""
     plan: Plan = Plan(steps=[])
     # By step path, such as `s1` or `each[2].price`. Steps of replaced plans stay.
     results: dict[str, StepResult] = {}
     replan_count: int = 0
-    # The strategy's planned iterations so far; the first plan is round 1.
-    rounds: int = 1
     # Every change of the plan: replans, rounds and a person's edits.
     revision: int = 0
-    # Whether the plan must be put to a person before it runs.
-    needs_approval: bool = False
+
+    # The strategy's planned iterations so far; the first plan is round 1.
+    rounds: int = 1
     # Completed steps that the judge has passed.
     reviewed: list[str] = []
-    # The strategy's own JSON. Policies change it in place, and it survives a crash.
+    # The strategy's own JSON.
     notes: dict[str, Any] = {}
     verdict: Verdict | None = None
-    # Why the draft of the answer went back to the judge, and what it said beside that.
-    objection: str | None = None
+    # What the answer's writer lacked, and the draft that it wrote all the same.
+    missing_evidence: str | None = None
     draft: str | None = None
     stop: Stop | None = None
     status: RunStatus = "running"
     answer: Any = None
 
-    def key(self, name: str) -> str:
-        """A journal key that a resumed run makes again at this point, and at no other."""
-        return f"{name}@{self.revision}.{len(self.reviewed)}.{int(self.objection is not None)}"
-
-    def snapshot(self) -> dict[str, Any]:
-        """What a resumed run needs beside the journal's events."""
-        kept = {"replan_count", "rounds", "revision", "needs_approval", "reviewed", "notes"}
-        return self.model_dump(mode="json", include=kept, exclude_defaults=True)
-
-    @classmethod
-    def saved_in(cls, journal: Journal) -> "RunState":
-        """The last snapshot that a journal holds."""
-        return cls.model_validate(
-            copy.deepcopy(
-                next(e.data["state"] for e in reversed(journal.entries) if "state" in e.data)
-            )
-        )
+    def for_policy(self) -> "RunState":
+        """A policy's own copy. Its node returns the copy's `notes`, after an error too."""
+        return self.model_copy(update={"notes": copy.deepcopy(self.notes)})
 
     def planned(self) -> list[tuple[Step, StepResult]]:
         """The plan's steps outside loop bodies, each with how it stands."""
         steps = walk(self.plan.steps, into_loops=False)
         return [(step, self.results[step.id]) for step in steps if step.id in self.results]
 
+    def finished_steps(self) -> list[Step]:
+        return list(finished_steps(self.plan.steps, self.outputs().__contains__))
+
     def outputs(self) -> dict[str, Any]:
         return {path: r.output for path, r in self.results.items() if r.status == "completed"}
 
-    def setbacks(self) -> dict[str, StepResult]:
+    def failed_steps(self) -> dict[str, StepResult]:
         """The plan's steps that ended badly; causes come before their consequences."""
-        ended = [(s.id, r) for s, r in self.planned() if r.is_settled and not r.is_sound]
+        ended = [(s.id, r) for s, r in self.planned() if r.is_settled and not r.ended_well]
         return dict(sorted(ended, key=lambda item: item[1].cause == "dependency"))
 
     @property

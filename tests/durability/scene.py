@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import httpx
+import httpx2
 from sqlalchemy import create_engine, inspect, text
 
 from tests.support.service import PATIENCE, events_of, until
@@ -33,7 +33,7 @@ def let_go(*names):
 
 
 def client_of(process):
-    return httpx.Client(base_url=process.url, timeout=PATIENCE, trust_env=False)
+    return httpx2.Client(base_url=process.url, timeout=PATIENCE, trust_env=False)
 
 
 def start(client, request, **options):

@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -179,7 +179,7 @@ def test_a_worker_is_scraped_on_its_own_port_and_logs_json_with_the_run_id(launc
     worker = launch("worker", PLANFOLD_METRICS_PORT=str(port))
 
     def metrics():
-        return httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+        return httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
 
     run_id = start(front, ready(step("private", held=True)))
     called("private")

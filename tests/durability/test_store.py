@@ -16,8 +16,9 @@ from planfold.store.leases import LostRun
 from planfold.store.tables import metadata
 from planfold_graphs.contract.events import RunStarted
 from planfold_graphs.contract.request import RunRequest
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConfigError
+from planfold_graphs.runtime.entries import Entry
 from tests.durability.forks import forked
 from tests.durability.scene import TOOLS, calls, client_of, ready, rows, run_when, start, step
 from tests.support.service import PATIENCE, serving

@@ -4,7 +4,7 @@ from planfold import tool
 from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
-from tests.engine.sessions import session_after
+from tests.engine.contexts import context_after
 from tests.engine.shop import call
 
 
@@ -23,9 +23,9 @@ async def test_a_chain_takes_one_commit_a_step_and_stores_each_start_before_its_
     engine = EngineConfig(tools={"increment": increment})
     request = admit(parse_request({"plan": steps}), engine)
 
-    await drive(session := session_after([], request, engine, note))
+    await drive(context := context_after([], request, engine, note))
 
-    assert session.journal.run.answer == 4
+    assert context.journal.run.answer == 4
     assert stored_before_call[1:] == [
         [("step.completed", f"s{n - 1}"), ("step.started", f"s{n}")] for n in range(1, 4)
     ]

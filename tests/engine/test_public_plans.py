@@ -13,7 +13,7 @@ from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.plan.references import map_texts
 from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
-from tests.engine.sessions import session_after
+from tests.engine.contexts import context_after
 from tests.engine.shop import call
 from tests.support.data import data_rows
 
@@ -54,9 +54,9 @@ async def test_gold_plans_give_their_answers(name, size):
 
     for row in rows:
         steps = [call(step["id"], step["tool"], step["args"]) for step in row["steps"]]
-        session = session_after([], admit(parse_request({"plan": steps}), engine), engine)
-        await drive(session)
-        if (run := session.journal.run).answer != pytest.approx(row["answer"], rel=1e-6):
+        context = context_after([], admit(parse_request({"plan": steps}), engine), engine)
+        await drive(context)
+        if (run := context.journal.run).answer != pytest.approx(row["answer"], rel=1e-6):
             wrong.append((row["id"], run.answer, row["answer"], run.error))
 
     assert (len(rows), wrong) == (size, [])

@@ -14,8 +14,8 @@ from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
+from tests.engine.contexts import context_after
 from tests.engine.random_plans import NOT_TAKEN, Interpreter, mix, random_plan
-from tests.engine.sessions import session_after
 from tests.engine.shop import PASS, call, plan
 
 SEEDS = range(20)
@@ -129,12 +129,12 @@ async def test_drains_reviews_repairs_and_approvals_change_no_result(seed, monke
 
     def drain_now_and_then():
         if rng.random() < 0.2:
-            session.drain()
+            context.drain()
 
     workshop.after_each_call = drain_now_and_then
-    while not (run := (session := session_after(entries, request, engine)).journal.run).has_ended:
+    while not (run := (context := context_after(entries, request, engine)).journal.run).has_ended:
         some = [asked.request_id for asked in run.waiting_for if rng.random() < 0.7]
-        await drive(session, [(Decision(request_id=id_, decision="approve"), None) for id_ in some])
+        await drive(context, [(Decision(request_id=id_, decision="approve"), None) for id_ in some])
 
     expected = Interpreter(steps, mends=True)
     check_events([entry.event for entry in entries], expected)
@@ -150,12 +150,12 @@ async def test_a_run_goes_on_from_any_point_of_its_journal(seed):
     steps, workshop = random_plan(rng, faults=("none",) * 8 + ("always",)), Workshop(rng)
     engine = EngineConfig(tools={one.name: one for one in workshop.tools})
     request = admit(parse_request({"plan": steps}), engine)
-    await drive(session_after(entries := [], request, engine))
+    await drive(context_after(entries := [], request, engine))
     del entries[rng.randrange(1, len(entries)) :]
     kept = {entry.event.step_id for entry in entries if entry.event.type == "step.completed"}
 
-    await drive(session := session_after(entries, request, engine))
+    await drive(context := context_after(entries, request, engine))
 
     check_events([entry.event for entry in entries], expected := Interpreter(steps))
-    assert ends_of(session.journal.run) == expected.ends
+    assert ends_of(context.journal.run) == expected.ends
     assert all(workshop.successes[path] <= 1 for path in kept)

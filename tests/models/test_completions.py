@@ -5,14 +5,7 @@ import json
 
 import pytest
 
-from tests.models.calls import (
-    WEATHER,
-    failure,
-    model_on,
-    request,
-    result_of,
-    streamed_or_not,
-)
+from tests.models.calls import WEATHER, failure, model_on, request, result_of, streamed_or_not
 from tests.support.model_server import Call, Raw, Reply
 
 

@@ -44,8 +44,8 @@ class Shop:
         return await ride("plan_execute", model, self.tools, approve=approve, judge="rules")
 
     def recipe(self, done, **params):
-        tools = done.session.tools
-        steps = steps_that_worked(done.run, done.session.journal.entries, tools, params.values())
+        tools = done.context.config.tools
+        steps = steps_that_worked(done.run, done.context.journal.entries, tools, params.values())
         return with_parameters(steps, params, {}, tools)[0]
 
     async def again(self, steps, **params):

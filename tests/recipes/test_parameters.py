@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planfold import Agent
+from planfold.formats.plan_files import read_yaml
+from planfold.formats.yaml_text import write_yaml
 from planfold.tools.calculate import calculate
 from planfold.tools.files import file_tools
 from planfold.tools.python import python
 from planfold_graphs.errors import RequestError
-from planfold_graphs.plan.reading import read_yaml
 from planfold_graphs.plan.references import escape, resolve
 from planfold_graphs.plan.validation import parse_plan
-from planfold_graphs.plan.writing import write_yaml
 from planfold_graphs.recipes.parameters import with_parameters
 from tests.support.shop import call
 

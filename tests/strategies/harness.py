@@ -7,43 +7,43 @@ from typing import get_args
 from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.llm.model import Role
 from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
-from planfold_graphs.strategies import STRATEGIES
 
 
 @dataclass
 class Ride:
-    """One session of a run. `rows` is all that outlives it."""
+    """One context of a run. `rows` is all that outlives it."""
 
-    session: RunContext
+    context: RunContext
     rows: list[str]
 
     @property
     def run(self):
-        return self.session.journal.run
+        return self.context.journal.run
 
     @property
     def ending(self):
         return self.run.status, self.run.stop_reason
 
     def events(self, *types):
-        events = [entry.event for entry in self.session.journal.entries]
+        events = [entry.event for entry in self.context.journal.entries]
         return [event for event in events if not types or event.type in types]
 
     async def go(self, decisions=()):
-        await drive(self.session, [(decision, None) for decision in decisions])
+        await drive(self.context, [(decision, None) for decision in decisions])
         return self
 
     async def decide(self, decision, value=None):
-        """Settle the first open request, in a new session."""
+        """Settle the first open request, in a new context."""
         asked = self.run.waiting_for[0]
         said = Decision(request_id=asked.request_id, decision=decision, value=value)
-        return await resumed(self.session.engine, self.session.request, self.rows).go([said])
+        return await resumed(self.context.config, self.context.request, self.rows).go([said])
 
 
 def resumed(engine, request, rows):
@@ -54,7 +54,7 @@ def resumed(engine, request, rows):
 
     entries = [Entry(parse_event(event), key, data) for event, key, data in map(json.loads, rows)]
     journal = Journal(Run(id="run_1", goal=request.goal), sink, entries)
-    return Ride(RunContext(engine, request, STRATEGIES[request.strategy], journal), rows)
+    return Ride(RunContext(engine, request, journal), rows)
 
 
 def ready(strategy, model, tools=(), /, *, goal="Find it.", rows=(), operator=None, **request):

@@ -83,7 +83,7 @@ async def test_it_can_be_cancelled_during_any_model_call(name):
         async def complete(self, request, on_text=None):
             if len(self.calls) < number:
                 return await super().complete(request, on_text)
-            start.session.cancel()
+            start.context.cancel()
             return await asyncio.Event().wait()
 
     for number in range((await prepared(name)[0].go()).run.usage.model_calls):
@@ -101,7 +101,7 @@ async def test_after_a_crash_at_any_entry_nothing_finished_is_done_again(name):
     whole = await start.go()
     for cut in range(1, len(whole.rows)):
         start, model, calls = prepared(name, rows=whole.rows[:cut])
-        entries = start.session.journal.entries
+        entries = start.context.journal.entries
         replies = sum("reply" in entry.data for entry in entries)
         returns = sum("effect" in e.data and "returned" in e.data for e in entries)
         done = await start.go()
@@ -174,7 +174,7 @@ async def test_a_drained_run_is_taken_up_with_no_call_lost_or_repeated(name):
     class Draining(ScriptedModel):
         async def complete(self, request, on_text=None):
             if len(self.calls) == 1:
-                start.session.drain()
+                start.context.drain()
             return await super().complete(request, on_text)
 
     whole = await prepared(name)[0].go()
@@ -188,6 +188,6 @@ async def test_a_drained_run_is_taken_up_with_no_call_lost_or_repeated(name):
 
 async def test_planning_alone_calls_no_tool_and_gives_the_runs_first_plan(name):
     start, _, calls = prepared(name)
-    report = await write_plan(start.session.request, start.session.engine)
+    report = await write_plan(start.context.request, start.context.config)
     assert calls == []
     assert report.plan == (await start.go()).events("plan.created")[0].plan

@@ -18,7 +18,7 @@ async def list_tools(service: Served) -> list[ToolInfo]:
 @router.get("/strategies")
 async def list_strategies() -> list[StrategyInfo]:
     """The ways to plan, with the options of each."""
-    return [StrategyInfo.of(strategy) for strategy in STRATEGIES.values()]
+    return [strategy.info() for strategy in STRATEGIES.values()]
 
 
 @router.get("/info")

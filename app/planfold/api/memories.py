@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from planfold.api.problems import documented
 from planfold.api.routing import ONLY_ITS_PARAMETERS, Owner, Served, versioned_router
-from planfold_graphs.runtime.memory import Memories, Memory, MemoryPage
+from planfold_graphs.contract.reports import Memory, MemoryPage
+from planfold_graphs.runtime.memory import Memories
 
 router = versioned_router("memories")
 

@@ -8,11 +8,11 @@ from planfold.api import examples
 from planfold.api.problems import documented
 from planfold.api.routing import Owner, Served, bounded_body, versioned_router
 from planfold.api.runs import own_run_id
+from planfold.formats.recipe_files import recipe_as_yaml, recipe_in_yaml
 from planfold.text import decode_text
 from planfold_graphs.admission import parse_recipe_source
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, RequestError
-from planfold_graphs.recipes.files import recipe_as_yaml, recipe_in_yaml
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSource
 
 router = versioned_router("recipes")

@@ -12,13 +12,13 @@ from typing import Any
 from planfold.cli.options import json_or_text
 from planfold.cli.plan_text import formatted, outline
 from planfold.cli.terminal import printable
+from planfold.formats.plan_files import read_yaml
 from planfold.text import read_text
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.plan.reading import read_yaml
 
 _CHOICES: dict[str, dict[str, tuple[DecisionKind, str]]] = {
     "plan": {

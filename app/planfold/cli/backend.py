@@ -46,9 +46,9 @@ def on_backend(
 
 async def plan_in(path: Path, backend: Backend) -> Any:
     """The plan in a file, or on stdin for `-`. Its errors name the file."""
+    from planfold.formats.plan_files import read_plan
     from planfold.text import decode_text, read_text
     from planfold_graphs.errors import Issue, PlanError
-    from planfold_graphs.plan.reading import read_plan
 
     text = decode_text(sys.stdin.buffer.read(), "stdin") if str(path) == "-" else read_text(path)
     tools: Any = {tool.name: tool for tool in await backend.tools()}

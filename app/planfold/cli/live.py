@@ -18,9 +18,11 @@ from planfold_graphs.basics.values import preview
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import CutEvent, Event
 from planfold_graphs.contract.fields import now
-from planfold_graphs.contract.run import Entry, Fold, Run, StepResult
+from planfold_graphs.contract.run import Run, StepResult
 from planfold_graphs.plan.display import describe
 from planfold_graphs.plan.model import walk
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.fold import Fold
 
 _MARKS = {
     "pending": ("○", "dim"),

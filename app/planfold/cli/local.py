@@ -12,7 +12,14 @@ from planfold.runs.service import Runs
 from planfold.store import Store
 from planfold_graphs.admission import parse_decision, parse_recipe_source, parse_request
 from planfold_graphs.contract.events import Event, parse_event
-from planfold_graphs.contract.reports import PlanReport, RunPage, StrategyInfo, ToolInfo
+from planfold_graphs.contract.reports import (
+    Memory,
+    MemoryPage,
+    PlanReport,
+    RunPage,
+    StrategyInfo,
+    ToolInfo,
+)
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan, write_plan
@@ -20,7 +27,7 @@ from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan, ToolStep, walk
 from planfold_graphs.recipes.model import Recipe, RecipeSummary
 from planfold_graphs.runtime.config import EngineConfig
-from planfold_graphs.runtime.memory import Memories, Memory, MemoryPage
+from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.strategies import STRATEGIES
 
 
@@ -147,7 +154,7 @@ class Local:
         return [ToolInfo.of(tool) for tool in self.engine.tools.values()]
 
     async def strategies(self) -> list[StrategyInfo]:
-        return [StrategyInfo.of(strategy) for strategy in STRATEGIES.values()]
+        return [strategy.info() for strategy in STRATEGIES.values()]
 
     async def close(self) -> None:
         if "service" in vars(self):

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 
 from planfold.cli.terminal import as_json, one_line, printable
+from planfold.formats.yaml_text import write_yaml
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.display import describe, describe_call, mermaid
 from planfold_graphs.plan.model import Plan, Step, ToolStep
-from planfold_graphs.plan.writing import write_yaml
 
 
 def formatted(plan: Plan, form: str) -> str:

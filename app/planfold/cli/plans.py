@@ -7,14 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import (
-    Json,
-    engine_options,
-    load,
-    remote_option,
-    request_options,
-    taking,
-)
+from planfold.cli.options import Json, engine_options, load, remote_option, request_options, taking
 
 if TYPE_CHECKING:
     from planfold_graphs.contract.reports import PlanReport
@@ -89,7 +82,7 @@ def edit(
 ) -> None:
     """Print a plan with steps removed, added or merged. The file is left as it is."""
     from planfold.cli.plan_text import formatted
-    from planfold_graphs.plan.reading import read_yaml
+    from planfold.formats.plan_files import read_yaml
 
     async def change(backend: Backend) -> "PlanReport":
         steps = [read_yaml(step) for step in add or ()]

@@ -92,7 +92,7 @@ def save(
 @taking(settings=store_options)
 def export(name: _Name, settings: "Settings") -> None:
     """Print a recipe as YAML."""
-    from planfold_graphs.recipes.files import recipe_as_yaml
+    from planfold.formats.recipe_files import recipe_as_yaml
 
     print(recipe_as_yaml(on_backend(settings, lambda backend: backend.recipe(name))), end="")
 
@@ -109,9 +109,9 @@ def import_recipe(
     json: Json = False,
 ) -> None:
     """Save the recipe in a YAML file, in the place of any of its name. Give its tools."""
+    from planfold.formats.recipe_files import recipe_in_yaml
     from planfold.text import decode_text, read_text
     from planfold_graphs.errors import RequestError
-    from planfold_graphs.recipes.files import recipe_in_yaml
 
     is_piped = str(file) == "-"
     if is_piped and not name:

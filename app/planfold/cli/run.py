@@ -10,14 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import (
-    Json,
-    engine_options,
-    load,
-    remote_option,
-    request_options,
-    taking,
-)
+from planfold.cli.options import Json, engine_options, load, remote_option, request_options, taking
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings

@@ -6,9 +6,12 @@ from typing import Any, Self
 from uuid import uuid4
 
 from planfold.client.connection import Connection, route
+from planfold.formats.recipe_files import recipe_as_yaml, recipe_in_yaml
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event
 from planfold_graphs.contract.reports import (
+    Memory,
+    MemoryPage,
     PlanReport,
     RunPage,
     ServiceInfo,
@@ -19,9 +22,7 @@ from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
-from planfold_graphs.recipes.files import recipe_as_yaml, recipe_in_yaml
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
-from planfold_graphs.runtime.memory import Memory, MemoryPage
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 

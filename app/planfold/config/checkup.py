@@ -13,13 +13,13 @@ from planfold.store import Store
 from planfold.tools.files import survey
 from planfold_graphs.admission import admit
 from planfold_graphs.contract.request import Limits, RunRequest
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConfigError, PlanfoldError
 from planfold_graphs.llm.model import Message, Model, ModelRequest
 from planfold_graphs.llm.strict import choice, record
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.config import EngineConfig
-from planfold_graphs.runtime.gateway import Asking, Gateway
+from planfold_graphs.runtime.gateway import CallOptions, Gateway
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.tools.invocation import invoke
 from planfold_graphs.tools.tool import Tool, ToolContext
@@ -83,15 +83,12 @@ def _models(settings: Settings) -> Said:
 
 
 async def _try_model(model: Model) -> str:
-    async def forget(batch: list[Entry], run: Run) -> None:
-        pass
-
-    journal, began = Journal(Run(id=""), forget), time.monotonic()
+    journal, began = Journal(Run(id="")), time.monotonic()
     gateway = Gateway({"planner": model}, Budget(Limits(), journal, answers=False), journal)
     message = Message(role="user", content='Reply with this JSON: {"status":"ready"}')
     request = ModelRequest(role="planner", purpose="reply", messages=[message])
     schema = record(status=choice("ready"))
-    await gateway.data(request, Asking(key="checkup", retries=0), "checkup", schema)
+    await gateway.data(request, CallOptions(key="checkup", retries=0), "checkup", schema)
     calls = journal.run.usage.model_calls
     tries = f", at try {calls}" if calls > 1 else ""
     return f"gave a structured reply in {time.monotonic() - began:.1f} s{tries}."

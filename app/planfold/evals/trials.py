@@ -17,7 +17,7 @@ from planfold_graphs.contract import events
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Error, RequestError
-from planfold_graphs.prompts.citations import Citing
+from planfold_graphs.prompts.citations import CitationChecker
 
 # Not a strategy, but the baseline for them: the model alone, with no tools and no documents.
 BARE = "bare"
@@ -83,7 +83,7 @@ def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> TrialResult
     claimed = answer
     if isinstance(answer, str):
         # A file's name in a citation is no part of the answer, nor is evidence that it copies out.
-        claimed = Citing(run.steps, trial.request).stripped(_COPIED.sub("", answer))
+        claimed = CitationChecker(run.steps, trial.request).stripped(_COPIED.sub("", answer))
     # The answer of a run that stopped short can quote whole results, the right one among them.
     right = run.status == "completed" and is_right(
         claimed, [case.expected, *case.also], case.rivals, case.tolerance

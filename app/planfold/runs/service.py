@@ -22,6 +22,7 @@ from planfold_graphs.contract.reports import RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
 
 _RUN_ID = re.compile(r"run_[0-9a-f]{24}")
@@ -115,7 +116,7 @@ class Runs:
         run = stored.folded()
         asked = next((r for r in run.waiting_for if r.request_id == decision.request_id), None)
         if asked is None:
-            if any(entry.key == f"request/{decision.request_id}" for entry in stored.entries):
+            if any(entry.key == keys.request(decision.request_id) for entry in stored.entries):
                 raise ConflictError(f"The request {decision.request_id} is already settled.")
             name = shrink(decision.request_id, 100)
             raise NotFoundError(f"The run has no request {name}. See its `waiting_for`.")

@@ -13,14 +13,14 @@ from planfold.store.database import Outage
 from planfold.store.leases import Lease, LostRun
 from planfold.telemetry.logs import current_run
 from planfold.telemetry.tracing import tracers
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import NotFoundError, StoreError
 from planfold_graphs.runner import abort, begin, drive
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import Stop
-from planfold_graphs.strategies import STRATEGIES
 
 _log = logging.getLogger("planfold.runs")
 _WATCH_SECONDS = 0.2
@@ -33,7 +33,7 @@ _CANCELLED = Stop.because("cancelled", "The run was cancelled.")
 class _Job:
     lease: Lease
     task: "asyncio.Task[None]"
-    session: RunContext | None = None
+    context: RunContext | None = None
     # The run's status in the store.
     status: str = "running"
     failure: StoreError | None = None
@@ -65,8 +65,8 @@ class Worker:
 
     async def cancel(self, run_id: str) -> None:
         """End a run. One that another process works on is taken from it."""
-        if (job := self._jobs.get(run_id)) and job.session:
-            job.session.cancel()
+        if (job := self._jobs.get(run_id)) and job.context:
+            job.context.cancel()
             await asyncio.wait([job.task], timeout=0.8)
         # It may be taken from this process in turn, by another that is cancelling it too.
         while lease := await self._store.leases.claim(run_id, by_force=True):
@@ -79,19 +79,19 @@ class Worker:
 
     async def deliver(self, run_id: str) -> None:
         """Give a run that is at work here the decisions that are stored for it."""
-        if (job := self._jobs.get(run_id)) and (session := job.session):
+        if (job := self._jobs.get(run_id)) and (context := job.context):
             decisions = await self._store.runs.decisions(run_id)
-            if session.journal.run.status == "running":
+            if context.journal.run.status == "running":
                 job.lease.decisions_seen = max(job.lease.decisions_seen, len(decisions))
                 for decision in decisions:
-                    session.people.receive(decision, session.owner)
+                    context.people.receive(decision, context.owner)
 
     async def drain(self, seconds: float) -> None:
         """Give the calls in flight time to finish, and put their runs back in the queue."""
         self.is_draining = True
         for job in self._jobs.values():
-            if job.session:
-                job.session.drain()
+            if job.context:
+                job.context.drain()
         if tasks := [job.task for job in self._jobs.values()]:
             await asyncio.wait(tasks, timeout=seconds)
         if late := list(self._jobs.values()):
@@ -136,7 +136,7 @@ class Worker:
 
     async def _work(self, job: _Job, stop: Stop | None) -> None:
         while True:
-            await self._one_session(job, stop)
+            await self._work_until_pause(job, stop)
             if job.status == "running":
                 await self._store.leases.release(job.lease)
             if job.status != "queued" or self.is_draining:
@@ -145,8 +145,8 @@ class Worker:
                 return
             job.lease, job.status = lease, "running"
 
-    async def _one_session(self, job: _Job, stop: Stop | None) -> None:
-        job.session = None
+    async def _work_until_pause(self, job: _Job, stop: Stop | None) -> None:
+        job.context = None
         stored = await self._store.runs.load(job.lease.run_id)
 
         async def wait_out(outage: Outage) -> None:
@@ -161,22 +161,20 @@ class Worker:
             self._feeds.publish(run.id, frames)
             for observe in self.observers:
                 try:
-                    observe(session, batch)
+                    observe(context, batch)
                 except Exception:  # a run must not fail for the sake of its statistics
                     _log.exception("An observer failed")
 
         request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
-        session = RunContext(
-            self._engine, request, STRATEGIES[request.strategy], journal, stored.owner
-        )
+        context = RunContext(self._engine, request, journal, stored.owner)
         if stop:
             if not journal.entries:
-                begin(session)
-            abort(session, stop)
+                begin(context)
+            abort(context, stop)
             await journal.stored()
         elif not self.is_draining:
-            job.session, job.lease.decisions_seen = session, len(stored.decisions)
-            await drive(session, [(decision, stored.owner) for decision in stored.decisions])
+            job.context, job.lease.decisions_seen = context, len(stored.decisions)
+            await drive(context, [(decision, stored.owner) for decision in stored.decisions])
 
     async def _watch(self) -> None:
         """Notice what other processes did to these runs."""

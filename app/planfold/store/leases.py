@@ -12,8 +12,9 @@ from planfold.store.records import Frame, summary_json
 from planfold.store.tables import entries, runs
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.fields import ENDED
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import StoreError
+from planfold_graphs.runtime.entries import Entry
 
 LEASE_SECONDS = 8.0
 _SUSPECT_CRASHES = 2

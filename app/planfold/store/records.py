@@ -13,8 +13,10 @@ from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.request import Decision, RunRequest
-from planfold_graphs.contract.run import Entry, Fold, Run, RunSummary
+from planfold_graphs.contract.run import Run, RunSummary
 from planfold_graphs.errors import BusyError, ConflictError, NotFoundError, RequestError
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.fold import Fold
 
 _FRAMES_A_PAGE = 500
 _LISTED_GOAL = 2000

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import Entry
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 
 current_run: ContextVar[str | None] = ContextVar("planfold_run", default=None)
 
@@ -39,14 +39,14 @@ def start_logging(form: str | None, level: str) -> None:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
 
 
-def log_events(session: RunContext, batch: list[Entry]) -> None:
+def log_events(context: RunContext, batch: list[Entry]) -> None:
     for event in (entry.event for entry in batch):
         level = _LEVELS.get(event.type, logging.DEBUG)
         if _log.isEnabledFor(level) and not isinstance(event, events.AnswerDelta):
             fields = event.model_dump(include=_SHOWN, exclude_none=True)
             if error := getattr(event, "error", None):
                 fields["error"] = error.code
-            run = {"run_id": event.run_id, "owner": session.owner}
+            run = {"run_id": event.run_id, "owner": context.owner}
             _log.log(level, event.type, extra=run | fields)
 
 

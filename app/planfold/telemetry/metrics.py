@@ -14,9 +14,9 @@ from prometheus_client import (
 )
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import Entry
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
@@ -51,8 +51,8 @@ class Metrics:
         self._tokens = counter("model_tokens", "Tokens used.", "model", "direction")
         self._cost = counter("model_cost_usd", "Cost, where the price is known.", "model")
 
-    def observe(self, session: RunContext, batch: list[Entry]) -> None:
-        journal, run = session.journal, session.journal.run
+    def observe(self, context: RunContext, batch: list[Entry]) -> None:
+        journal, run = context.journal, context.journal.run
         for event in (entry.event for entry in batch):
             match event:
                 case events.RunStarted():
@@ -65,7 +65,12 @@ class Metrics:
                     self._run_seconds.labels(run.strategy).observe(journal.active_seconds)
                 case events.StepCompleted() | events.StepFailed() | events.StepCancelled():
                     step = run.steps[event.step_id]
-                    labels = step.kind, step.tool if step.tool in session.tools else ""
+                    labels = (
+                        step.kind,
+                        step.tool
+                        if step.tool in context.config.tools_with(context.request.memory)
+                        else "",
+                    )
                     self._steps.labels(*labels, event.type.removeprefix("step.")).inc()
                     if step.started_at:
                         took = event.time - step.started_at

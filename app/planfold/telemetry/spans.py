@@ -28,8 +28,10 @@ from opentelemetry.trace import (
 
 from planfold_graphs.basics.values import digest
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import Entry, Run
+from planfold_graphs.contract.run import Run
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 
 _ROOT = ""
 
@@ -55,8 +57,8 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("planfold", version("planfold"))
 
-    def observe(self, session: RunContext, batch: list[Entry]) -> None:
-        run = session.journal.run
+    def observe(self, context: RunContext, batch: list[Entry]) -> None:
+        run = context.journal.run
         for entry in batch:
             match event := entry.event:
                 case events.RunFinished():
@@ -73,8 +75,8 @@ class Spans:
                     outer = re.sub(r"(\[\d+\])*\.?[^.]*$", "", path) if "." in path else _ROOT
                     self._send(event, path, _known(run, outer), step.started_at, about)
                 case events.ToolReturned():
-                    key = str(entry.key).removeprefix("returned/")
-                    called = session.journal.find(f"call/{key}/1")
+                    key = str(entry.key).removeprefix(keys.call_return(""))
+                    called = context.journal.find(keys.call_attempt(key, 1))
                     began = called.event.time if called else None
                     parent = _known(run, event.step_id)
                     self._send(event, event.seq, parent, began, _tool(event.tool))

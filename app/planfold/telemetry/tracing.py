@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from functools import cache
 
-from planfold_graphs.contract.run import Entry
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 

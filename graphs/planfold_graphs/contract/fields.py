@@ -1,17 +1,10 @@
 """The types that runs and events share."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    PlainSerializer,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WithJsonSchema,
-    WrapValidator,
-)
+from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema, WrapValidator
 
 
 def now() -> datetime:
@@ -22,10 +15,10 @@ def timestamp(time: datetime) -> str:
     return time.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
-def _or_as_it_is(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _or_as_it_is(value: Any, validate: Callable[[Any], Any]) -> Any:
     try:
         return validate(value)
-    except ValidationError:
+    except ValueError:
         return value
 
 

@@ -1,19 +1,16 @@
-"""What callers are told of plans, tools, strategies and past runs."""
+"""What callers are told of plans, tools, strategies, memories and past runs."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from planfold_graphs.contract.fields import Open, Record, Usage
+from planfold_graphs.contract.fields import Open, Record, Time, Usage
 from planfold_graphs.contract.request import Limits
 from planfold_graphs.contract.run import RunSummary
 from planfold_graphs.errors import Issue
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.tools.tool import Effect, Tool
-
-if TYPE_CHECKING:
-    from planfold_graphs.strategy import Strategy
 
 
 class PlanReport(Record):
@@ -42,11 +39,6 @@ class StrategyInfo(Record):
     description: str
     options: dict[str, Any] = Field(description="A JSON Schema of the request's `options`.")
 
-    @classmethod
-    def of(cls, strategy: "Strategy") -> "StrategyInfo":
-        options = strategy.options.model_json_schema()
-        return cls(name=strategy.name, description=strategy.description, options=options)
-
 
 class RunPage(Record):
     runs: list[RunSummary]
@@ -58,3 +50,21 @@ class ServiceInfo(Record):
     owner: str | None = Field(description="Whose key this is; null on a service without keys.")
     models: dict[str, str] = Field(description="By role. Empty if only ready plans can run.")
     ceilings: Annotated[Limits, Open] = Field(description="The most that `limits` may ask for.")
+
+
+class Lesson(Record):
+    id: str
+    text: str
+    run_id: str | None = Field(description="The run that left it; null if a person did.")
+    time: Time
+
+
+class Memory(Record):
+    name: str
+    blocks: dict[str, str] = Field(description="Text by label. Only people write these.")
+    lessons: list[Lesson] = Field(description="Oldest first.")
+
+
+class MemoryPage(Record):
+    memories: list[str] = Field(description="Their names.")
+    next: str | None = Field(description="Give it as `cursor` for more; null at the end.")

@@ -7,18 +7,18 @@ from typing import Any
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview, shrink, to_text
 from planfold_graphs.contract.events import Event, ToolCalled, ToolReturned
-from planfold_graphs.contract.run import Entry
 from planfold_graphs.errors import Error, StepError
-from planfold_graphs.execution.attempt import Attempt
-from planfold_graphs.execution.calls import Call
+from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.simple_steps import unquoted_inputs
+from planfold_graphs.execution.work import StepWork
 from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
 from planfold_graphs.llm.replies import without_thoughts
 from planfold_graphs.plan.model import AgentStep
-from planfold_graphs.policies.background import background
 from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.toolbox import briefings, relevant
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.tools.tool import Args, Tool
 
 _RESULT_BYTES = 16_000
@@ -26,8 +26,8 @@ _CALLS_A_TURN = 32
 _GAVE_UP = re.compile(r"\W*FAILED\W*:\s*(.*)", re.DOTALL)
 
 
-async def run_agent(work: Attempt[AgentStep]) -> Any:
-    step, session = work.step, work.session
+async def run_agent(work: StepWork[AgentStep]) -> Any:
+    step, context = work.step, work.context
     work.start()
     goal = work.text(step.goal)
     tools = {n: t for n, t in work.scope.tools.items() if step.tools is None or n in step.tools}
@@ -37,25 +37,25 @@ async def run_agent(work: Attempt[AgentStep]) -> Any:
         "agent_step",
         goal=goal,
         inputs=unquoted_inputs(work),
-        background=background(session),
+        background=work.policy_context.background,
         briefings=await briefings(offered.values()),
     )
-    has_evidence = session.strategy.weighs_claims
+    has_evidence = work.strategy.judges_agent_replies
     for turn in range(1, step.max_turns + 1):
-        if session.is_draining:
+        if context.is_draining:
             work.slot.give_back()
             await work.slot.take()
         request = ModelRequest(
             role="executor", purpose="step", step_id=work.path, messages=[*messages], tools=specs
         )
-        asking = Asking(key=f"{work.key}/turn{turn}", retries=step.max_retries)
-        reply = await session.gateway.call(request, asking)
+        key = keys.agent_turn(work.key, turn)
+        reply = await context.gateway.call(request, CallOptions(key=key, retries=step.max_retries))
         if reply.finish != "stop":
             cause = "refused" if reply.finish == "refusal" else "was cut at its length limit"
             raise StepError(f"The model's reply {cause}.", code="unusable_reply")
         if not (calls := reply.message.tool_calls[:_CALLS_A_TURN]):
             return _result(reply.message.content, has_evidence)
-        returned = await _run_calls(work, tools, calls, f"{work.key}/turn{turn}")
+        returned = await _run_calls(work, tools, calls, key)
         has_evidence |= any(entry.data.get("returned") for entry in returned)
         messages.append(reply.message.model_copy(update={"tool_calls": calls}))
         messages += map(_as_message, calls, returned)
@@ -75,17 +75,17 @@ def _result(content: str, has_evidence: bool) -> str:
 
 
 async def _run_calls(
-    work: Attempt[AgentStep], tools: dict[str, Tool], calls: list[ToolCall], key: str
+    work: StepWork[AgentStep], tools: dict[str, Tool], calls: list[ToolCall], key: str
 ) -> list[Entry]:
     """Reads run side by side in slots that are spare; anything else runs in the order given."""
     only_reads = all(c.name not in tools or tools[c.name].effect == "read" for c in calls)
-    spare = max(0, min(len(calls) - 1, work.scheduler.free)) if only_reads else 0
+    spare = max(0, min(len(calls) - 1, work.scheduler.free_slots)) if only_reads else 0
     waiting = iter(enumerate(calls))
     returned: dict[int, Entry] = {}
 
     async def take_calls() -> None:
         for number, call in waiting:
-            returned[number] = await _run_call(work, tools, call, f"{key}/{number}")
+            returned[number] = await _run_call(work, tools, call, keys.agent_call(key, number))
 
     helpers = [asyncio.create_task(take_calls()) for _ in range(spare)]
     for helper in helpers:
@@ -100,10 +100,10 @@ async def _run_calls(
 
 
 async def _run_call(
-    work: Attempt[AgentStep], tools: dict[str, Tool], wanted: ToolCall, key: str
+    work: StepWork[AgentStep], tools: dict[str, Tool], wanted: ToolCall, key: str
 ) -> Entry:
-    journal = work.session.journal
-    if recorded := journal.find(f"returned/{key}"):
+    journal = work.context.journal
+    if recorded := journal.find(keys.call_return(key)):
         return recorded
 
     def announce(attempt: int, args: Args, _: Error | None) -> Event:
@@ -116,18 +116,16 @@ async def _run_call(
             raise StepError(f"{wanted.name} is not one of your tools.{hint}", code="unknown_tool")
         if wanted.malformed:
             raise StepError(f"Bad arguments: {wanted.malformed}", code="bad_arguments")
-        call = Call(
-            work=work, tool=tools[wanted.name], args=wanted.args, key=key, announce=announce
-        )
+        call = Invocation(work, tools[wanted.name], wanted.args, key, announce)
         event.output = await call.result()
     except StepError as error:
         if error.code == "rejected":  # the model gets no chance to find another way
             raise
         event.error = error.error
-    marks: dict[str, Any] = call.marks if call else {}
+    marks = call.marks.stored() if call else {}
     if call and call.is_edited:
         marks["edited"] = preview(call.args, _RESULT_BYTES)
-    journal.add(event, f"returned/{key}", returned=not event.error, **marks)
+    journal.add(event, keys.call_return(key), returned=not event.error, **marks)
     return journal.entries[-1]
 
 

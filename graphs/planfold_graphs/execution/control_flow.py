@@ -7,25 +7,25 @@ from typing import Any
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.events import StepSkipped
 from planfold_graphs.errors import StepError
-from planfold_graphs.execution.attempt import Attempt, InnerFailure
-from planfold_graphs.execution.scheduler import join
 from planfold_graphs.execution.scope import Scope
+from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.expressions import holds
 from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
 from planfold_graphs.plan.references import bind, parsed_if_json, resolve
+from planfold_graphs.runtime import keys
 
 # Iterations in progress at one time, so that a long list costs little until it is worked on.
 _LEAST_WINDOW = 64
 
 
-async def run_group(work: Attempt[GroupStep]) -> Any:
+async def run_group(work: StepWork[GroupStep]) -> Any:
     work.start()
     in_order = work.step.kind == "sequence"
     outputs = await run_inner(work, work.step.steps, work.scope, in_order=in_order)
     return outputs[-1] if in_order else outputs
 
 
-async def run_condition(work: Attempt[ConditionStep]) -> Any:
+async def run_condition(work: StepWork[ConditionStep]) -> Any:
     step, scope = work.step, work.scope
     work.start()
     is_true = holds(bind(step.if_, work.values))
@@ -34,19 +34,19 @@ async def run_condition(work: Attempt[ConditionStep]) -> Any:
     for unused in walk(other, into_loops=False):
         path = scope.prefix + unused.id
         event = StepSkipped(step_id=path, reason=reason, cause="not_taken")
-        work.session.journal.add(event, f"end/{path}")
+        work.context.journal.add(event, keys.step_end(path))
         scope.released[unused.id].set()
     outputs = await run_inner(work, taken, scope)
     return outputs[-1] if outputs else None
 
 
-async def run_loop(work: Attempt[LoopStep]) -> Any:
+async def run_loop(work: StepWork[LoopStep]) -> Any:
     work.start()
     return await (_until(work, work.step.until) if work.step.until else _for_each(work))
 
 
 async def run_inner(
-    work: Attempt[Any], steps: list[Step], scope: Scope, *, in_order: bool = False
+    work: StepWork[Any], steps: list[Step], scope: Scope, *, in_order: bool = False
 ) -> list[Any]:
     """The outputs of `steps`. Raises `InnerFailure` if one of them ended badly."""
     await work.run_block(steps, scope, in_order)
@@ -55,7 +55,7 @@ async def run_inner(
     return [scope.get(step.id) for step in steps]
 
 
-async def _for_each(work: Attempt[LoopStep]) -> list[Any]:
+async def _for_each(work: StepWork[LoopStep]) -> list[Any]:
     items = parsed_if_json(resolve(work.step.over, work.values))
     if not isinstance(items, list):
         raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
@@ -74,14 +74,14 @@ async def _for_each(work: Attempt[LoopStep]) -> list[Any]:
                 if failure.code == "budget":
                     return
 
-    window = min(len(items), max(_LEAST_WINDOW, work.session.limits.max_parallel))
-    await join([work.scheduler.spawn(take_items()) for _ in range(window)])
+    window = min(len(items), max(_LEAST_WINDOW, work.context.request.limits.max_parallel))
+    await work.scheduler.run_all([take_items() for _ in range(window)])
     if failures:
         raise _weightiest(failures)
     return outputs
 
 
-async def _until(work: Attempt[LoopStep], condition: str) -> Any:
+async def _until(work: StepWork[LoopStep], condition: str) -> Any:
     previous = None
     for index in range(work.step.max_iterations):
         variables = {"previous": previous, "index": index}
@@ -96,7 +96,7 @@ async def _until(work: Attempt[LoopStep], condition: str) -> Any:
 def _failure(scope: Scope, step: Step) -> InnerFailure | None:
     path = scope.prefix + step.id
     result = scope.results[path]
-    if result.is_sound:
+    if result.ended_well:
         return None
     if result.error:
         code = result.error.code if result.error.code in ("budget", "rejected") else None

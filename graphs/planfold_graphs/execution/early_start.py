@@ -3,41 +3,46 @@
 import asyncio
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import PlanError, StepError
+from planfold_graphs.execution.calls import start_early
 from planfold_graphs.plan.model import Plan, Step, ToolStep
 from planfold_graphs.plan.references import needs, resolve_args
 from planfold_graphs.plan.validation import PlanBounds, find_issues
 from planfold_graphs.plan.wire import read_steps
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.tools.invocation import fingerprint, invoke
+from planfold_graphs.runtime.gateway import Listener
+from planfold_graphs.tools.invocation import fingerprint
 
 _OPENING = re.compile(r'\s*\{\s*"steps"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
 _decoder = json.JSONDecoder(strict=False)
 
 
-class EarlyCalls:
-    """Listens to the planner's stream. The executor adopts the calls that the plan holds."""
+@contextmanager
+def early_start(context: RunContext, bounds: PlanBounds) -> Iterator[Listener | None]:
+    """A listener for the planner's stream, unless someone is to see the steps before they run."""
+    request = context.request
+    if not context.config.early_start or request.approve == "plan" or request.judge == "every_step":
+        yield None
+        return
+    listener = _PlanListener(context, bounds)
+    try:
+        yield listener
+    finally:
+        listener.end_of_plan()
 
-    def __init__(self, session: RunContext, bounds: PlanBounds) -> None:
-        self._session, self._bounds = session, bounds
-        self._calls: dict[str, asyncio.Task[Any]] = {}
-        self._most_calls = min(session.limits.max_steps, bounds.max_steps)
+
+class _PlanListener:
+    def __init__(self, context: RunContext, bounds: PlanBounds) -> None:
+        self._context, self._bounds, self._calls = context, bounds, context.early_calls
+        self._most_calls = min(context.request.limits.max_steps, bounds.max_steps)
         self.restart()
-
-    @staticmethod
-    def are_allowed(session: RunContext) -> bool:
-        request = session.request
-        wants_review = request.approve == "plan" or request.judge == "every_step"
-        return session.engine.early_start and not wants_review
-
-    @property
-    def running(self) -> list["asyncio.Task[Any]"]:
-        return [call for call in self._calls.values() if not call.done()]
 
     def restart(self) -> None:
         self._text = ""
@@ -53,35 +58,20 @@ class EarlyCalls:
             return
         if not self._position:
             if not (opening := _OPENING.match(self._text)):
-                self.close()
+                self._is_open = False
                 return
             self._position = opening.end()
         while self._is_open and (item := self._next_item()) is not None:
             self._take(item)
         self._start_ready()
 
-    def close(self) -> None:
-        """Start nothing more. Calls in flight go on."""
-        self._is_open = False
-
     def end_of_plan(self) -> None:
-        """Also stop the calls that only a refused reply held, which would keep their slots."""
-        self.close()
+        """Stop the calls that only a refused reply held, which would keep their slots."""
+        self._is_open = False
         wanted = set(self._call_of.values())
         for key, call in list(self._calls.items()):
             if call not in wanted and call.cancel():
                 del self._calls[key]
-
-    def adopt(self, call: str) -> "asyncio.Task[Any] | None":
-        """The early call with this fingerprint, unless something was changed since it began."""
-        changes = self._session.journal.last_call.keys() - {"read"}
-        return None if changes else self._calls.pop(call, None)
-
-    def discard(self) -> None:
-        self.close()
-        for call in self.running:
-            call.cancel()
-        self._calls.clear()
 
     def _next_item(self) -> Any:
         between = _BETWEEN.match(self._text, self._position)
@@ -96,12 +86,12 @@ class EarlyCalls:
         try:
             [step] = read_steps([item], self._bounds.tools, ids)
         except PlanError:
-            self.close()
+            self._is_open = False
             return
         self._steps.append(step)
         so_far = Plan(steps=self._steps)
         if step.id in ids or any(any(check(so_far)) for check in self._bounds.checks):
-            self.close()
+            self._is_open = False
         elif isinstance(step, ToolStep) and not step.expect:
             is_valid = not find_issues([step], replace(self._bounds, known=ids, checks=()))
             if is_valid and self._bounds.tools[step.tool].effect == "read":
@@ -114,28 +104,20 @@ class EarlyCalls:
             if call.done() and not call.cancelled() and call.exception() is None
         }
         for step in sorted(self._waiting, key=lambda step: step.priority):
-            has_room = len(self.running) < self._session.limits.max_parallel
+            running = sum(not call.done() for call in self._calls.values())
+            has_room = running < self._context.request.limits.max_parallel
             if self._is_open and has_room and all(name in outputs for name in needs(step)):
                 self._waiting.remove(step)
                 self._start(step, outputs)
 
     def _start(self, step: ToolStep, outputs: dict[str, Any]) -> None:
-        session, tool = self._session, self._bounds.tools[step.tool]
+        context, tool = self._context, self._bounds.tools[step.tool]
         deps = [outputs[name] for name in step.depends_on]
-        values = {**outputs, "params": session.request.params, "deps": deps}
+        values = {**outputs, "params": context.request.params, "deps": deps}
         try:
             args = tool.checked(resolve_args(step.args, values, tool.code_argument))
         except StepError:
             return
-        call = fingerprint(tool, args)
-        if call not in self._calls:
-            if len(self._calls) >= self._most_calls:
-                return
-            context = session.tool_context(step.id, f"{step.id}/{call}")
-            timeout_s = step.timeout_s or session.engine.tool_timeout_s
-            self._calls[call] = asyncio.create_task(invoke(tool, args, context, timeout_s))
-            # An outcome that nobody adopts must not be reported as a lost exception.
-            self._calls[call].add_done_callback(lambda task: task.cancelled() or task.exception())
-            session.journal.unlisted_calls += 1
-        self._call_of[step.id] = self._calls[call]
-        self._calls[call].add_done_callback(self._start_ready)
+        if len(self._calls) < self._most_calls or fingerprint(tool, args) in self._calls:
+            self._call_of[step.id] = start_early(context, step, tool, args)
+            self._call_of[step.id].add_done_callback(self._start_ready)

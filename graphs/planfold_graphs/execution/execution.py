@@ -11,29 +11,24 @@ from typing import Any
 from planfold_graphs.contract import events
 from planfold_graphs.contract.fields import SkipCause
 from planfold_graphs.contract.run import is_top_level
-from planfold_graphs.errors import (
-    BudgetError,
-    Error,
-    ModelError,
-    PlanError,
-    PlanfoldError,
-    StepError,
-)
+from planfold_graphs.errors import BudgetError, Error, ModelError, PlanError, StepError
 from planfold_graphs.execution import control_flow, simple_steps
 from planfold_graphs.execution.agent_step import run_agent
-from planfold_graphs.execution.attempt import Attempt, InnerFailure
 from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
-from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot, join
+from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.subtask import bounds_in, run_subtask
+from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, ToolStep, walk
 from planfold_graphs.plan.references import needs
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.strategy import Failure
+from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.strategy import Failure, Strategy
 from planfold_graphs.tools.tool import Tool
 
-_RUNNERS: dict[str, Callable[[Attempt[Any]], Awaitable[Any]]] = {
+_RUNNERS: dict[str, Callable[[StepWork[Any]], Awaitable[Any]]] = {
     "tool": simple_steps.run_tool,
     "llm": simple_steps.run_llm,
     "ask": simple_steps.run_ask,
@@ -52,12 +47,13 @@ _REPAIRS_IN_A_LOOP = 3
 class Execution:
     """One pass over a plan. Whatever the journal holds as done is not done again."""
 
-    def __init__(self, session: RunContext, reviewed: Collection[str]) -> None:
-        self._session, self._journal = session, session.journal
-        self._results = session.journal.run.steps
+    def __init__(self, context: RunContext, strategy: Strategy, reviewed: Collection[str]) -> None:
+        self._strategy, self._policy_context = strategy, strategy.context(context)
+        self._context, self._journal = context, context.journal
+        self._results = context.journal.run.steps
         self._reviewed = set(reviewed)
-        request = session.request
-        is_judged = session.strategy.reviews_steps and request.goal and request.judge != "rules"
+        request = context.request
+        is_judged = strategy.reviews_steps and request.goal and request.judge != "rules"
         self._review = request.judge if is_judged else None
         # Whether completed steps keep their dependants waiting until the judge has seen them.
         self.awaits_review = False
@@ -65,30 +61,29 @@ class Execution:
         self._repairs = Counter(
             _in_any_iteration(e.step_id) for e in repairing if isinstance(e, events.StepRepairing)
         )
-        self._scheduler = Scheduler(session.limits.max_parallel, self._may_start)
+        self._scheduler = Scheduler(context.request.limits.max_parallel, self._may_start)
 
     async def run(self, plan: Plan) -> bool:
         """Whether the plan ran to its end, and not only until nothing more could move."""
-        session = self._session
+        context = self._context
         scope = Scope(
             results=self._results,
-            tools=session.tools,
-            goal=session.request.goal,
-            levels=session.limits.max_depth,
-            variables={"params": session.request.params},
-            is_approved=session.request.approve == "plan",
+            tools=self._policy_context.tools,
+            goal=context.request.goal,
+            levels=context.request.limits.max_depth,
+            variables={"params": context.request.params},
+            is_approved=context.request.approve == "plan",
         )
-        for call in session.early.running if session.early else ():
+        for call in context.early_calls.values():
             self._scheduler.occupy(call)
         try:
             return await self._scheduler.run(self._run_block(plan.steps, scope, False))
         finally:
-            if session.early:
-                session.early.discard()
+            context.drop_early_calls()
 
     def _may_start(self) -> bool:
         is_paused = self.awaits_review and self._review == "every_step"
-        return not (is_paused or self._session.is_draining)
+        return not (is_paused or self._context.is_draining)
 
     def _enter(self, steps: list[Step], scope: Scope) -> None:
         for step in walk(steps, into_loops=False):
@@ -101,11 +96,8 @@ class Execution:
         """`priority` is for the steps that set none of their own."""
         self._enter(steps, scope)
         earlier: list[list[str]] = [[s.id] if in_order else [] for s in steps]
-        jobs = [
-            self._scheduler.spawn(self._run_step(step, scope, after, priority))
-            for step, after in zip(steps, [[], *earlier], strict=False)
-        ]
-        await join(jobs)
+        pairs = zip(steps, [[], *earlier], strict=False)
+        await self._scheduler.run_all([self._run_step(s, scope, a, priority) for s, a in pairs])
         for step in steps:
             await scope.released[step.id].wait()
 
@@ -149,7 +141,7 @@ class Execution:
                 untaken = "not_taken", f"It depends on {name}, whose branch was not taken."
             elif result and result.cause == "budget":
                 return "budget", str(result.reason)
-            elif not (result and result.is_sound):
+            elif not (result and result.ended_well):
                 return "dependency", f"It depends on {name}, which did not complete."
         return untaken
 
@@ -171,14 +163,16 @@ class Execution:
             path = scope.prefix + inner.id
             if not (path in self._results and self._results[path].is_settled):
                 event = events.StepSkipped(step_id=path, reason=reason, cause=cause)
-                self._journal.add(event, f"end/{path}")
+                self._journal.add(event, keys.step_end(path))
 
     async def _work_on(self, step: Step, scope: Scope, priority: int) -> None:
         path = scope.prefix + step.id
-        work = Attempt(
+        work = StepWork(
             step=step,
             scope=scope,
-            session=self._session,
+            context=self._context,
+            strategy=self._strategy,
+            policy_context=self._policy_context,
             scheduler=self._scheduler,
             slot=Slot(self._scheduler, priority),
             key=path,
@@ -189,13 +183,13 @@ class Execution:
                 await self._begin(work)
             except BudgetError as error:
                 return self._skip(step, scope, "budget", str(error))
-            await self._climb(work)
+            await self._run_then_repair(work)
         finally:
             work.slot.give_back()
 
-    async def _begin(self, work: Attempt[Step]) -> None:
+    async def _begin(self, work: StepWork[Step]) -> None:
         """Take a slot, if the step needs one, and its share of the budget."""
-        budget = self._session.budget
+        budget = self._context.budget
         if work.step.blocks:
             work.slot.give_back()
         else:
@@ -205,10 +199,9 @@ class Execution:
             raise budget.exceeded("max_model_calls")
         budget.take_step(work.start_key)
 
-    async def _climb(self, work: Attempt[Step]) -> None:
-        """The step with its retries, and then one repair."""
+    async def _run_then_repair(self, work: StepWork[Step]) -> None:
         path = work.path
-        recorded = self._journal.find(f"failure/{path}")
+        recorded = self._journal.find(keys.step_failure(path))
         error: Error | None = getattr(recorded.event, "error", None) if recorded else None
         if error is None:
             try:
@@ -217,17 +210,21 @@ class Execution:
                 error = failure.error
                 if not isinstance(failure, InnerFailure):  # which comes once they have all ended
                     self._abandon_inner(work, f"{path} failed.")
-                if not self._may_repair(work, failure):
+                if error.code == "rejected" or not self._may_repair(work, failure):
                     return self._fail(work, error)
                 event = events.StepRepairing(step_id=path, error=error)
-                self._journal.add(event, f"failure/{path}", returned=False, **work.call)
+                self._journal.add(
+                    event, keys.step_failure(path), returned=False, **work.marks.stored()
+                )
                 self._repairs[_in_any_iteration(path)] += 1
         for inner in self._inside(work.step, work.scope):
             self._release(inner, work.scope)
         if not (steps := await self._repair_of(work, error)):
-            return self._fail(replace(work, call={}), error)
+            return self._fail(replace(work, marks=CallMarks()), error)
         scope = replace(work.scope, is_repair=True, is_approved=False)
-        last = replace(work, step=steps[-1], scope=scope, key=f"{path}#repair", call={})
+        last = replace(
+            work, step=steps[-1], scope=scope, key=keys.repair_work(path), marks=CallMarks()
+        )
         self._enter(steps, scope)
         try:
             work.slot.give_back()
@@ -239,7 +236,7 @@ class Execution:
             message = f"{error.message} Its repair failed too: {failure}"
             self._fail(last, Error(code=failure.code, message=message))
 
-    async def _perform(self, work: Attempt[Step]) -> Any:
+    async def _perform(self, work: StepWork[Step]) -> Any:
         step = work.step
         # Tool and llm steps time each attempt themselves.
         timeout_s = None if step.kind in ("tool", "llm", "ask") else step.timeout_s
@@ -251,53 +248,55 @@ class Execution:
                 raise
             raise StepError(f"It did not finish in {timeout_s:g} s.", code="timeout") from None
         finally:
-            if not work.call and work.scope.goal and self._session.strategy.revise:
-                work.call["call"] = step_fingerprint(step, work.scope, work.scope.tools)
+            if not work.marks.call and work.scope.goal and self._strategy.revise:
+                work.marks = CallMarks(step_fingerprint(step, work.scope, work.scope.tools))
 
-    def _complete(self, work: Attempt[Step], output: Any) -> None:
+    def _complete(self, work: StepWork[Step], output: Any) -> None:
         event = events.StepCompleted(step_id=work.path, output=output)
-        self._journal.add(event, f"end/{work.path}", returned=True, **work.call)
+        self._journal.add(event, keys.step_end(work.path), returned=True, **work.marks.stored())
 
-    def _fail(self, work: Attempt[Step], error: Error) -> None:
+    def _fail(self, work: StepWork[Step], error: Error) -> None:
         # A call that was refused, or whose outcome is unknown, has not been tried to its end.
-        marks = {} if error.code in ("budget", "rejected") else work.call
+        marks = {} if error.code in ("budget", "rejected") else work.marks.stored()
         event = events.StepFailed(step_id=work.path, error=error)
-        self._journal.add(event, f"end/{work.path}", returned=False, **marks)
+        self._journal.add(event, keys.step_end(work.path), returned=False, **marks)
 
-    def _abandon_inner(self, work: Attempt[Step], reason: str) -> None:
+    def _abandon_inner(self, work: StepWork[Step], reason: str) -> None:
         """Settle what a failed step leaves open inside it."""
         if not work.step.blocks and work.step.kind != "subtask":
             return
-        settle_open_steps(self._session, self._paths_inside(work), "dependency", reason)
+        settle_open_steps(self._context, self._paths_inside(work), "dependency", reason)
 
-    def _paths_inside(self, work: Attempt[Step]) -> list[str]:
+    def _paths_inside(self, work: StepWork[Step]) -> list[str]:
         inner = [work.scope.prefix + s.id for s in self._inside(work.step, work.scope)]
         starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
         return [p for p in self._results if p in inner or p.startswith(starts)]
 
-    def _may_repair(self, work: Attempt[Step], failure: PlanfoldError) -> bool:
-        session = self._session
-        if not (session.strategy.mend and session.request.goal) or work.scope.is_repair:
+    def _may_repair(self, work: StepWork[Step], failure: Exception) -> bool:
+        context = self._context
+        if not (self._strategy.mend and context.request.goal) or work.scope.is_repair:
             return False
         if isinstance(failure, InnerFailure | ModelError | BudgetError):
             return False
         in_loop = self._repairs[_in_any_iteration(work.path)]
-        has_calls = session.budget.calls_left > 0
-        if failure.code == "rejected" or not has_calls or in_loop >= _REPAIRS_IN_A_LOOP:
+        has_calls = context.budget.calls_left > 0
+        if not has_calls or in_loop >= _REPAIRS_IN_A_LOOP:
             return False
         # A time-out can end a group before a rejection inside it does.
-        rejected = {getattr(asked.event, "step_id", "") for asked, _ in session.people.rejections()}
+        rejected = {
+            getattr(asked.event, "step_id", "") for asked, _ in self._journal.ledger.rejections
+        }
         return rejected.isdisjoint([work.path, *self._paths_inside(work)])
 
     def _recorded_repair(self, path: str) -> list[Step]:
-        entry = self._journal.find(f"repair/{path}")
+        entry = self._journal.find(keys.repair(path))
         return entry.event.steps if entry and isinstance(entry.event, events.StepRepaired) else []
 
-    async def _repair_of(self, work: Attempt[Step], error: Error) -> list[Step]:
-        session, scope = self._session, work.scope
+    async def _repair_of(self, work: StepWork[Step], error: Error) -> list[Step]:
+        scope = work.scope
         if recorded := self._recorded_repair(work.path):
             return recorded
-        assert session.strategy.mend and scope.goal
+        assert self._strategy.mend and scope.goal
         await work.slot.take()
         values = {name: value for name, value in scope.items() if name != "params"}
         every = [step for outer in scope.outwards() for step in walk(outer.steps.values())]
@@ -312,17 +311,17 @@ class Execution:
             dependants=[step for step in scope.steps.values() if work.step.id in needs(step)],
         )
         try:
-            steps = await session.strategy.mend(failure, session)
+            steps = await self._strategy.mend(failure, self._policy_context)
         except _FAILURES:
             return []
-        if are_all_tried(steps, scope, scope.tools, self._journal):
+        if are_all_tried(steps, scope, scope.tools, self._journal.ledger):
             return []
         # Words or a read under a failed write's id would pass for that write.
         is_write = isinstance(work.step, ToolStep) and may_write(work.step, scope.tools)
         if is_write and not any(_may_act(step, scope.tools) for step in walk(steps)):
             return []
         self._journal.add(
-            events.StepRepaired(step_id=work.path, steps=steps), f"repair/{work.path}"
+            events.StepRepaired(step_id=work.path, steps=steps), keys.repair(work.path)
         )
         return steps
 
@@ -337,19 +336,21 @@ def _in_any_iteration(path: str) -> str:
 
 
 def settle_open_steps(
-    session: RunContext, paths: Collection[str], cause: SkipCause, reason: str
+    context: RunContext, paths: Collection[str], cause: SkipCause, reason: str
 ) -> None:
     """Cancel those of `paths` that had begun, and skip those that had not."""
-    journal = session.journal
-    in_doubt = set(journal.steps_in_doubt())
+    journal = context.journal
+    in_doubt = set(journal.ledger.steps_in_doubt())
     for path in list(paths):
         result = journal.run.steps[path]
         if result.is_settled:
             continue
         if not result.attempts:
-            journal.add(events.StepSkipped(step_id=path, reason=reason, cause=cause), f"end/{path}")
+            journal.add(
+                events.StepSkipped(step_id=path, reason=reason, cause=cause), keys.step_end(path)
+            )
             continue
-        tool = session.tools.get(result.tool or "")
+        tool = context.config.tools.get(result.tool or "")
         may_have_acted = path in in_doubt or (tool and tool.effect == "undeclared")
         doubt = " The call may still have taken effect." if may_have_acted else ""
-        journal.add(events.StepCancelled(step_id=path, reason=reason + doubt), f"end/{path}")
+        journal.add(events.StepCancelled(step_id=path, reason=reason + doubt), keys.step_end(path))

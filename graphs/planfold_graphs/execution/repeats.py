@@ -9,7 +9,7 @@ from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import Step, ToolStep, walk
 from planfold_graphs.plan.order import in_order
 from planfold_graphs.plan.references import needs, redirect, references, resolve_args
-from planfold_graphs.runtime.journal import Journal, Outcome
+from planfold_graphs.runtime.ledger import Ledger
 from planfold_graphs.tools.invocation import fingerprint
 from planfold_graphs.tools.tool import Tool
 
@@ -36,7 +36,7 @@ def step_fingerprint(step: Step, values: Mapping[str, Any], tools: Mapping[str, 
 
 
 def are_all_tried(
-    steps: list[Step], values: Mapping[str, Any], tools: Mapping[str, Tool], journal: Journal
+    steps: list[Step], values: Mapping[str, Any], tools: Mapping[str, Tool], ledger: Ledger
 ) -> bool:
     """Whether each step was tried already, or waits for one that was tried and failed."""
     known: dict[str, Any] = {}
@@ -44,28 +44,11 @@ def are_all_tried(
     for step in in_order(steps):
         own = {inner.id for inner in walk([step])}
         if doomed.isdisjoint(name for inner in walk([step]) for name in needs(inner)):
-            outcome = journal.outcomes.get(step_fingerprint(step, ChainMap(known, values), tools))  # type: ignore[arg-type]
-            if outcome is None or outcome.is_unknown:
+            tried = ledger.tries.get(step_fingerprint(step, ChainMap(known, values), tools))  # type: ignore[arg-type]
+            if tried is None or tried.is_cut_off:
                 return False
-            if outcome.is_completed:
-                known[step.id] = outcome.entry.whole
+            if tried.is_completed:
+                known[step.id] = tried.entry.whole
                 continue
         doomed |= own
     return True
-
-
-def unclaimed_write(call: str, journal: Journal) -> Outcome | None:
-    """The write that stands for the next such call of the plan.
-
-    A plan may mean the same write several times. So each one that an earlier plan made, or that a
-    repair made ahead of this plan, stands for one call, and those that completed come first.
-    """
-    made, claimed = [], 0
-    for outcome in journal.writes.get(call, {}).values():
-        is_current, marks = outcome.revision == journal.revision, outcome.entry.data
-        if marks.get("reused"):
-            claimed += is_current and marks["reused"] == "plan"
-        elif marks.get("ahead") or not is_current:
-            made += [outcome] if outcome.is_completed or outcome.is_in_doubt else []
-    made.sort(key=lambda outcome: not outcome.is_completed)
-    return made[claimed] if claimed < len(made) else None

@@ -1,7 +1,7 @@
-"""Hands out slots by priority, and knows the moment at which nothing more can move.
+"""Hands out slots by priority, and knows the moment at which nothing can move.
 
-Each task is awake, at work in a slot, or waiting on a `Signal`. Slots are handed out only when
-no task is awake, so that all the steps that became ready together compete for them.
+A job is asleep on a `Signal`, at work in a slot, or ready. Slots are handed out only when no job
+is ready, so that all the steps that became ready together compete for them.
 """
 
 import asyncio
@@ -10,156 +10,136 @@ from collections.abc import Callable, Collection, Coroutine
 from itertools import count
 from typing import Any
 
-
-class Signal:
-    def __init__(self, scheduler: "Scheduler") -> None:
-        self._scheduler = scheduler
-        self._waiters: list[asyncio.Future[None]] = []
-        self.is_set = False
-
-    def set(self) -> None:
-        if not self.is_set:
-            self.is_set = True
-            self._scheduler.awake += len(self._waiters)
-            for waiter in self._waiters:
-                if not waiter.done():
-                    waiter.set_result(None)
-
-    async def wait(self) -> None:
-        if self.is_set:
-            return
-        waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
-        self._scheduler.rest()
-        try:
-            # Resting may have set this very signal, and those that came earlier go first.
-            await (asyncio.sleep(0) if waiter.done() else waiter)
-        except asyncio.CancelledError:
-            if not self.is_set:
-                self._waiters.remove(waiter)
-                self._scheduler.awake += 1
-            raise
+_Sleeper = asyncio.Future[None]
 
 
 class Scheduler:
-    def __init__(self, slots: int, is_open: Callable[[], bool]) -> None:
-        self.free = self._slots = slots
-        self.awake = 0
-        self._is_open = is_open
-        self._queue: list[tuple[int, int, Signal]] = []
+    def __init__(self, slots: int, may_start: Callable[[], bool]) -> None:
+        self._slots, self._may_start = slots, may_start
+        self._jobs: dict[asyncio.Task[None], Signal] = {}
+        self._sleepers: set[_Sleeper] = set()
+        self._held: set[Slot] = set()
+        # Tasks that are no jobs, and take up a slot each.
+        self._guests: set[asyncio.Task[Any]] = set()
+        self._queue: list[tuple[int, int, Slot, _Sleeper]] = []
         self._order = count()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._still: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._finished: asyncio.Future[None] = asyncio.Future()
 
     @property
-    def is_open(self) -> bool:
-        return self._is_open() and not self._still.done()
+    def free_slots(self) -> int:
+        return self._slots - len(self._held) - len(self._guests)
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> "Job":
-        self.awake += 1
-        job = Job(asyncio.create_task(work), Signal(self))
-        self._tasks.add(job.task)
-
-        def ended(task: "asyncio.Task[None]") -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()) and not self._still.done():
-                self._still.set_exception(error)
-            job.ended.set()
-            self.rest()
-
-        job.task.add_done_callback(ended)
-        return job
-
-    def occupy(self, task: "asyncio.Task[Any]") -> None:
-        """Keep a slot for work that began elsewhere."""
-
-        def release(_: object) -> None:
-            self.free += 1
-            self.awake += 1
-            self.rest()
-
-        self.free -= 1
-        task.add_done_callback(release)
+    @property
+    def nothing_can_move(self) -> bool:
+        return len(self._sleepers) == len(self._jobs) and not self._guests
 
     async def run(self, work: Coroutine[Any, Any, None]) -> bool:
         """Run `work` until it is done, giving True, or until nothing can move."""
-        root = self.spawn(work)
-        root.task.add_done_callback(lambda _: self._stand_still())
+        root = self._spawn(work)
+        root.add_done_callback(lambda _: self._finish())
         try:
-            await self._still
-            return root.task.done()
+            await self._finished
+            return root.done()
         finally:
-            self._stand_still()
-            await _cancel(self._tasks)
+            self._finish()
+            await _cancel(self._jobs)
 
-    def rest(self) -> None:
-        """Note that a task has gone to sleep or ended."""
-        self.awake -= 1
-        while not self.awake and self._queue and self.free > 0 and self.is_open:
-            granted = []
-            while self._queue and self.free > 0:
-                if not (turn := heapq.heappop(self._queue)[2]).is_set:
-                    self.free -= 1
-                    granted.append(turn)
-            for turn in granted:
-                turn.set()
-        if not self.awake and self.free == self._slots:
-            self._stand_still()
+    async def run_all(self, works: list[Coroutine[Any, Any, None]]) -> None:
+        """Run each as a job, and wait for them. If the caller is cancelled, so are they."""
+        jobs = [self._spawn(work) for work in works]
+        try:
+            for ended in [self._jobs[job] for job in jobs]:
+                await ended.wait()
+        except asyncio.CancelledError:
+            await _cancel(jobs)
+            raise
 
-    def _stand_still(self) -> None:
-        if not self._still.done():
-            self._still.set_result(None)
+    def occupy(self, task: asyncio.Task[Any]) -> None:
+        """Keep a slot for work that began elsewhere."""
+        self._guests.add(task)
+        task.add_done_callback(self._guests.discard)
+        task.add_done_callback(lambda _: self._advance())
 
-    def enqueue(self, priority: int) -> Signal:
-        heapq.heappush(self._queue, (priority, next(self._order), turn := Signal(self)))
-        return turn
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def ended(job: asyncio.Task[None]) -> None:
+            if not job.cancelled() and (error := job.exception()) and not self._finished.done():
+                self._finished.set_exception(error)
+            self._jobs.pop(job).set()
+            self._advance()
+
+        self._jobs[job := asyncio.create_task(work)] = Signal(self)
+        job.add_done_callback(ended)
+        return job
+
+    async def _sleep(self, sleeper: _Sleeper) -> None:
+        self._sleepers.add(sleeper)
+        self._advance()
+        try:
+            # It may have been given a slot at once, and those that came earlier go first.
+            await (asyncio.sleep(0) if sleeper.done() else sleeper)
+        finally:
+            self._sleepers.discard(sleeper)
+
+    def _wake(self, sleeper: _Sleeper) -> None:
+        self._sleepers.discard(sleeper)
+        if not sleeper.done():
+            sleeper.set_result(None)
+
+    def _advance(self) -> None:
+        if self._finished.done() or len(self._jobs) > len(self._sleepers) + len(self._held):
+            return
+        while self._queue and self.free_slots > 0 and self._may_start():
+            *_, slot, sleeper = heapq.heappop(self._queue)
+            if not sleeper.cancelled():
+                self._held.add(slot)
+                self._wake(sleeper)
+        if self.nothing_can_move:
+            self._finish()
+
+    def _finish(self) -> None:
+        if not self._finished.done():
+            self._finished.set_result(None)
 
 
-class Job:
-    def __init__(self, task: "asyncio.Task[None]", ended: Signal) -> None:
-        self.task, self.ended = task, ended
+class Signal:
+    """An event whose waiters the scheduler knows to be asleep."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler, self._is_set = scheduler, False
+        self._sleepers: list[_Sleeper] = []
+
+    def set(self) -> None:
+        self._is_set = True
+        for sleeper in self._sleepers:
+            self._scheduler._wake(sleeper)
+
+    async def wait(self) -> None:
+        if not self._is_set:
+            self._sleepers.append(sleeper := _Sleeper())
+            await self._scheduler._sleep(sleeper)
 
 
-async def join(jobs: list[Job]) -> None:
-    """Wait for every job. If the caller is cancelled, so are they."""
-    try:
-        for job in jobs:
-            await job.ended.wait()
-    except asyncio.CancelledError:
-        await _cancel([job.task for job in jobs])
-        raise
+class Slot:
+    """A concurrency slot, which a step takes to work and gives back to wait."""
+
+    def __init__(self, scheduler: Scheduler, priority: int) -> None:
+        self._scheduler, self._priority = scheduler, priority
+
+    async def take(self) -> None:
+        if self not in (scheduler := self._scheduler)._held:
+            sleeper = _Sleeper()
+            heapq.heappush(
+                scheduler._queue, (self._priority, next(scheduler._order), self, sleeper)
+            )
+            await scheduler._sleep(sleeper)
+
+    def give_back(self) -> None:
+        self._scheduler._held.discard(self)
 
 
-async def _cancel(tasks: Collection["asyncio.Task[None]"]) -> None:
+async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
     if tasks:
         # A model that ignores its cancellation must not hold up the run.
-        await asyncio.wait(tasks, timeout=0.5)
-
-
-class Slot:
-    """One step's leave to work."""
-
-    def __init__(self, scheduler: Scheduler, priority: int) -> None:
-        self._scheduler, self._priority = scheduler, priority
-        self._is_held = False
-
-    async def take(self) -> None:
-        if self._is_held:
-            return
-        turn = self._scheduler.enqueue(self._priority)
-        try:
-            await turn.wait()
-        except asyncio.CancelledError:
-            self._scheduler.free += turn.is_set
-            turn.is_set = True  # leaves the queue
-            raise
-        self._is_held = True
-        self._scheduler.rest()
-
-    def give_back(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            self._scheduler.free += 1
-            self._scheduler.awake += 1
+        await asyncio.wait(list(tasks), timeout=0.5)

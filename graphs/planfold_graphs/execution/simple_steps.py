@@ -5,20 +5,22 @@ from typing import Any
 
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted
 from planfold_graphs.errors import Error, StepError
-from planfold_graphs.execution.attempt import Attempt, rejection
-from planfold_graphs.execution.calls import Call
+from planfold_graphs.execution.calls import Invocation
+from planfold_graphs.execution.work import StepWork
 from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
 from planfold_graphs.plan.references import references, resolve_args
-from planfold_graphs.policies.recalling import recalled
 from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.evidence import FULL, listed_values
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.gateway import CallOptions
+from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.runtime.people import rejection
 from planfold_graphs.tools.invocation import shown
 from planfold_graphs.tools.tool import Args
 
 
-async def run_tool(work: Attempt[ToolStep]) -> Any:
+async def run_tool(work: StepWork[ToolStep]) -> Any:
     step = work.step
     args, call = step.args, None
 
@@ -32,57 +34,49 @@ async def run_tool(work: Attempt[ToolStep]) -> Any:
         if (tool := work.scope.tools.get(step.tool)) is None:
             raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")
         args = resolve_args(step.args, work.values, tool.code_argument)
-        call = Call(
-            work=work,
-            tool=tool,
-            args=args,
-            key=work.key,
-            announce=announce,
-            timeout_s=step.timeout_s,
-            is_approved=work.scope.is_approved,
-        )
+        call = Invocation(work, tool, args, work.key, announce)
         return await call.result()
     except StepError as error:
         if error.code != "rejected":
             work.start(tool=step.tool, args=shown(args))
         raise
     finally:
-        work.call.update(call.marks if call else {})
+        work.marks = call.marks if call else CallMarks()
 
 
-async def run_llm(work: Attempt[LlmStep]) -> Any:
-    step, session = work.step, work.session
+async def run_llm(work: StepWork[LlmStep]) -> Any:
+    step, context = work.step, work.context
     work.start()
     attempts = count(2)
 
     def on_retry(error: Error) -> None:
-        session.journal.add(StepRetrying(step_id=work.path, attempt=next(attempts), error=error))
+        context.journal.add(StepRetrying(step_id=work.path, attempt=next(attempts), error=error))
 
     messages = conversation(
         "llm_step",
         prompt=work.text(step.prompt),
-        memory=recalled(session),
+        memory=work.policy_context.recalled,
         inputs=unquoted_inputs(work),
         structured=step.output_schema is not None,
     )
     request = ModelRequest(role="executor", purpose="step", step_id=work.path, messages=messages)
-    asking = Asking(
+    how = CallOptions(
         key=work.key, retries=step.max_retries, timeout_s=step.timeout_s, on_retry=on_retry
     )
     if step.output_schema is None:
-        return await session.gateway.text(request, asking)
-    return await session.gateway.data(request, asking, "result", step.output_schema)
+        return await context.gateway.text(request, how)
+    return await context.gateway.data(request, how, "result", step.output_schema)
 
 
-async def run_ask(work: Attempt[AskStep]) -> Any:
+async def run_ask(work: StepWork[AskStep]) -> Any:
     work.start()
-    decision = await work.ask(f"ask/{work.key}", "question", work.text(work.step.question))
+    decision = await work.ask(keys.question(work.key), "question", work.text(work.step.question))
     if decision.decision == "reject":
-        raise rejection("the question", decision)
+        raise rejection("the question", decision.value)
     return decision.value
 
 
-def unquoted_inputs(work: Attempt[Any]) -> str:
+def unquoted_inputs(work: StepWork[Any]) -> str:
     """The outputs of the dependencies that the step's own text does not already hold."""
     asked_for = work.step.depends_on
     quoted = {root for root, path in references(work.step) if not (path and root in asked_for)}

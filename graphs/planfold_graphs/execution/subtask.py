@@ -6,21 +6,21 @@ from typing import Any
 from planfold_graphs.contract.events import StepPlanned
 from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import StepError
-from planfold_graphs.execution.attempt import Attempt
 from planfold_graphs.execution.control_flow import run_inner
+from planfold_graphs.execution.work import StepWork
 from planfold_graphs.plan.model import Step, SubtaskStep
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds
-from planfold_graphs.policies.answer_stream import MISSING
-from planfold_graphs.policies.answering import answer_request
-from planfold_graphs.policies.planning import write_steps
-from planfold_graphs.prompts.citations import Citing
+from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.evidence import FULL, Evidence, evidence, listed_values
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.prompts.prompter import MISSING
+from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.gateway import CallOptions
 
 
-async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
-    step, session, outer = work.step, work.session, work.scope
+async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
+    step, context, outer = work.step, work.context, work.scope
     work.start()
     goal = work.text(step.goal)
     tools = {n: t for n, t in outer.tools.items() if step.tools is None or n in step.tools}
@@ -34,29 +34,30 @@ async def run_subtask(work: Attempt[SubtaskStep]) -> Any:
     results = {p.removeprefix(prefix): r for p, r in scope.results.items() if p.startswith(prefix)}
     found = [listed_values(work.inputs), evidence(steps, results, size=FULL).text]
     shown = Evidence("\n".join(filter(None, found)))
-    request = answer_request(session, shown, goal=goal, step_id=work.path)
-    text = await session.gateway.text(request, Asking(key=f"{work.key}/answer"))
+    request = work.policy_context.answer_request(shown, context.config.answer_may_object, goal=goal)
+    request = replace(request, purpose="step", step_id=work.path)
+    text = await context.gateway.text(request, CallOptions(key=keys.subtask_answer(work.key)))
     if lack := MISSING.match(text):
         raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.
-    return Citing(results, session.request).stripped(text)
+    return CitationChecker(results, context.request).stripped(text)
 
 
-def bounds_in(work: Attempt[Any], tools: Any, levels: int, known: list[str]) -> PlanBounds:
-    """The rules for steps that a model writes in mid-run."""
-    bounds = work.session.model_bounds
+def bounds_in(work: StepWork[Any], tools: Any, levels: int, known: list[str]) -> PlanBounds:
+    """What the steps that a model writes in mid-run may use."""
+    bounds = work.policy_context.model_bounds
     return replace(
         bounds,
         tools=tools,
-        out_of_scope=work.session.engine.tools.keys() - tools.keys(),
+        out_of_scope=work.context.config.tools.keys() - tools.keys(),
         known=known,
         subtask_levels=levels,
         kinds=[kind for kind in bounds.kinds if kind != "subtask" or levels > 0],
     )
 
 
-async def _planned(work: Attempt[SubtaskStep], goal: str, bounds: PlanBounds) -> list[Step]:
-    journal, key = work.session.journal, f"planned/{work.key}"
+async def _planned(work: StepWork[SubtaskStep], goal: str, bounds: PlanBounds) -> list[Step]:
+    journal, key = work.context.journal, keys.subtask_steps(work.key)
     if (entry := journal.find(key)) and isinstance(entry.event, StepPlanned):
         return entry.event.steps
     # A subtask that repairs another is reported under the same path.
@@ -65,9 +66,9 @@ async def _planned(work: Attempt[SubtaskStep], goal: str, bounds: PlanBounds) ->
     )
     taken = [*bounds.known, *filter(is_top_level, inside)]
     steps = await write_steps(
-        work.session,
+        work.policy_context,
         "plan",
-        Asking(key=f"{work.key}/plan", retries=work.step.max_retries),
+        CallOptions(key=keys.subtask_plan(work.key), retries=work.step.max_retries),
         bounds,
         fit=lambda steps: with_fresh_ids(steps, taken),
         step_id=work.path,

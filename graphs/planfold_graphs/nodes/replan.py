@@ -4,67 +4,71 @@ from collections.abc import Container
 
 from planfold_graphs.basics.values import sentences
 from planfold_graphs.contract.events import JudgeVerdict
-from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.execution.repeats import are_all_tried
-from planfold_graphs.nodes.plan_changes import approved, changes_of, rejected, revise_plan
+from planfold_graphs.errors import Error, PlanfoldError
+from planfold_graphs.nodes.plan_changes import await_approval, revise_plan, stop_for_rejection
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import needs
+from planfold_graphs.policies.planning import was_tried
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState, Stop, Update, Verdict
+from planfold_graphs.strategy import PolicyContext, Strategy
 
 
-async def replan(state: RunState, session: RunContext) -> Update:
-    verdict, revise = state.verdict, session.strategy.revise
-    assert verdict is not None and revise is not None
+async def replan(state: RunState, context: RunContext, strategy: Strategy) -> Update:
+    verdict, ledger, own = state.verdict, context.journal.ledger, state.for_policy()
+    assert verdict is not None and strategy.revise is not None
+    given, stop = strategy.context(context), None
     try:
-        if session.journal.revision == state.revision:
-            async with session.cancel_scope():
-                steps = await revise(state, session)
-            if stop := rejected(session):  # which came while the model wrote
-                return {"stop": stop}
-            if not verdict.is_round and _leads_nowhere(steps, state, session):
-                return _give_up(verdict, state, session)
-            state.rounds += verdict.is_round
-            state.replan_count += not verdict.is_round
-            state.needs_approval = _adds_a_write(steps, state, session)
-            revise_plan(state, session, steps, verdict.reason)
-        else:
-            # Studio runs this node again from its top once a person has decided.
-            state = RunState.saved_in(session.journal)
-        await approved(state, session)
+        # Studio runs this node again from its top once a person has decided on the revision.
+        if ledger.revision == state.revision:
+            async with context.cancel_scope():
+                steps = await strategy.revise(own, given)
+            if stop := stop_for_rejection(ledger):  # which came while the model wrote
+                return {"stop": stop, "notes": own.notes}
+            if not verdict.is_round and _leads_nowhere(steps, state, given):
+                return {**_give_up(verdict, state, context.journal), "notes": own.notes}
+            count = "rounds" if verdict.is_round else "replan_count"
+            counted = own.model_copy(update={count: getattr(state, count) + 1})
+            needs_approval = _adds_a_write(steps, state, given)
+            revise_plan(counted, context, steps, verdict.reason, needs_approval=needs_approval)
+        await await_approval(context, strategy)
     except PlanfoldError as error:
-        state.stop = Stop.of(error)
-        if state.stop.reason != "cancelled":
-            state.stop.error.message = sentences(verdict.reason, f"The replan failed: {error}")
-    return changes_of(state, session)
+        stop = Stop.of(error)
+        if stop.reason != "cancelled":
+            message = sentences(verdict.reason, f"The replan failed: {error}")
+            stop = Stop(reason=stop.reason, error=Error(code=stop.error.code, message=message))
+    if ledger.revision == state.revision:
+        return {"stop": stop, "notes": own.notes}
+    return {"stop": stop, **context.journal.checkpoint.as_update()}
 
 
-def _leads_nowhere(steps: list[Step], state: RunState, session: RunContext) -> bool:
-    is_healthy_review = session.request.judge == "every_step" and not state.setbacks()
+def _leads_nowhere(steps: list[Step], state: RunState, context: PolicyContext) -> bool:
+    is_healthy_review = context.request.judge == "every_step" and not state.failed_steps()
     if is_healthy_review and state.has_work_left and not steps:
         return False  # a good result made the rest of the plan pointless
-    values = {**state.outputs(), "params": session.request.params}
-    return are_all_tried(steps, values, session.tools, session.journal)
+    return was_tried(steps, state, context)
 
 
-def _give_up(verdict: Verdict, state: RunState, session: RunContext) -> Update:
+def _give_up(verdict: Verdict, state: RunState, journal: Journal) -> Update:
     reason = sentences(verdict.reason, "The replan had nothing new to try.")
-    session.journal.add(JudgeVerdict(verdict="no_progress", reason=reason), state.key("gave_up"))
+    journal.add(JudgeVerdict(verdict="no_progress", reason=reason), keys.at(state, "gave_up"))
     stop = Stop.because("no_progress", reason)
     return {"verdict": Verdict(verdict="no_progress", reason=reason, stop=stop), "stop": stop}
 
 
-def _adds_a_write(steps: list[Step], state: RunState, session: RunContext) -> bool:
+def _adds_a_write(steps: list[Step], state: RunState, context: PolicyContext) -> bool:
     """Whether a person who approves plans has a write to see that they have not seen."""
-    if session.request.approve != "plan":
+    if context.request.approve != "plan":
         return False
-    # A person has seen the plan as it was adopted, and not its repairs.
-    seen = session.journal.adopted.steps
+    # A person has seen the plan as it was written, and not its repairs.
+    seen = context.journal.plan_as_written.steps
     done = state.outputs()
     unused = [_with_sources(s, seen, done) for s in seen if not state.results[s.id].attempts]
     for step in steps:
-        if any(may_write(inner, session.tools) for inner in walk([step])):
+        if any(may_write(inner, context.tools) for inner in walk([step])):
             if (work := _with_sources(step, steps, done)) not in unused:
                 return True
             unused.remove(work)

@@ -4,20 +4,20 @@ from collections.abc import Collection, Iterable, Iterator
 
 from planfold_graphs.basics.values import preview, shrink
 from planfold_graphs.contract.events import ToolCalled, ToolReturned
-from planfold_graphs.contract.run import Entry
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import AgentStep, LlmStep, Step
 from planfold_graphs.plan.references import escape
-from planfold_graphs.policies.background import stated
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import BRIEF
-from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.strategy import PolicyContext
 
 _LEAST_SHOWN = 300
 
 
-def actor(
-    session: RunContext,
+def acting_step(
+    context: PolicyContext,
     step_id: str,
     task: str,
     *,
@@ -29,22 +29,22 @@ def actor(
     """A tool loop on `task`, or one model call where there is no tool to loop over."""
     about = shrink(title, 200)
     if not tools:
-        prompt = escape(render("unaided", background=stated(session), task=task))
+        prompt = escape(render("unaided", background=context.stated, task=task))
         return LlmStep(id=step_id, description=about, depends_on=[*after], prompt=prompt)
     return AgentStep(
         id=step_id,
         description=about,
         depends_on=[*after],
         goal=escape(task),
-        tools=None if set(tools) == set(session.tools) else [*tools],
+        tools=None if set(tools) == set(context.tools) else [*tools],
         max_turns=max_turns,
     )
 
 
-def calls_in(session: RunContext, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
+def calls_in(journal: Journal, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
     """The tool calls that agent steps made, each with the entry of its return."""
     called: dict[str | None, ToolCalled] = {}
-    for entry in session.journal.entries:
+    for entry in journal.entries:
         event, call = entry.event, entry.data.get("call")
         if isinstance(event, ToolCalled):
             called[call] = event.model_copy(update={"args": entry.whole})
@@ -54,9 +54,9 @@ def calls_in(session: RunContext, paths: Collection[str]) -> Iterator[tuple[Tool
             yield called.get(call, refused) if call else refused, entry
 
 
-def trajectory(session: RunContext, paths: Collection[str]) -> str:
+def trajectory(journal: Journal, paths: Collection[str]) -> str:
     """One line for each call of `calls_in`."""
-    calls = list(calls_in(session, paths))[-(BRIEF // _LEAST_SHOWN) :]
+    calls = list(calls_in(journal, paths))[-(BRIEF // _LEAST_SHOWN) :]
     lines = []
     for call, entry in calls:
         error = getattr(entry.event, "error", None)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.contract.events import AnswerDelta, AnswerReset
 from planfold_graphs.llm.replies import without_thoughts
+from planfold_graphs.prompts.prompter import MISSING
 from planfold_graphs.runtime.journal import Journal
 
-MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
 # An end that later text may turn into a citation, a link, thinking or the MISSING line.
 _UNSETTLED = re.compile(r"\s*(\[(?:[^\[\]\n]|\[\d*\]?){0,300}(\](\([^\s)]*)?)?)?\s*$")
 _UNDECIDED = re.compile(r"[\s*_\"]*(M(I(S(S(I(N(G[*_]*)?)?)?)?)?)?)?|<\w{0,9}")

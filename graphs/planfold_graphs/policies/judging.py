@@ -1,59 +1,64 @@
 """The progress judge: free checks first, and a model only in doubt."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.values import is_empty, sentences
 from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import BudgetError, ModelError
-from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.llm.strict import TEXT, choice, record
 from planfold_graphs.plan.model import walk
-from planfold_graphs.policies.background import background
-from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.evidence import GROUPS, evidence, final_steps, listed_steps
-from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.prompts.prompter import Prompter
+from planfold_graphs.runtime import keys
 from planfold_graphs.state import RunState, Stop, Verdict
+from planfold_graphs.strategy import PolicyContext
+from planfold_graphs.tools.tool import Tool
 
 _VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
 
 
-async def by_rules(state: RunState, session: RunContext) -> Verdict:
+async def by_rules(state: RunState, context: PolicyContext) -> Verdict:
     """Judge by how the steps ended, without a model."""
-    if state.objection is not None:
-        lack = state.objection.rstrip(". ")
+    if state.missing_evidence is not None:
+        lack = state.missing_evidence.rstrip(". ")
         return Verdict(verdict="replan", reason=f"The answer lacks evidence: {lack}.")
     if state.has_work_left:
         return Verdict(verdict="continue", reason="Steps remain.")
-    if stop := setback(state):
+    if stop := worst_failure(state):
         return Verdict(verdict="replan", reason=stop.error.message)
     reason = "Every step completed." if state.plan.steps else "The goal needs no steps."
     return Verdict(verdict="finish", reason=reason)
 
 
-async def by_evidence(state: RunState, session: RunContext) -> Verdict:
+async def by_evidence(state: RunState, context: PolicyContext) -> Verdict:
     """The rules, and then a model where there are criteria, a review is due or there is doubt."""
-    ruled = await by_rules(state, session)
-    if state.objection is not None or session.request.judge == "rules":
+    ruled = await by_rules(state, context)
+    if state.missing_evidence is not None or context.request.judge == "rules":
         return ruled
     reviewed = set(state.reviewed)
     fresh = [path for path in state.outputs() if path not in reviewed]
     expected = {step.id: step.expect for step in walk(state.plan.steps) if step.expect}
     expectations = {name: expected[name] for name in map(_own_id, fresh) if name in expected}
     if ruled.verdict == "replan":
-        return await _with_misses(ruled, state, session, fresh, expectations)
+        # No verdict waives a failure, but its replan must also know of a result that fell short.
+        with suppress(BudgetError, ModelError):
+            said = await _ask(state, context, fresh, expectations) if expectations else {}
+            if said.get("verdict") == "replan":
+                return Verdict(verdict="replan", reason=sentences(ruled.reason, said["reason"]))
+        return ruled
     is_last = ruled.verdict == "finish"
     has_news = any(state.results[path].kind not in GROUPS for path in fresh)
     is_owed = bool(
         expectations
-        or (session.request.judge == "every_step" and has_news)
-        or (is_last and session.request.success_criteria)
+        or (context.request.judge == "every_step" and has_news)
+        or (is_last and context.request.success_criteria)
     )
-    if not is_owed and not (is_last and _has_doubt(state, session, fresh)):
+    if not is_owed and not (is_last and _has_doubt(state, context.tools, fresh)):
         return ruled
     try:
-        said = await _ask(state, session, fresh, expectations)
+        said = await _ask(state, context, fresh, expectations)
     except (BudgetError, ModelError):
         if is_owed:
             raise
@@ -62,26 +67,10 @@ async def by_evidence(state: RunState, session: RunContext) -> Verdict:
     return Verdict(verdict=verdict, reason=said["reason"])
 
 
-async def _with_misses(
-    ruled: Verdict,
-    state: RunState,
-    session: RunContext,
-    fresh: list[str],
-    expectations: dict[str, str],
-) -> Verdict:
-    """No verdict waives a failure, but its replan must also know of a result that fell short."""
-    if expectations:
-        with suppress(BudgetError, ModelError):
-            said = await _ask(state, session, fresh, expectations)
-            if said["verdict"] == "replan":
-                return Verdict(verdict="replan", reason=sentences(ruled.reason, said["reason"]))
-    return ruled
-
-
-def setback(state: RunState) -> Stop | None:
+def worst_failure(state: RunState) -> Stop | None:
     """The weightiest thing that went wrong in the plan: a rejection, the budget, or a failure."""
     stops = []
-    for step_id, result in state.setbacks().items():
+    for step_id, result in state.failed_steps().items():
         if result.cause == "budget" or (result.error and result.error.code == "budget"):
             why = result.error.message if result.error else result.reason
             stops.append(Stop.because("budget", f"{why} {step_id} did not finish."))
@@ -100,12 +89,12 @@ def _own_id(path: str) -> str:
     return path.rpartition(".")[2]
 
 
-def _has_doubt(state: RunState, session: RunContext, fresh: list[str]) -> bool:
+def _has_doubt(state: RunState, tools: Mapping[str, Tool], fresh: list[str]) -> bool:
     """Whether a step whose result was to answer the goal found nothing."""
 
     def found_nothing(path: str) -> bool:
         result = state.results[path]
-        tool = session.tools.get(result.tool or "")
+        tool = tools.get(result.tool or "")
         is_action = tool is not None and tool.effect != "read" and result.output is None
         return is_empty(result.output) and not is_action and result.kind != "ask"
 
@@ -114,21 +103,16 @@ def _has_doubt(state: RunState, session: RunContext, fresh: list[str]) -> bool:
 
 
 async def _ask(
-    state: RunState, session: RunContext, fresh: list[str], expectations: dict[str, str]
-) -> dict[str, Any]:
+    state: RunState, prompter: Prompter, fresh: list[str], expectations: dict[str, str]
+) -> Any:
     focus = [path for path in fresh if _own_id(path) in expectations or is_top_level(path)]
-    messages = conversation(
+    remaining = (step for step in state.plan.steps if not state.results[step.id].is_settled)
+    return await prompter.ask(
+        "judge",
         "verdict",
-        goal=session.request.goal,
-        background=background(session),
+        keys.at(state, "verdict"),
+        _VERDICT,
         evidence=evidence(state.plan.steps, state.results, focus=focus).text,
         expectations=expectations,
-        remaining=listed_steps(
-            step for step in state.plan.steps if not state.results[step.id].is_settled
-        ),
+        remaining=listed_steps(remaining),
     )
-    request = ModelRequest(role="judge", purpose="verdict", messages=messages)
-    said: dict[str, Any] = await session.gateway.data(
-        request, Asking(key=state.key("verdict")), "verdict", _VERDICT
-    )
-    return said

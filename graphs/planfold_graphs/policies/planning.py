@@ -1,45 +1,31 @@
-"""Having a model write steps: a first plan, the rest of a plan, or a repair."""
+"""Steps that a model writes: a first plan, the rest of a plan, or a repair."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from planfold_graphs.basics.values import to_text
 from planfold_graphs.contract.run import is_top_level, prefix_of
-from planfold_graphs.execution.early_start import EarlyCalls
-from planfold_graphs.llm.model import ModelRequest, ReplySchema
-from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
+from planfold_graphs.execution.repeats import are_all_tried
 from planfold_graphs.plan.model import LoopStep, Step, walk
 from planfold_graphs.plan.references import needs, redirect
-from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, without_repeats
-from planfold_graphs.plan.validation import PlanBounds, validated
-from planfold_graphs.plan.wire import plan_schema, read_steps
-from planfold_graphs.policies.background import background
-from planfold_graphs.prompts import conversation
+from planfold_graphs.plan.revision import with_fresh_ids, without_repeats
 from planfold_graphs.prompts.evidence import evidence, listed_steps, listed_values
-from planfold_graphs.prompts.toolbox import toolbox
-from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
-from planfold_graphs.strategy import Failure
+from planfold_graphs.strategy import Failure, PolicyContext
 
 
-async def first_plan(state: RunState, session: RunContext) -> list[Step]:
-    bounds = session.model_bounds
-    if EarlyCalls.are_allowed(session):
-        session.early = EarlyCalls(session, bounds)
+async def first_plan(state: RunState, context: PolicyContext) -> list[Step]:
     # With one call in all, a plan and an answer put together from its results beat no plan.
-    asking = Asking(key=state.key("plan"), listener=session.early, may_be_last=True)
-    try:
-        return await write_steps(session, "plan", asking, bounds, inputs="", advice="")
-    finally:
-        if session.early:
-            session.early.end_of_plan()
+    how = CallOptions(key=keys.at(state, "plan"), listener=context.plan_listener, may_be_last=True)
+    return await write_steps(context, "plan", how, context.model_bounds, inputs="", advice="")
 
 
 async def rest_of_plan(
     state: RunState,
-    session: RunContext,
+    context: PolicyContext,
     reason: str = "",
     *,
     purpose: str = "replan",
@@ -48,14 +34,14 @@ async def rest_of_plan(
 ) -> list[Step]:
     """The steps still to do, for `reason` or else for the judge's. `how` is for `write_steps`."""
     done = [path for path in state.outputs() if is_top_level(path)]
-    finished = list(finished_steps(state.plan.steps, set(done).__contains__))
+    finished = state.finished_steps()
     taken = {path for path, result in state.results.items() if result.status != "pending"}
     taken |= {step.id for step in walk(finished)}
     return await write_steps(
-        session,
+        context,
         purpose,
-        Asking(key=state.key(key)),
-        replace(session.model_bounds, known=done),
+        CallOptions(key=keys.at(state, key)),
+        replace(context.model_bounds, known=done),
         fit=lambda steps: with_fresh_ids(without_repeats(steps, finished), taken),
         evidence=evidence(state.plan.steps, state.results).text,
         unfinished=listed_steps(step for step in state.plan.steps if step.id not in done),
@@ -64,15 +50,15 @@ async def rest_of_plan(
     )
 
 
-async def repair(failure: Failure, session: RunContext) -> list[Step]:
+async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     near = [*needs(failure.step), "item", "index", "previous"]
     names = [name for name in failure.values if name not in near][-12:] + near
     return await write_steps(
-        session,
+        context,
         "repair",
-        Asking(key=f"repair/{failure.path}"),
+        CallOptions(key=keys.repair(failure.path)),
         failure.bounds,
-        fit=lambda steps: standing_in(steps, failure, session),
+        fit=lambda steps: as_replacement(steps, failure, context.journal.run.steps),
         step_id=failure.path,
         goal=failure.goal,
         step=listed_steps([failure.step]),
@@ -82,12 +68,12 @@ async def repair(failure: Failure, session: RunContext) -> list[Step]:
     )
 
 
-def standing_in(steps: list[Step], failure: Failure, session: RunContext) -> list[Step]:
+def as_replacement(steps: list[Step], failure: Failure, run_paths: Iterable[str]) -> list[Step]:
     """`steps` under unused ids, but for the last, which takes over the failed step's."""
     if not steps:
         return []
     failed, prefix = failure.step, prefix_of(failure.path)
-    paths = (path for path in session.journal.run.steps if path.startswith(prefix))
+    paths = (path for path in run_paths if path.startswith(prefix))
     taken = {*(path.removeprefix(prefix) for path in paths), *failure.taken_ids}
     steps = with_fresh_ids(steps, taken)
     # Steps may be listed in any order, and the one that stands in runs after all the others.
@@ -110,55 +96,6 @@ def _is_needed(step: Step, steps: list[Step]) -> bool:
     return not {inner.id for inner in walk([step])}.isdisjoint(n for s in others for n in needs(s))
 
 
-async def write_steps(
-    session: RunContext,
-    purpose: str,
-    asking: Asking,
-    bounds: PlanBounds,
-    *,
-    fit: Callable[[list[Step]], list[Step]] = lambda steps: with_fresh_ids(steps, ()),
-    step_id: str | None = None,
-    temperature: float | None = None,
-    offer: Collection[str] = (),
-    **values: Any,
-) -> list[Step]:
-    """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues.
-
-    `offer` names the kinds of step to ask for, in the place of all that the rules allow.
-    """
-    kinds = offer or bounds.kinds
-    bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
-    values = {"goal": session.request.goal, "background": background(session), **values}
-    box = await toolbox(bounds.tools, " ".join(to_text(value) for value in values.values()))
-    schema = plan_schema(box.offered, kinds, has_unlisted_tools=box.has_unlisted)
-    request = ModelRequest(
-        role="planner",
-        purpose=purpose,
-        step_id=step_id,
-        messages=conversation(purpose, toolbox=box, kinds=kinds, **values),
-        schema=ReplySchema("repair" if purpose == "repair" else "plan", schema),
-        temperature=temperature,
-    )
-
-    def read(text: str) -> list[Step]:
-        steps = fit(read_steps(_listed(text), bounds.tools, _referable(bounds)))
-        return validated(steps, bounds).steps
-
-    return await session.gateway.read(request, asking, read)
-
-
-def _listed(text: str) -> list[Any]:
-    try:
-        steps = json_object(text, "steps")["steps"]
-    except UnusableReply:
-        lists = (v for v in json_values(text) if isinstance(v, list) and v)
-        if not (steps := next((v for v in lists if all(isinstance(i, dict) for i in v)), None)):
-            raise
-    if not isinstance(steps, list):
-        raise UnusableReply('"steps" must be a list.')
-    return steps
-
-
-def _referable(bounds: PlanBounds) -> Collection[str]:
-    # `$item` and `$index` are plain text: the short form is for the ids of steps.
-    return [name for name in bounds.known if name not in ("item", "index", "previous")]
+def was_tried(steps: list[Step], state: RunState, context: PolicyContext) -> bool:
+    values = {**state.outputs(), "params": context.request.params}
+    return are_all_tried(steps, values, context.tools, context.journal.ledger)

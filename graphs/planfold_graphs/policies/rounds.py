@@ -8,22 +8,23 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 
-from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink
+from planfold_graphs.contract.events import ReflectionWritten
 from planfold_graphs.contract.fields import StopReason
-from planfold_graphs.llm.model import ModelRequest, Role
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.revision import with_fresh_ids
-from planfold_graphs.plan.validation import validated
-from planfold_graphs.policies.background import background
-from planfold_graphs.prompts import conversation
-from planfold_graphs.runtime.context import RunContext, WorkerStopping
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.plan.validation import PlanBounds, validated
+from planfold_graphs.prompts.evidence import fenced
+from planfold_graphs.prompts.prompter import Prompter
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.context import WorkerStopping
+from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState, Stop, Verdict
+from planfold_graphs.strategy import PolicyContext
 
 N = TypeVar("N", bound=BaseModel)
 T = TypeVar("T")
@@ -42,26 +43,15 @@ def notes(state: RunState, kind: type[N]) -> Iterator[N]:
         state.notes = kept.model_dump(mode="json", exclude_defaults=True)
 
 
-def prompted(session: RunContext, role: Role, purpose: str, **values: Any) -> ModelRequest:
-    """A request from the prompt named `purpose`, which sees the goal and its background."""
-    given = {"goal": session.request.goal, "background": background(session), **values}
-    return ModelRequest(role=role, purpose=purpose, messages=conversation(purpose, **given))
-
-
-async def ask(session: RunContext, request: ModelRequest, key: str, schema: Schema) -> Any:
-    """A reply that satisfies `schema`. `key` names the call within the run."""
-    return await session.gateway.data(request, Asking(key=key), request.purpose, schema)
-
-
 async def side_by_side(
-    session: RunContext, work: Callable[[T], Awaitable[R]], items: Iterable[T]
+    context: PolicyContext, work: Callable[[T], Awaitable[R]], items: Iterable[T]
 ) -> list[R]:
     """`work` on each item, in parallel. An error waits for the rest, whose calls are paid for."""
-    slots = asyncio.Semaphore(session.limits.max_parallel)
+    slots = asyncio.Semaphore(context.request.limits.max_parallel)
 
     async def one(item: T) -> R:
         async with slots:
-            if session.is_draining:
+            if context.is_draining():
                 raise WorkerStopping
             return await work(item)
 
@@ -73,13 +63,13 @@ async def side_by_side(
     return results
 
 
-def admitted(steps: list[Step], state: RunState, session: RunContext) -> list[Step]:
+def checked_steps(steps: list[Step], state: RunState, bounds: PlanBounds) -> list[Step]:
     """Steps that a strategy built, under unused ids. The operator's checks hold for them too."""
-    bounds = replace(session.bounds, known=list(state.outputs()))
+    bounds = replace(bounds, known=list(state.outputs()))
     return validated(with_fresh_ids(steps, state.results), bounds).steps
 
 
-def remark(text: str) -> str:
+def clipped(text: str) -> str:
     """A model's words, at a size that events and later prompts can carry."""
     return str(shrink(text.strip(), _LONGEST_REMARK))
 
@@ -94,4 +84,23 @@ def another_round(reason: str) -> Verdict:
 
 
 def ending_short(reason: StopReason, message: str) -> Verdict:
-    return Verdict(verdict="finish", reason=message, stop=Stop.because(reason, message))
+    return Verdict.ending(Stop.because(reason, message))
+
+
+async def reflect(
+    prompter: Prompter,
+    number: int,
+    attempt: str,
+    why: str,
+    earlier: list[str],
+    node_id: str | None = None,
+) -> str:
+    """The lesson of a failed attempt in round `number`."""
+    values = {"attempt": fenced(attempt), "why": fenced(why), "lessons": earlier}
+    request, key = (
+        prompter.prompt("judge", "reflection", **values),
+        keys.named("reflection", node_id or number),
+    )
+    text = clipped(await prompter.gateway.text(request, CallOptions(key=key)))
+    prompter.journal.add(ReflectionWritten(round=number, text=text, node_id=node_id), key)
+    return text

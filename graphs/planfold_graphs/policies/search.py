@@ -9,9 +9,11 @@ from pydantic import BaseModel
 from planfold_graphs.contract.events import SearchAdded, SearchScored, SearchSelected
 from planfold_graphs.errors import ModelError, PlanError
 from planfold_graphs.llm.strict import TEXT, record
-from planfold_graphs.policies.rounds import ask, prompted, remark
+from planfold_graphs.policies.rounds import clipped
 from planfold_graphs.prompts.evidence import fenced
-from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.prompts.prompter import Prompter
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.journal import Journal
 
 _BEST_MARK = 10
 _SCORE = record(reason=TEXT, score={"type": "number", "minimum": 0, "maximum": _BEST_MARK})
@@ -30,35 +32,35 @@ class Node(BaseModel):
 N = TypeVar("N", bound=Node)
 
 
-def announce(session: RunContext, node: Node) -> None:
+def announce(journal: Journal, node: Node) -> None:
     event = SearchAdded(
         node_id=node.id,
         parent_id=node.parent,
-        text=remark(node.text),
+        text=clipped(node.text),
         is_final=node.is_final,
         step_id=node.step_id,
     )
-    session.journal.add(event, f"node/{node.id}")
+    journal.add(event, keys.named("node", node.id))
 
 
-def select(session: RunContext, number: int, nodes: list[str], *, is_final: bool = False) -> None:
+def select(journal: Journal, number: int, nodes: list[str], *, is_final: bool = False) -> None:
     event = SearchSelected(round=number, node_ids=nodes, is_final=is_final)
-    session.journal.add(event, f"selected/{number}/{is_final}")
+    journal.add(event, keys.named("selected", number, is_final))
 
 
-def set_score(session: RunContext, node: Node, score: float, reason: str) -> None:
-    node.score, node.reason = score, remark(reason)
+def set_score(journal: Journal, node: Node, score: float, reason: str) -> None:
+    node.score, node.reason = score, clipped(reason)
     event = SearchScored(node_id=node.id, score=score, reason=node.reason)
-    session.journal.add(event, f"scored/{node.id}")
+    journal.add(event, keys.named("scored", node.id))
 
 
-async def score_by_model(session: RunContext, node: Node, subject: str, shown: str) -> None:
+async def score_by_model(prompter: Prompter, node: Node, subject: str, shown: str) -> None:
     """`subject` is `thoughts`, `actions`, `answer` or `plan`: what `shown` holds."""
-    request = prompted(session, "judge", "score", subject=subject, shown=fenced(shown))
+    key, values = keys.named("score", node.id), {"subject": subject, "shown": fenced(shown)}
     said: dict[str, Any] = {"score": 0, "reason": "The model gave no usable score."}
     with unless_unusable():
-        said = await ask(session, request, f"score/{node.id}", _SCORE)
-    set_score(session, node, said["score"] / _BEST_MARK, said["reason"])
+        said = await prompter.ask("judge", "score", key, _SCORE, **values)
+    set_score(prompter.journal, node, said["score"] / _BEST_MARK, said["reason"])
 
 
 @contextmanager

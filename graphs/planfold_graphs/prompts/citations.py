@@ -21,7 +21,7 @@ _LIKE_A_STEP = re.compile(r"(s|step ?)\d+(_\d+)?", re.IGNORECASE)
 _LIKE_A_SOURCE = re.compile(r"sources?:\s*(.+)|(https?://\S+|\S+\.[A-Za-z]\w{1,4})", re.IGNORECASE)
 
 
-class Citing:
+class CitationChecker:
     def __init__(self, results: Mapping[str, StepResult], request: RunRequest) -> None:
         self._results = results
         # A link that the caller gave is not made up, though no step returned it.

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from planfold_graphs.basics.values import to_text
-from planfold_graphs.contract.run import Entry, Run, is_top_level
+from planfold_graphs.contract.run import Run, is_top_level
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.editing import edited
 from planfold_graphs.plan.model import (
@@ -28,6 +28,7 @@ from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, with_r
 from planfold_graphs.recipes.history import History
 from planfold_graphs.recipes.parameters import changed
 from planfold_graphs.recipes.places import Place, parts, path_text, with_reference
+from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.tools.tool import Tool
 
 
@@ -38,7 +39,7 @@ def steps_that_worked(
     history = History(entries)
     planned = run.plan.steps if run.plan else []
     # A step that waits for a branch that was not taken belongs to the plan as that branch does.
-    sound = {*history.completed, *(step.id for step in planned if run.steps[step.id].is_sound)}
+    sound = {*history.completed, *(step.id for step in planned if run.steps[step.id].ended_well)}
     steps = _self_contained(list(finished_steps(planned, sound.__contains__)))
     if not any(step.id in history.completed for step in steps):
         raise RequestError(f"No step of the run {run.id} completed, so there is nothing to save.")

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import Entry, is_top_level
+from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.ledger import CallMarks
 
 
 class History:
@@ -37,7 +39,8 @@ class History:
         return min(filter(None, began), default=0)
 
     def _read(self, entry: Entry) -> None:
-        event, call = entry.event, entry.data.get("call")
+        event, marks = entry.event, CallMarks.of(entry)
+        call = marks.call
         if call and isinstance(event, events.StepStarted | events.StepRetrying | events.ToolCalled):
             self._callers.setdefault(call, []).append(event.step_id)
         match event:
@@ -54,7 +57,7 @@ class History:
                 self.started.setdefault(event.step_id, event.seq)
             case events.StepCompleted():
                 self.completed[event.step_id] = event.seq
-                is_change = entry.data.get("effect", "read") != "read"
+                is_change = marks.effect not in (None, "read")
                 callers = self._callers.get(call or "")
                 if is_change and callers and event.step_id not in callers:
                     self.echoes[event.step_id] = callers[-1]

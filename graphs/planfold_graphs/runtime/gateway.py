@@ -14,6 +14,7 @@ from planfold_graphs.errors import Error, ModelError, PlanError
 from planfold_graphs.llm.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
 from planfold_graphs.llm.replies import UnusableReply, json_object, json_values, without_thoughts
 from planfold_graphs.llm.strict import from_strict, record, to_strict
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.journal import Journal
 
@@ -35,9 +36,7 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asking:
-    """How one call is made."""
-
+class CallOptions:
     # Names the call within its run. A resumed run gets the recorded reply.
     key: str
     listener: Listener | None = None
@@ -52,10 +51,10 @@ class Gateway:
     def __init__(self, models: Mapping[Role, Model], budget: Budget, journal: Journal) -> None:
         self._models, self._budget, self._journal = models, budget, journal
 
-    async def text(self, request: ModelRequest, asking: Asking) -> str:
-        return await self.read(request, asking, _as_text)
+    async def text(self, request: ModelRequest, how: CallOptions) -> str:
+        return await self.read(request, how, _as_text)
 
-    async def data(self, request: ModelRequest, asking: Asking, name: str, schema: Schema) -> Any:
+    async def data(self, request: ModelRequest, how: CallOptions, name: str, schema: Schema) -> Any:
         """A value that satisfies any JSON Schema; `name` is the schema's name on the wire."""
         strict = to_strict(schema, levels=_SCHEMA_LEVELS)
         # Strict mode wants an object at the root.
@@ -74,13 +73,13 @@ class Gateway:
                 raise UnusableReply(f"The reply misses its schema: {'; '.join(problems[:8])}")
             return value
 
-        return await self.read(replace(request, schema=ReplySchema(name, wire)), asking, read)
+        return await self.read(replace(request, schema=ReplySchema(name, wire)), how, read)
 
-    async def read(self, request: ModelRequest, asking: Asking, read: Callable[[str], T]) -> T:
+    async def read(self, request: ModelRequest, how: CallOptions, read: Callable[[str], T]) -> T:
         """What `read` makes of the reply. A reply that it refuses goes back with the reason."""
         messages = request.messages
         for number in range(1, _ASKS + 1):
-            again = replace(asking, key=f"{asking.key}/{number}")
+            again = replace(how, key=keys.model_ask(how.key, number))
             reply = await self.call(replace(request, messages=messages), again)
             try:
                 return read(whole_text(reply))
@@ -94,32 +93,32 @@ class Gateway:
         message = f"The model gave no usable {request.purpose} in {_ASKS} tries. {refusal}"
         raise ModelError(message, code="unusable_reply")
 
-    async def call(self, request: ModelRequest, asking: Asking) -> ModelReply:
+    async def call(self, request: ModelRequest, how: CallOptions) -> ModelReply:
         """One reply, however many tries it takes. Raises `ModelError` or `BudgetError`."""
-        if recorded := self._journal.find(f"model/{asking.key}"):
+        if recorded := self._journal.find(keys.model_reply(how.key)):
             return ModelReply.model_validate(recorded.data["reply"])
         failures = adaptations = cuts = 0
         while True:
             try:
-                return await self._call_once(request, asking)
+                return await self._call_once(request, how)
             except ModelError as error:
                 if error.adapted and adaptations < _MAX_ADAPTATIONS:
                     adaptations += 1
                 elif error.code == "context_window" and cuts < _MAX_CUTS:
                     cuts += 1
                     request = _shortened(request)
-                elif error.transient and failures < asking.retries:
+                elif error.transient and failures < how.retries:
                     failures += 1
                     wait = backoff(failures) if error.retry_after is None else error.retry_after
                     if wait >= self._budget.seconds_left:
                         raise
-                    if asking.on_retry:
-                        asking.on_retry(error.error)
+                    if how.on_retry:
+                        how.on_retry(error.error)
                     await asyncio.sleep(wait)
                 else:
                     raise
 
-    async def _call_once(self, request: ModelRequest, asking: Asking) -> ModelReply:
+    async def _call_once(self, request: ModelRequest, how: CallOptions) -> ModelReply:
         if (model := self._models.get(request.role)) is None:
             raise ModelError("No model is configured. Name one with --model.", code="no_model")
         size = _size(request)
@@ -127,7 +126,7 @@ class Gateway:
         await self._journal.stored()
         # Dense text has about three bytes a token, and prose about four.
         async with self._budget.model_call(
-            model, size // 3, may_be_last=asking.may_be_last, is_parallel=bool(request.step_id)
+            model, size // 3, may_be_last=how.may_be_last, is_parallel=bool(request.step_id)
         ) as allowed:
             if allowed is not None:
                 most = min(allowed, request.max_output_tokens or allowed)
@@ -149,7 +148,7 @@ class Gateway:
                 self._journal.add(event, **entry)
 
             try:
-                reply = await _complete(model, request, asking)
+                reply = await _complete(model, request, how)
             except ModelError as error:
                 # A server that replied with nothing has still read the prompt.
                 note(size // 4 if error.code == "unusable_reply" else 0, 0, error.error)
@@ -159,7 +158,9 @@ class Gateway:
                 raise
             plain = to_json_value(reply.model_dump(exclude_defaults=True))
             written = reply.output_tokens or len(to_json(plain["message"])) // 4
-            note(reply.input_tokens or size // 4, written, key=f"model/{asking.key}", reply=plain)
+            note(
+                reply.input_tokens or size // 4, written, key=keys.model_reply(how.key), reply=plain
+            )
             return ModelReply.model_validate(plain)
 
 
@@ -172,16 +173,16 @@ def whole_text(reply: ModelReply) -> str:
     return reply.message.content
 
 
-async def _complete(model: Model, request: ModelRequest, asking: Asking) -> ModelReply:
-    if asking.listener:
-        asking.listener.restart()
+async def _complete(model: Model, request: ModelRequest, how: CallOptions) -> ModelReply:
+    if how.listener:
+        how.listener.restart()
     try:
-        async with asyncio.timeout(asking.timeout_s) as timeout:
-            return await model.complete(request, asking.listener.feed if asking.listener else None)
+        async with asyncio.timeout(how.timeout_s) as timeout:
+            return await model.complete(request, how.listener.feed if how.listener else None)
     except TimeoutError:
         if not timeout.expired():
             raise
-        message = f"The model gave no reply within {asking.timeout_s:g} s."
+        message = f"The model gave no reply within {how.timeout_s:g} s."
         raise ModelError(message, code="timeout", transient=True) from None
 
 

@@ -2,16 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import CutEvent, Event
 from planfold_graphs.contract.fields import now
-from planfold_graphs.contract.run import Entry, Fold, Run
+from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import StoreError
 from planfold_graphs.plan.model import Plan
+from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.fold import Fold
+from planfold_graphs.runtime.ledger import Ledger
+from planfold_graphs.state import Checkpoint, Update
 
 MAX_EVENT_VALUE = 16_000
 # Turns of the event loop from a step's end to the next one's start, so that one commit has both.
@@ -21,47 +24,23 @@ _TURNS_TO_GATHER = 3
 Sink = Callable[[list[Entry], Run], Awaitable[None]]
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """The last that is known of a call."""
-
-    entry: Entry
-    revision: int
-
-    @property
-    def is_completed(self) -> bool:
-        return bool(self.entry.data.get("returned"))
-
-    @property
-    def is_unknown(self) -> bool:
-        return "returned" not in self.entry.data
-
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether it may have taken effect without saying so."""
-        error = getattr(self.entry.event, "error", None)
-        return self.is_unknown or bool(error and error.code in ("timeout", "tool_exception"))
+async def _discard(batch: list[Entry], run: Run) -> None:
+    pass
 
 
 class Journal:
     """Entries take effect at once and are stored in batches; `stored` waits for them."""
 
-    def __init__(self, run: Run, sink: Sink, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, run: Run, sink: Sink = _discard, entries: Iterable[Entry] = ()) -> None:
         self.run = run
         self.entries: list[Entry] = []
-        # By the fingerprint of a call.
-        self.outcomes: dict[str, Outcome] = {}
-        # Every write, by its fingerprint and then by the place where it was first called.
-        self.writes: dict[str, dict[str | None, Outcome]] = {}
+        self.ledger = Ledger()
         # The plan as it was last created or revised. The run's own shows its repairs too.
-        self.adopted = Plan(steps=[])
-        # How many times the plan was revised.
-        self.revision = 0
-        # By a tool's effect: the `seq` at which such a tool last started or ended.
-        self.last_call: dict[str, int] = {}
+        self.plan_as_written = Plan(steps=[])
+        self.checkpoint = Checkpoint()
         self.active_seconds = 0.0
-        # Tool calls that no entry stands for. The next entry carries them.
-        self.unlisted_calls = 0
+        # Early calls have no entry of their own, so the next entry counts them.
+        self.uncounted_calls = 0
         self._fold = Fold(run)
         self._by_key: dict[str, Entry] = {}
         self._sink = sink
@@ -75,11 +54,18 @@ class Journal:
     def find(self, key: str) -> Entry | None:
         return self._by_key.get(key)
 
-    def steps_in_doubt(self) -> list[str]:
-        """The paths of the steps that hold a write which may or may not have taken effect."""
-        writes = (write for same in self.writes.values() for write in same.values())
-        lost = (write.entry.event for write in writes if write.is_in_doubt)
-        return list(dict.fromkeys(getattr(event, "step_id", "") for event in lost))
+    def view(self) -> Update:
+        """The fields of the graph's state that the journal owns."""
+        return {
+            "run_id": self.run.id,
+            "plan": self.run.plan or Plan(steps=[]),
+            "results": dict(self.run.steps),
+            "replan_count": self.run.replan_count,
+            "revision": self.ledger.revision,
+        }
+
+    def add_checkpoint(self, event: Event, checkpoint: Checkpoint, key: str | None = None) -> None:
+        self.add(event, key, state=checkpoint.model_dump(mode="json", exclude_defaults=True))
 
     def add(self, event: Event, key: str | None = None, **data: Any) -> None:
         """Record an event, unless its `key` is there already or the run has finished."""
@@ -92,9 +78,9 @@ class Journal:
             if (smaller := shrink(value, MAX_EVENT_VALUE)) is not value:
                 setattr(event, event.bulky, smaller)
                 event.truncated, data["whole"] = True, value
-        if self.unlisted_calls:
-            data["tool_calls"] = data.get("tool_calls", 0) + self.unlisted_calls
-            self.unlisted_calls = 0
+        if self.uncounted_calls:
+            data["tool_calls"] = data.get("tool_calls", 0) + self.uncounted_calls
+            self.uncounted_calls = 0
         entry = Entry(event, key, data)
         self._apply(entry)
         self._unsaved.append(entry)
@@ -130,14 +116,10 @@ class Journal:
             )
         self.entries.append(entry)
         self._fold.apply(entry)
+        self.ledger.apply(entry)
         if entry.key:
             self._by_key[entry.key] = entry
         if isinstance(event, events.PlanCreated | events.PlanRevised):
-            self.adopted = event.plan
-            self.revision += isinstance(event, events.PlanRevised)
-        if fingerprint := entry.data.get("call"):
-            outcome = self.outcomes[fingerprint] = Outcome(entry, self.revision)
-            if entry.data.get("effect") == "write":
-                self.writes.setdefault(fingerprint, {})[entry.data.get("origin")] = outcome
-        if effect := entry.data.get("effect"):
-            self.last_call[effect] = event.seq
+            self.plan_as_written = event.plan
+        if "state" in entry.data:
+            self.checkpoint = Checkpoint.model_validate(entry.data["state"])

@@ -8,10 +8,8 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
-from pydantic import Field
-
 from planfold_graphs.basics.values import digest, preview
-from planfold_graphs.contract.fields import Record, Time
+from planfold_graphs.contract.reports import Lesson, Memory, MemoryPage
 from planfold_graphs.contract.request import checked_name
 from planfold_graphs.errors import NotFoundError, RequestError, ToolError
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
@@ -27,24 +25,6 @@ LONGEST_LESSON = 800
 LESSON_BYTES = 12_000
 # Far more than a memory holds, even while many runs are adding to it.
 _EVERY_ITEM = 100_000
-
-
-class Lesson(Record):
-    id: str
-    text: str
-    run_id: str | None = Field(description="The run that left it; null if a person did.")
-    time: Time
-
-
-class Memory(Record):
-    name: str
-    blocks: dict[str, str] = Field(description="Text by label. Only people write these.")
-    lessons: list[Lesson] = Field(description="Oldest first.")
-
-
-class MemoryPage(Record):
-    memories: list[str] = Field(description="Their names.")
-    next: str | None = Field(description="Give it as `cursor` for more; null at the end.")
 
 
 class Memories:

@@ -1,14 +1,14 @@
 """Asking a person, and taking in what they decide."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
-from planfold_graphs.basics.values import digest
+from planfold_graphs.basics.values import digest, shrink, to_text
 from planfold_graphs.contract.events import InputReceived, InputRequired
 from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.contract.run import Entry
+from planfold_graphs.errors import StepError
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.journal import Journal
 
 _DECISIONS: dict[str, list[str]] = {
@@ -23,53 +23,26 @@ class WaitingForInput(Exception):
     """Nothing can go on without a person. The run is taken up again from its journal."""
 
 
-@dataclass(frozen=True)
-class Question:
-    # The same each time that the run comes to this point.
-    key: str
-    kind: RequestKind
-    text: str
-    details: dict[str, Any]
-
-
-def _decision_in(entry: Entry, event: InputReceived) -> Decision:
-    return Decision(request_id=event.request_id, decision=event.decision, value=entry.whole)
-
-
 class People:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        # How many decisions have been received here.
-        self.decisions = 0
-        self._listeners: dict[str, Callable[[], None]] = {}
+        self.decisions_received = 0
+        # By request id: what to call once it is decided.
+        self.listeners: dict[str, Callable[[], None]] = {}
 
-    def rejections(self) -> Iterator[tuple[Entry, Decision]]:
-        """Each request that was rejected, also where its step has not yet read the decision."""
-        for entry in self._journal.entries:
-            event = entry.event
-            if isinstance(event, InputReceived) and event.decision == "reject":
-                asked = self._journal.find(f"request/{event.request_id}")
-                assert asked is not None
-                yield asked, _decision_in(entry, event)
-
-    def ask(
-        self, question: Question, on_decided: Callable[[], None] | None = None
-    ) -> Decision | None:
-        """The decision if there is one. Otherwise the request is open, and this gives None."""
-        request_id = f"req_{digest(self._journal.run.id, question.key)[:16]}"
-        entry = self._journal.find(f"decision/{request_id}")
-        if entry and isinstance(entry.event, InputReceived):
-            return _decision_in(entry, entry.event)
+    def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> str:
+        """The id of the request for `key`, which is opened unless the run has asked it before."""
+        request_id = f"req_{digest(self._journal.run.id, key)[:16]}"
         event = InputRequired(
-            request_id=request_id,
-            kind=question.kind,
-            question=question.text,
-            decisions=_DECISIONS[question.kind],
-            **question.details,
+            request_id=request_id, kind=kind, question=text, decisions=_DECISIONS[kind], **details
         )
-        self._journal.add(event, f"request/{request_id}")
-        if on_decided:
-            self._listeners[request_id] = on_decided
+        self._journal.add(event, keys.request(request_id))
+        return request_id
+
+    def decision(self, request_id: str) -> Decision | None:
+        entry = self._journal.find(keys.decision(request_id))
+        if entry and isinstance(entry.event, InputReceived):
+            return Decision(request_id=request_id, decision=entry.event.decision, value=entry.whole)
         return None
 
     def receive(self, decision: Decision, owner: str | None) -> None:
@@ -79,8 +52,13 @@ class People:
                 event = InputReceived(
                     **dict(decision), kind=request.kind, step_id=request.step_id, owner=owner
                 )
-                self._journal.add(event, f"decision/{decision.request_id}")
-                self.decisions += 1
-                if listener := self._listeners.pop(decision.request_id, None):
+                self._journal.add(event, keys.decision(decision.request_id))
+                self.decisions_received += 1
+                if listener := self.listeners.pop(decision.request_id, None):
                     listener()
                 return
+
+
+def rejection(what: str, reason: Any) -> StepError:
+    said = f": {to_text(shrink(reason, 500))}" if reason else "."
+    return StepError(f"A person rejected {what}{said}", code="rejected")

@@ -1,6 +1,7 @@
 """The catalogue: the only place that knows the strategies by name."""
 
 from importlib import import_module
+from typing import Any
 
 from planfold_graphs.strategy import Strategy
 
@@ -20,6 +21,6 @@ _NAMES = (
     "revisor",
 )
 
-STRATEGIES: dict[str, Strategy] = {
+STRATEGIES: dict[str, Strategy[Any]] = {
     name: import_module(f"{__name__}.{name}").STRATEGY for name in _NAMES
 }

@@ -4,10 +4,11 @@ from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies import answering, judging, planning
-from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
-from planfold_graphs.strategy import Options, Strategy
+from planfold_graphs.strategy import Options, PolicyContext, Strategy
 
 _OFFER = ["subtask"]
 
@@ -18,12 +19,12 @@ class HierarchicalOptions(Options):
             raise RequestError("`hierarchical` needs subtasks. Raise `limits.max_depth` above 0.")
 
 
-async def decompose(state: RunState, session: RunContext) -> list[Step]:
-    return await planning.write_steps(
-        session,
+async def decompose(state: RunState, context: PolicyContext) -> list[Step]:
+    return await write_steps(
+        context,
         "subtasks",
-        Asking(key=state.key("subtasks")),
-        session.model_bounds,
+        CallOptions(key=keys.at(state, "subtasks")),
+        context.model_bounds,
         offer=_OFFER,
         evidence="",
         unfinished="",
@@ -31,8 +32,8 @@ async def decompose(state: RunState, session: RunContext) -> list[Step]:
     )
 
 
-async def decompose_the_rest(state: RunState, session: RunContext) -> list[Step]:
-    return await planning.rest_of_plan(state, session, purpose="subtasks", offer=_OFFER)
+async def decompose_the_rest(state: RunState, context: PolicyContext) -> list[Step]:
+    return await planning.rest_of_plan(state, context, purpose="subtasks", offer=_OFFER)
 
 
 STRATEGY = Strategy(

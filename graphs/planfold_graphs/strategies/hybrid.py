@@ -6,21 +6,23 @@ from planfold_graphs.plan.model import AgentStep, Step
 from planfold_graphs.plan.references import escape, needs
 from planfold_graphs.plan.validation import validated
 from planfold_graphs.policies import answering, judging
-from planfold_graphs.policies.acting import actor
-from planfold_graphs.policies.rounds import admitted
+from planfold_graphs.policies.acting import acting_step
+from planfold_graphs.policies.rounds import checked_steps
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import evidence, fenced, listed_steps, listed_values
-from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
 from planfold_graphs.strategies.deliberative import DeliberativeOptions, deliberate
-from planfold_graphs.strategy import Failure, Strategy
+from planfold_graphs.strategy import Failure, PolicyContext, Strategy
 
 
 class HybridOptions(DeliberativeOptions):
     max_turns: int = Field(6, ge=1, le=1000, description="Model calls in a reactive step.")
 
 
-async def take_over_step(failure: Failure, session: RunContext) -> list[Step]:
+Context = PolicyContext[HybridOptions]
+
+
+async def take_over_step(failure: Failure, context: Context) -> list[Step]:
     """A tool loop under the failed step's id, so that the rest of the plan goes on from it."""
     failed, tools = failure.step, failure.bounds.tools
     if isinstance(failed, AgentStep) or not tools:
@@ -40,21 +42,21 @@ async def take_over_step(failure: Failure, session: RunContext) -> list[Step]:
         description=failed.description,
         expect=failed.expect,
         goal=escape(task),
-        max_turns=session.options.max_turns,
+        max_turns=context.options.max_turns,
     )
-    return validated([step], session.bounds).steps
+    return validated([step], context.bounds).steps
 
 
-async def take_over_goal(state: RunState, session: RunContext) -> list[Step]:
+async def take_over_goal(state: RunState, context: Context) -> list[Step]:
     task = render(
         "take_over_goal",
-        goal=session.request.goal,
+        goal=context.request.goal,
         evidence=evidence(state.plan.steps, state.results).text,
         reason=state.verdict.reason if state.verdict else "",
     )
-    title, turns = "Finish what the plan left undone", session.options.max_turns
-    step = actor(session, "react", task, title=title, tools=session.tools, max_turns=turns)
-    return admitted([step], state, session)
+    title, turns = "Finish what the plan left undone", context.options.max_turns
+    step = acting_step(context, "react", task, title=title, tools=context.tools, max_turns=turns)
+    return checked_steps([step], state, context.bounds)
 
 
 STRATEGY = Strategy(

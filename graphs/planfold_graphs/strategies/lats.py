@@ -22,24 +22,15 @@ from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import validated
 from planfold_graphs.plan.wire import plan_schema, read_steps
-from planfold_graphs.policies import search
-from planfold_graphs.policies.answering import from_evidence
-from planfold_graphs.policies.concluding import as_stated
-from planfold_graphs.policies.reflecting import reflect
-from planfold_graphs.policies.rounds import (
-    another_round,
-    ending_short,
-    notes,
-    prompted,
-    remark,
-    side_by_side,
-)
+from planfold_graphs.policies import rounds, search
+from planfold_graphs.policies.answering import as_stated, from_evidence
 from planfold_graphs.prompts.evidence import evidence
 from planfold_graphs.prompts.toolbox import toolbox
-from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.gateway import Asking
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.gateway import CallOptions
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState, Verdict
-from planfold_graphs.strategy import Draft, Options, Strategy
+from planfold_graphs.strategy import Draft, Options, PolicyContext, Strategy
 
 _ROOT = "n0"
 _LESSONS_KEPT = 6
@@ -52,7 +43,10 @@ class LatsOptions(Options):
     threshold: float = Field(0.8, gt=0, le=1, description="The score that an answer must reach.")
 
 
-class Node(search.Node):
+Context = PolicyContext[LatsOptions]
+
+
+class TreeNode(search.Node):
     # The same for two nodes that take the same action.
     action: str = ""
     visits: int = 0
@@ -67,24 +61,24 @@ class Node(search.Node):
 
 
 class Tree(BaseModel):
-    nodes: dict[str, Node] = {_ROOT: Node(id=_ROOT)}
+    nodes: dict[str, TreeNode] = {_ROOT: TreeNode(id=_ROOT)}
     round: int = 0
     # The node with which the rollout goes on.
     ahead: str | None = None
     solution: str | None = None
     lessons: list[str] = []
 
-    def path(self, node: Node) -> list[Node]:
+    def path(self, node: TreeNode) -> list[TreeNode]:
         """From the root to `node`."""
         return [*(self.path(self.nodes[node.parent]) if node.parent else ()), node]
 
-    def children(self, node: Node) -> list[Node]:
+    def children(self, node: TreeNode) -> list[TreeNode]:
         return [child for child in self.nodes.values() if child.parent == node.id]
 
-    def leaf(self, exploration: float) -> Node:
+    def leaf(self, exploration: float) -> TreeNode:
         """Descend by UCB. A node whose children are all closed is a leaf again."""
 
-        def bound(child: Node) -> float:
+        def bound(child: TreeNode) -> float:
             return child.value + exploration * math.sqrt(math.log(node.visits) / child.visits)
 
         node = self.nodes[_ROOT]
@@ -93,75 +87,76 @@ class Tree(BaseModel):
         return node
 
 
-async def expand(state: RunState, session: RunContext) -> list[Step]:
-    with notes(state, Tree) as tree:
-        search.announce(session, search.Node(id=_ROOT, text=str(session.request.goal)))
-        await _reflect(tree, state, session)
-        node = tree.nodes[tree.ahead] if tree.ahead else tree.leaf(session.options.exploration)
+async def expand(state: RunState, context: Context) -> list[Step]:
+    with rounds.notes(state, Tree) as tree:
+        search.announce(context.journal, search.Node(id=_ROOT, text=str(context.request.goal)))
+        await _reflect(tree, state, context)
+        node = tree.nodes[tree.ahead] if tree.ahead else tree.leaf(context.options.exploration)
         tree.round += 1
-        search.select(session, tree.round, [node.id])
+        search.select(context.journal, tree.round, [node.id])
         steps: list[Step] = []
         with search.unless_unusable(is_vital=not node.visits):
-            steps = _grow(tree, node, *await _propose(tree, node, state, session), state, session)
+            steps = _grow(tree, node, *await _propose(tree, node, state, context), state, context)
         node.is_closed = all(child.is_closed for child in tree.children(node))
         node.needs_reflection = node.is_closed and node.id != _ROOT and not tree.children(node)
         return steps
 
 
-async def evaluate(state: RunState, session: RunContext) -> Verdict:
-    async def score(node: Node) -> None:
+async def evaluate(state: RunState, context: Context) -> Verdict:
+    async def score(node: TreeNode) -> None:
         result = state.results.get(node.step_id or "")
         node.is_closed = not (result and result.status == "completed")
         if node.is_closed and not node.is_final:
             why = result and (result.error.message if result.error else result.reason)
-            search.set_score(session, node, 0, f"The call failed: {why or 'it was not made.'}")
+            search.set_score(
+                context.journal, node, 0, f"The call failed: {why or 'it was not made.'}"
+            )
         else:
             subject = "answer" if node.is_final else "actions"
-            await search.score_by_model(session, node, subject, _story(tree, node, state))
+            await search.score_by_model(context, node, subject, _story(tree, node, state))
         node.needs_reflection = node.is_closed
 
-    with notes(state, Tree) as tree:
+    with rounds.notes(state, Tree) as tree:
         fresh = [node for node in tree.nodes.values() if node.parent and not node.visits]
-        await side_by_side(session, score, fresh)
-        _backpropagate(tree, fresh, session)
+        await rounds.side_by_side(context, score, fresh)
+        _backpropagate(tree, fresh, context.journal)
         ranked = search.best_first(fresh)
         tree.ahead = ranked[0].id if ranked and not ranked[0].is_closed else None
         for node in ranked:
-            if node.is_final and (node.score or 0) >= session.options.threshold:
+            if node.is_final and (node.score or 0) >= context.options.threshold:
                 tree.solution = node.id
-                search.select(session, tree.round, [node.id], is_final=True)
+                search.select(context.journal, tree.round, [node.id], is_final=True)
                 return Verdict(verdict="finish", reason=f"{node.id} answers: {node.reason}")
         if tree.nodes[_ROOT].is_closed:
-            return ending_short("no_progress", "The search has nothing left to try.")
-        return another_round("No answer has reached the threshold.")
+            return rounds.ending_short("no_progress", "The search has nothing left to try.")
+        return rounds.another_round("No answer has reached the threshold.")
 
 
-async def answer(state: RunState, session: RunContext) -> Draft:
+async def answer(state: RunState, context: Context) -> Draft:
     tree = Tree.model_validate(state.notes)
     if tree.solution is None:
-        return await from_evidence(state, session)
-    return await as_stated(state, session, tree.nodes[tree.solution].text)
+        return await from_evidence(state, context)
+    return await as_stated(state, context, tree.nodes[tree.solution].text)
 
 
 async def _propose(
-    tree: Tree, node: Node, state: RunState, session: RunContext
+    tree: Tree, node: TreeNode, state: RunState, context: Context
 ) -> tuple[list[Step], str | None]:
     """Other calls that could follow `node`, and an answer if its path holds one."""
     known = [one.step_id for one in tree.path(node) if one.step_id]
-    bounds = replace(session.bounds, known=[*known, *_given(tree, state)], kinds=["tool"])
-    tools = session.tools if len(known) < session.options.depth else {}
-    box = await toolbox(tools, str(session.request.goal))
+    bounds = replace(context.bounds, known=[*known, *_given(tree, state)], kinds=["tool"])
+    tools = context.tools if len(known) < context.options.depth else {}
+    box = await toolbox(tools, str(context.request.goal))
     plan = plan_schema(box.offered, bounds.kinds, has_unlisted_tools=box.has_unlisted)
     fields = plan["properties"] if tools else {}
     schema = record(thought=TEXT, **fields, answer={"type": ["string", "null"]})
-    request = prompted(
-        session,
+    request = context.prompt(
         "planner",
         "actions",
         tools=box.listing,
-        breadth=session.options.breadth,
+        breadth=context.options.breadth,
         story=_story(tree, node, state),
-        tried=[remark(child.text) for child in tree.children(node)],
+        tried=[rounds.clipped(child.text) for child in tree.children(node)],
         lessons=tree.lessons,
     )
     wire = ReplySchema("actions", {**schema, "$defs": plan["$defs"]} if tools else schema)
@@ -183,8 +178,8 @@ async def _propose(
             raise PlanError(issues)
         return calls, answer
 
-    asking = Asking(key=f"actions/{tree.round}")
-    return await session.gateway.read(replace(request, schema=wire), asking, read)
+    how = CallOptions(key=keys.named("actions", tree.round))
+    return await context.gateway.read(replace(request, schema=wire), how, read)
 
 
 def _named(item: Any) -> Any:
@@ -194,36 +189,40 @@ def _named(item: Any) -> Any:
 
 def _grow(
     tree: Tree,
-    node: Node,
+    node: TreeNode,
     calls: list[Step],
     answer: str | None,
     state: RunState,
-    session: RunContext,
+    context: Context,
 ) -> list[Step]:
     """Give `node` a child for each action that is new there, and the steps that take them."""
     seen = {one.action for one in (*tree.path(node), *tree.children(node))}
 
-    def add(child: Node) -> None:
+    def add(child: TreeNode) -> None:
         seen.add(child.action)
         tree.nodes[child.id] = child
-        search.announce(session, child)
+        search.announce(context.journal, child)
 
     steps: list[Step] = []
     for call in calls:
         assert isinstance(call, ToolStep)
         action, name = digest(call.tool, call.args), f"n{len(tree.nodes)}"
-        if action not in seen and len(steps) < session.options.breadth:
+        if action not in seen and len(steps) < context.options.breadth:
             steps += with_fresh_ids([call.model_copy(update={"id": name})], state.results)
             step_id = steps[-1].id
-            add(Node(id=name, parent=node.id, text=describe(call), step_id=step_id, action=action))
+            add(
+                TreeNode(
+                    id=name, parent=node.id, text=describe(call), step_id=step_id, action=action
+                )
+            )
     if answer and (action := digest(answer)) not in seen:
         name = f"n{len(tree.nodes)}"
-        add(Node(id=name, parent=node.id, text=answer, is_final=True, action=action))
+        add(TreeNode(id=name, parent=node.id, text=answer, is_final=True, action=action))
     return steps
 
 
-def _backpropagate(tree: Tree, scored: list[Node], session: RunContext) -> None:
-    changed: dict[str, Node] = {}
+def _backpropagate(tree: Tree, scored: list[TreeNode], journal: Journal) -> None:
+    changed: dict[str, TreeNode] = {}
     for node in scored:
         for above in tree.path(node):
             above.visits += 1
@@ -235,22 +234,22 @@ def _backpropagate(tree: Tree, scored: list[Node], session: RunContext) -> None:
     ]
     if statistics:
         event = SearchBackpropagated(round=tree.round, nodes=statistics)
-        session.journal.add(event, f"backpropagated/{tree.round}")
+        journal.add(event, keys.named("backpropagated", tree.round))
 
 
-async def _reflect(tree: Tree, state: RunState, session: RunContext) -> None:
+async def _reflect(tree: Tree, state: RunState, context: Context) -> None:
     """Learn from the paths that failed, once the rollout is over."""
 
-    async def on(node: Node) -> str:
+    async def on(node: TreeNode) -> str:
         why = node.reason if node.is_final or not node.score else "Nothing could follow it."
         attempt = _story(tree, node, state)
-        return await reflect(
-            session, tree.round, attempt=attempt, why=why, earlier=tree.lessons, node_id=node.id
-        )
+        return await rounds.reflect(context, tree.round, attempt, why, tree.lessons, node.id)
 
     if tree.ahead is None:
         failed = [node for node in tree.nodes.values() if node.needs_reflection]
-        tree.lessons = [*tree.lessons, *await side_by_side(session, on, failed)][-_LESSONS_KEPT:]
+        tree.lessons = [*tree.lessons, *await rounds.side_by_side(context, on, failed)][
+            -_LESSONS_KEPT:
+        ]
         for node in failed:
             node.needs_reflection = False
 
@@ -261,7 +260,7 @@ def _given(tree: Tree, state: RunState) -> list[str]:
     return [path for path in state.outputs() if path not in own]
 
 
-def _story(tree: Tree, node: Node, state: RunState) -> str:
+def _story(tree: Tree, node: TreeNode, state: RunState) -> str:
     """What happened on the way to `node`, and nothing of any other branch."""
     paths = [*_given(tree, state), *(one.step_id for one in tree.path(node))]
     results = {path: state.results[path] for path in paths if path and path in state.results}

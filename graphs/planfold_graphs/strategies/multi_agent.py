@@ -1,5 +1,6 @@
 """A coordinator splits the goal, specialists work in parallel, and a synthesis combines them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field
@@ -8,15 +9,14 @@ from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.llm.strict import TEXT, array, choice, record
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import answering, judging
-from planfold_graphs.policies.acting import actor
-from planfold_graphs.policies.rounds import admitted, ask, prompted
+from planfold_graphs.policies.acting import acting_step
+from planfold_graphs.policies.rounds import checked_steps
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import evidence
-from planfold_graphs.prompts.toolbox import toolbox
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import Specialist
-from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
-from planfold_graphs.strategy import Options, Strategy
+from planfold_graphs.strategy import Options, PolicyContext, Strategy
 
 
 class MultiAgentOptions(Options):
@@ -24,53 +24,55 @@ class MultiAgentOptions(Options):
     max_turns: int = Field(6, ge=1, le=1000, description="Model calls of one specialist.")
 
 
-async def assign(state: RunState, session: RunContext) -> list[Step]:
+Context = PolicyContext[MultiAgentOptions]
+
+
+async def assign(state: RunState, context: Context) -> list[Step]:
     """The goal's parts or, once the judge has asked for a replan, those that are left."""
-    staff = {name: _in_this_run(one, session) for name, one in session.engine.specialists.items()}
-    most = min(session.options.max_assignments, session.limits.max_plan_steps)
-    request = prompted(
-        session,
+    staff = {name: _in_this_run(one, context.tools) for name, one in context.specialists.items()}
+    most = min(context.options.max_assignments, context.request.limits.max_plan_steps)
+    said = await context.ask(
         "planner",
         "assignments",
+        keys.at(state, "reassign" if state.verdict else "assign"),
+        record(assignments={**array(_assignment(context)), "maxItems": most}),
         most=most,
         staff=staff,
-        tools=(await toolbox(session.tools, str(session.request.goal))).listing,
+        tools=await context.tool_listing(),
         evidence=evidence(state.plan.steps, state.results).text,
         reason=state.verdict.reason if state.verdict else "",
     )
-    schema = record(assignments={**array(_assignment(session)), "maxItems": most})
-    key = state.key("reassign" if state.verdict else "assign")
-    parts = (await ask(session, request, key, schema))["assignments"]
 
     def step(number: int, part: dict[str, Any]) -> Step:
         name = part["specialist"]
         one = staff.get(name) or Specialist.model_construct(**{"tools": [], **part})
-        task = render("specialist", goal=session.request.goal, part=part, one=one)
-        return actor(
-            session,
+        task = render("specialist", goal=context.request.goal, part=part, one=one)
+        return acting_step(
+            context,
             f"part{number}",
             task,
             title=f"{name}: {part['task']}",
             tools=list(dict.fromkeys(one.tools or ())),
-            max_turns=session.options.max_turns,
+            max_turns=context.options.max_turns,
             after=[step.id for step in state.plan.steps if step.id in state.outputs()],
         )
 
-    return admitted([step(number, part) for number, part in enumerate(parts, 1)], state, session)
+    steps = [step(number, part) for number, part in enumerate(said["assignments"], 1)]
+    return checked_steps(steps, state, context.bounds)
 
 
-def _in_this_run(specialist: Specialist, session: RunContext) -> Specialist:
+def _in_this_run(specialist: Specialist, run_tools: Iterable[str]) -> Specialist:
     """A request can narrow a specialist's tools, and nothing can widen the request's."""
     own = specialist.tools
-    tools = [name for name in session.tools if own is None or name in own]
+    tools = [name for name in run_tools if own is None or name in own]
     return specialist.model_copy(update={"tools": tools})
 
 
-def _assignment(session: RunContext) -> Schema:
+def _assignment(context: Context) -> Schema:
     task = {**TEXT, "minLength": 1}
-    if staff := session.engine.specialists:
+    if staff := context.specialists:
         return record(specialist=choice(*staff), task=task)
-    tools = {"tools": array(choice(*session.tools))} if session.tools else {}
+    tools = {"tools": array(choice(*context.tools))} if context.tools else {}
     return record(specialist=TEXT, instructions=TEXT, task=task, **tools)
 
 

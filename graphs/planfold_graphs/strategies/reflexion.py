@@ -12,26 +12,17 @@ from planfold_graphs.llm.strict import TEXT, record
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.validation import PlanBounds
-from planfold_graphs.policies.acting import actor, calls_in, trajectory
-from planfold_graphs.policies.answering import from_evidence
-from planfold_graphs.policies.concluding import as_stated
-from planfold_graphs.policies.judging import setback
+from planfold_graphs.policies import rounds
+from planfold_graphs.policies.acting import acting_step, calls_in, trajectory
+from planfold_graphs.policies.answering import as_stated, from_evidence
+from planfold_graphs.policies.judging import worst_failure
 from planfold_graphs.policies.recalling import pass_on
-from planfold_graphs.policies.reflecting import reflect
-from planfold_graphs.policies.rounds import (
-    admitted,
-    another_round,
-    ask,
-    coming_round,
-    notes,
-    prompted,
-    remark,
-)
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import evidence, fenced
-from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState, Verdict
-from planfold_graphs.strategy import Draft, Options, Strategy
+from planfold_graphs.strategy import Draft, Options, PolicyContext, Strategy
 
 _EVALUATION = record(reason=TEXT, passed={"type": "boolean"})
 
@@ -55,6 +46,9 @@ class ReflexionOptions(Options):
             raise RequestError(f"The evaluator {name} must need one argument: the answer.")
 
 
+Context = PolicyContext[ReflexionOptions]
+
+
 class Trials(BaseModel):
     # The steps in which the latest trial acts and is evaluated.
     acting: str | None = None
@@ -63,66 +57,63 @@ class Trials(BaseModel):
     lessons: list[str] = []
 
 
-async def begin_trial(state: RunState, session: RunContext) -> list[Step]:
-    options, number = session.options, coming_round(state)
-    with notes(state, Trials) as trials:
+async def begin_trial(state: RunState, context: Context) -> list[Step]:
+    options, number = context.options, rounds.coming_round(state)
+    with rounds.notes(state, Trials) as trials:
         if state.verdict:
-            lesson = await reflect(
-                session,
-                state.rounds,
-                attempt=_attempt(trials, state, session),
-                why=trials.why_it_failed,
-                earlier=trials.lessons,
-            )
-            await pass_on(session, lesson)
+            attempt, why = _attempt(trials, state, context.journal), trials.why_it_failed
+            lesson = await rounds.reflect(context, state.rounds, attempt, why, trials.lessons)
+            await pass_on(context, lesson)
             trials.lessons = [*trials.lessons, lesson][-options.max_reflections :]
-        changes = _changes(state, session)
-        task = render("trial", goal=session.request.goal, lessons=trials.lessons, changes=changes)
-        step = actor(
-            session,
+        changes = _changes(state, context.journal)
+        task = render("trial", goal=context.request.goal, lessons=trials.lessons, changes=changes)
+        step = acting_step(
+            context,
             f"trial{number}",
             task,
             title=f"Trial {number}",
-            tools=[name for name in session.tools if name != options.evaluator],
+            tools=[name for name in context.tools if name != options.evaluator],
             max_turns=options.max_turns,
         )
-        steps = admitted([step, *_check_of(step, number, session)], state, session)
+        steps = rounds.checked_steps(
+            [step, *_check_of(step, number, context)], state, context.bounds
+        )
         trials.acting, trials.checking = steps[0].id, steps[1].id if steps[1:] else None
         return steps
 
 
-async def evaluate(state: RunState, session: RunContext) -> Verdict:
-    with notes(state, Trials) as trials:
-        passed, reason = await _evaluation(trials, state, session)
-        event = RoundEvaluated(round=state.rounds, passed=passed, reason=remark(reason))
-        session.journal.add(event, f"evaluated/{state.rounds}")
-        if passed and state.objection is None:
+async def evaluate(state: RunState, context: Context) -> Verdict:
+    with rounds.notes(state, Trials) as trials:
+        passed, reason = await _evaluation(trials, state, context)
+        event = RoundEvaluated(round=state.rounds, passed=passed, reason=rounds.clipped(reason))
+        context.journal.add(event, keys.named("evaluated", state.rounds))
+        if passed and state.missing_evidence is None:
             return Verdict(verdict="finish", reason=f"Trial {state.rounds} passed: {event.reason}")
-        trials.why_it_failed = state.objection or event.reason
-        return another_round(f"Trial {state.rounds} failed: {trials.why_it_failed}")
+        trials.why_it_failed = state.missing_evidence or event.reason
+        return rounds.another_round(f"Trial {state.rounds} failed: {trials.why_it_failed}")
 
 
-async def answer(state: RunState, session: RunContext) -> Draft:
+async def answer(state: RunState, context: Context) -> Draft:
     said = state.outputs().get(Trials.model_validate(state.notes).acting or "")
     if isinstance(said, str):
-        return await as_stated(state, session, said)
-    return await from_evidence(state, session)
+        return await as_stated(state, context, said)
+    return await from_evidence(state, context)
 
 
-def _check_of(trial: Step, number: int, session: RunContext) -> list[Step]:
-    if (name := session.options.evaluator) is None:
+def _check_of(trial: Step, number: int, context: Context) -> list[Step]:
+    if (name := context.options.evaluator) is None:
         return []
-    [argument] = session.tools[name].parameters["required"]
+    [argument] = context.tools[name].parameters["required"]
     return [ToolStep(id=f"check{number}", tool=name, args={argument: f"${{{trial.id}}}"})]
 
 
-async def _evaluation(trials: Trials, state: RunState, session: RunContext) -> tuple[bool, str]:
-    if failure := setback(state):
+async def _evaluation(trials: Trials, state: RunState, context: Context) -> tuple[bool, str]:
+    if failure := worst_failure(state):
         return False, failure.error.message
-    if (name := session.options.evaluator) is None:
-        attempt = fenced(_attempt(trials, state, session))
-        request = prompted(session, "judge", "evaluation", attempt=attempt)
-        said = await ask(session, request, f"evaluation/{state.rounds}", _EVALUATION)
+    if (name := context.options.evaluator) is None:
+        attempt = fenced(_attempt(trials, state, context.journal))
+        key = keys.named("evaluation", state.rounds)
+        said = await context.ask("judge", "evaluation", key, _EVALUATION, attempt=attempt)
         return said["passed"], said["reason"]
     if trials.checking not in state.outputs():
         return False, f"{name} has not judged an answer."
@@ -138,20 +129,20 @@ def _reading_of(evaluator: str, output: Any) -> tuple[bool, str]:
     return passed, f"{evaluator} returned {to_text(output)}."
 
 
-def _attempt(trials: Trials, state: RunState, session: RunContext) -> str:
+def _attempt(trials: Trials, state: RunState, journal: Journal) -> str:
     """What the latest trial did and said."""
     result = state.results.get(trials.acting or "")
     if result is None or not result.attempts:  # a ready plan, or a person's, ran in its place
         return evidence(state.plan.steps, state.results).text
-    calls = trajectory(session, [str(trials.acting)]) or "No tool was called."
+    calls = trajectory(journal, [str(trials.acting)]) or "No tool was called."
     return f"{calls}\nAnswer: {preview(result.output, 24_000) if result.output else 'none'}"
 
 
-def _changes(state: RunState, session: RunContext) -> list[str]:
+def _changes(state: RunState, journal: Journal) -> list[str]:
     """The writes of earlier trials, which the world still holds."""
     made = (
         describe_call(call.tool, call.args)
-        for call, entry in calls_in(session, state.results)
+        for call, entry in calls_in(journal, state.results)
         if entry.data.get("effect") == "write" and entry.data.get("returned")
     )
     return list(dict.fromkeys(made))
@@ -166,5 +157,5 @@ STRATEGY = Strategy(
     revise=begin_trial,
     answer=answer,
     limits={"max_rounds": 3, "max_model_calls": 60},
-    weighs_claims=True,
+    judges_agent_replies=True,
 )

@@ -2,16 +2,15 @@
 
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.policies import judging, planning
-from planfold_graphs.policies.concluding import in_one_call
+from planfold_graphs.policies.answering import in_one_call
 from planfold_graphs.prompts.evidence import FULL, evidence
-from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState
-from planfold_graphs.strategy import Draft, Strategy
+from planfold_graphs.strategy import Draft, PolicyContext, Strategy
 
 
-async def solve(state: RunState, session: RunContext) -> Draft:
+async def solve(state: RunState, context: PolicyContext) -> Draft:
     shown = evidence(state.plan.steps, state.results, size=FULL)
-    return await in_one_call(state, session, shown.text)
+    return await in_one_call(state, context, shown.text)
 
 
 STRATEGY = Strategy(

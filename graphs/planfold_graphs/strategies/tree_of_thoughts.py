@@ -10,20 +10,13 @@ from pydantic import BaseModel, Field
 from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import search
-from planfold_graphs.policies.concluding import as_stated, in_one_call
-from planfold_graphs.policies.rounds import (
-    another_round,
-    ask,
-    ending_short,
-    notes,
-    prompted,
-    side_by_side,
-)
+from planfold_graphs.policies.answering import as_stated, in_one_call
+from planfold_graphs.policies.rounds import another_round, ending_short, notes, side_by_side
 from planfold_graphs.policies.search import Node
 from planfold_graphs.prompts.evidence import evidence, fenced
-from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime import keys
 from planfold_graphs.state import RunState, Verdict
-from planfold_graphs.strategy import Draft, Options, Strategy
+from planfold_graphs.strategy import Draft, Options, PolicyContext, Strategy
 
 _ROOT = "n0"
 _THOUGHTS = record(thoughts=array(record(text=TEXT, is_final={"type": "boolean"})))
@@ -35,48 +28,45 @@ class TreeOfThoughtsOptions(Options):
     depth: int = Field(3, ge=1, le=50, description="Levels, unless an answer comes first.")
 
 
-class State(Node):
+Context = PolicyContext[TreeOfThoughtsOptions]
+
+
+class ThoughtPath(Node):
     thoughts: list[str] = []
 
 
 class Frontier(BaseModel):
     level: int = 0
     proposed: int = 0
-    beam: list[State] = [State(id=_ROOT)]
-    unscored: list[State] = []
+    beam: list[ThoughtPath] = [ThoughtPath(id=_ROOT)]
+    unscored: list[ThoughtPath] = []
     # Answers that were in the beam of an earlier level.
-    answers: list[State] = []
+    answers: list[ThoughtPath] = []
 
     @property
-    def best(self) -> State:
+    def best(self) -> ThoughtPath:
         return search.best_first([*self.answers, *self.beam])[0]
 
 
-async def propose(state: RunState, session: RunContext) -> list[Step]:
-    async def after(parent: State) -> list[dict[str, Any]]:
-        request = prompted(
-            session,
-            "planner",
-            "thoughts",
-            breadth=session.options.breadth,
-            left=session.options.depth - frontier.level,
-            shown=fenced(_shown(parent, state)),
-        )
+async def propose(state: RunState, context: Context) -> list[Step]:
+    async def after(parent: ThoughtPath) -> list[dict[str, Any]]:
+        key, left = keys.named("thoughts", parent.id), context.options.depth - frontier.level
+        values = {"breadth": context.options.breadth, "shown": fenced(_shown(parent, state))}
         with search.unless_unusable(is_vital=parent.id == _ROOT):
-            said = await ask(session, request, f"thoughts/{parent.id}", _THOUGHTS)
-            return list(said["thoughts"][: session.options.breadth])
+            said = await context.ask("planner", "thoughts", key, _THOUGHTS, left=left, **values)
+            return list(said["thoughts"][: context.options.breadth])
         return []
 
     with notes(state, Frontier) as frontier:
-        search.announce(session, Node(id=_ROOT, text=str(session.request.goal)))
+        search.announce(context.journal, Node(id=_ROOT, text=str(context.request.goal)))
         parents = [one for one in frontier.beam if not one.is_final]
-        proposals = await side_by_side(session, after, parents)
+        proposals = await side_by_side(context, after, parents)
         frontier.level += 1
         for parent, thoughts in zip(parents, proposals, strict=True):
             for thought in thoughts:
                 frontier.proposed += 1
                 text = thought["text"].strip()
-                child = State(
+                child = ThoughtPath(
                     id=f"n{frontier.proposed}",
                     parent=parent.id,
                     text=text,
@@ -84,46 +74,48 @@ async def propose(state: RunState, session: RunContext) -> list[Step]:
                     thoughts=[*parent.thoughts, text],
                 )
                 frontier.unscored.append(child)
-                search.announce(session, child)
+                search.announce(context.journal, child)
     return []
 
 
-async def keep_the_best(state: RunState, session: RunContext) -> Verdict:
-    if state.objection is not None:
-        return ending_short("no_progress", f"The thoughts lead to no answer: {state.objection}")
-    firsts: dict[tuple[bool | str, ...], State] = {}
+async def keep_the_best(state: RunState, context: Context) -> Verdict:
+    if state.missing_evidence is not None:
+        return ending_short(
+            "no_progress", f"The thoughts lead to no answer: {state.missing_evidence}"
+        )
+    firsts: dict[tuple[bool | str, ...], ThoughtPath] = {}
 
-    async def score(one: State) -> None:
+    async def score(one: ThoughtPath) -> None:
         # A copy would only take the place of another line of thought.
         if (first := firsts.setdefault((one.is_final, *one.thoughts), one)) is not one:
-            search.set_score(session, one, 0, f"It is the same as {first.id}.")
+            search.set_score(context.journal, one, 0, f"It is the same as {first.id}.")
         else:
             subject = "answer" if one.is_final else "thoughts"
-            await search.score_by_model(session, one, subject, _shown(one, state))
+            await search.score_by_model(context, one, subject, _shown(one, state))
 
     with notes(state, Frontier) as frontier:
-        await side_by_side(session, score, frontier.unscored)
+        await side_by_side(context, score, frontier.unscored)
         is_stuck = frontier.level > 0 and not frontier.unscored
         if frontier.unscored:
             frontier.answers += [one for one in frontier.beam if one.is_final]
-            frontier.beam = search.best_first(frontier.unscored)[: session.options.beam]
+            frontier.beam = search.best_first(frontier.unscored)[: context.options.beam]
             frontier.unscored = []
-            search.select(session, frontier.level, [one.id for one in frontier.beam])
-        if not (is_stuck or frontier.beam[0].is_final or frontier.level >= session.options.depth):
+            search.select(context.journal, frontier.level, [one.id for one in frontier.beam])
+        if not (is_stuck or frontier.beam[0].is_final or frontier.level >= context.options.depth):
             return another_round("The best thought is no answer yet.")
         best = frontier.best
-        search.select(session, frontier.level, [best.id], is_final=True)
+        search.select(context.journal, frontier.level, [best.id], is_final=True)
         return Verdict(verdict="finish", reason=f"The best line of thought ends in {best.id}.")
 
 
-async def answer(state: RunState, session: RunContext) -> Draft:
+async def answer(state: RunState, context: Context) -> Draft:
     best = Frontier.model_validate(state.notes).best
     if best.is_final:
-        return await as_stated(state, session, best.text)
-    return await in_one_call(state, session, _shown(best, state))
+        return await as_stated(state, context, best.text)
+    return await in_one_call(state, context, _shown(best, state))
 
 
-def _shown(one: State, state: RunState) -> str:
+def _shown(one: ThoughtPath, state: RunState) -> str:
     """The thoughts, after the results of a ready plan if the request brought one."""
     lines = [f"Thought {number}: {text}" for number, text in enumerate(one.thoughts, 1)]
     return "\n".join(filter(None, [evidence(state.plan.steps, state.results).text, *lines]))

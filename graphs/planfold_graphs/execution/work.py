@@ -14,8 +14,10 @@ from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.plan.model import BaseStep, Step
 from planfold_graphs.plan.references import needs, resolve
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.people import Question
+from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.strategy import PolicyContext, Strategy
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
 
@@ -26,19 +28,21 @@ class InnerFailure(StepError):
     """A step inside this one failed, and has had its own chance of a repair."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Attempt(Generic[S]):
+@dataclass(kw_only=True)
+class StepWork(Generic[S]):
     step: S
     scope: Scope
-    session: RunContext
+    context: RunContext
+    strategy: Strategy
+    policy_context: PolicyContext
     scheduler: Scheduler
     slot: Slot
     # Names this work in the journal. A repair's last step shares a path, but not a key.
     key: str
     # Runs steps in a scope to their end, together or one after another.
     run_block: Callable[[list[Step], Scope, bool], Awaitable[None]]
-    # For the entry that ends the step: the fingerprint of its call, and the tool's effect.
-    call: dict[str, Any] = field(default_factory=dict)
+    # For the entry that ends the step.
+    marks: CallMarks = field(default_factory=CallMarks)
 
     @property
     def path(self) -> str:
@@ -46,7 +50,7 @@ class Attempt(Generic[S]):
 
     @property
     def start_key(self) -> str:
-        return f"call/{self.key}/1"
+        return keys.call_attempt(self.key, 1)
 
     @property
     def values(self) -> Mapping[str, Any]:
@@ -60,7 +64,7 @@ class Attempt(Generic[S]):
 
     def start(self, **details: Any) -> None:
         event = StepStarted(step_id=self.path, kind=self.step.kind, **details)  # type: ignore[attr-defined]
-        self.session.journal.add(event, self.start_key)
+        self.context.journal.add(event, self.start_key)
 
     def text(self, template: str) -> str:
         """`template` for a model or a person to read, with large values cut."""
@@ -68,15 +72,11 @@ class Attempt(Generic[S]):
 
     async def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> Decision:
         """Wait for a person, leaving the slot to other steps meanwhile."""
-        question = Question(key, kind, text, {"step_id": self.path, **details})
-        decided = Signal(self.scheduler)
-        while (decision := self.session.people.ask(question, decided.set)) is None:
+        people = self.context.people
+        request_id = people.ask(key, kind, text, step_id=self.path, **details)
+        while (decision := people.decision(request_id)) is None:
+            people.listeners[request_id] = (decided := Signal(self.scheduler)).set
             self.slot.give_back()
             await decided.wait()
         await self.slot.take()
         return decision
-
-
-def rejection(what: str, decision: Decision) -> StepError:
-    reason = f": {to_text(shrink(decision.value, 500))}" if decision.value else "."
-    return StepError(f"A person rejected {what}{reason}", code="rejected")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from planfold.formats.plan_files import read_yaml
+from planfold.formats.yaml_text import write_yaml
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import RequestError
-from planfold_graphs.plan.reading import read_yaml
-from planfold_graphs.plan.writing import write_yaml
 from planfold_graphs.recipes.model import Recipe
 
 _FIELDS = ("description", "params", "plan")

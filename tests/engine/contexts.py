@@ -3,15 +3,14 @@
 from planfold_graphs.contract.run import Run
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.journal import Journal
-from planfold_graphs.strategies import STRATEGIES
 
 
-def session_after(entries, request, engine, on_commit=lambda batch: None):
-    """A session that goes on from `entries`, and adds its own to them."""
+def context_after(entries, request, engine, on_commit=lambda batch: None):
+    """A context that goes on from `entries`, and adds its own to them."""
 
     async def sink(batch, _):
         entries.extend(batch)
         on_commit(batch)
 
     journal = Journal(Run(id="run", goal=request.goal), sink, entries)
-    return RunContext(engine, request, STRATEGIES[request.strategy], journal)
+    return RunContext(engine, request, journal)
