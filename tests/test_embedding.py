@@ -1,6 +1,7 @@
 """An `Agent` inside a program that has graphs, threads and migrations of its own."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from contextvars import ContextVar
@@ -95,26 +96,26 @@ class Listener(BaseCallbackHandler):
 
 @pytest.mark.parametrize("form", ["arun", "astream", "aplan", "run", "stream", "plan"])
 async def test_models_tools_and_checks_get_nothing_of_the_callers_graph(form):
-    seen, hosts, models = [], Listener(), Listener()
+    seen, hosts, models = set(), Listener(), Listener()
 
     @langchain_tool
-    def peek(config: RunnableConfig) -> str:
+    def peek(by: str, config: RunnableConfig) -> str:
         """Note what LangChain hands to a tool."""
-        seen.append(config["configurable"].get("user"))
+        seen.add((by, config["configurable"].get("user")))
         return "Seen."
 
     @tool
     def stored() -> None:
-        seen.append(get_store())
+        seen.add(("store", get_store()))
 
     def check(plan, request):
-        peek.invoke({})
+        peek.invoke({"by": "check"})
 
     async def node(state):
         await use(agent, form, "Look.", judge="rules")
         return {"result": get_config()["configurable"]["user"]}
 
-    replies = ['{"steps": [{"id": "a", "tool": "peek"}, {"id": "b", "tool": "stored"}]}', "Seen."]
+    replies = [json.dumps(plan(call("a", "peek", by="step"), call("b", "stored"))), "Seen."]
     model = FakeListChatModel(responses=replies, callbacks=[models])
     with Agent(model, [peek, stored], checks=[check]) as agent:
         settings = {**THREAD, "callbacks": [hosts], "recursion_limit": 2}
@@ -124,8 +125,9 @@ async def test_models_tools_and_checks_get_nothing_of_the_callers_graph(form):
         ]
 
     assert parts == [((), "updates", {"work": {"result": "ann"}})]
-    assert (seen, models.calls) == (([None], 1) if "plan" in form else ([None] * 3, 2))
-    assert hosts.calls == 0
+    callers, replied = (["check"], 1) if "plan" in form else (["check", "step", "store"], 2)
+    assert seen == {(by, None) for by in callers}
+    assert (models.calls, hosts.calls) == (replied, 0)
 
 
 @pytest.mark.parametrize("form", ["arun", "astream", "run", "stream"])
