@@ -18,7 +18,7 @@ from tests.support.model_server import ModelServer, prompt_of
 from tests.support.service import ROOT, SHOP, model_variables, serving
 from tests.support.shop import ANSWER, LOOK_UP, REFUND, TRACKING
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
