@@ -33,9 +33,8 @@ from planfold_graphs.runner import begin, visit
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.journal import Journal
-from planfold_graphs.runtime.ledger import CallMarks
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Update
 

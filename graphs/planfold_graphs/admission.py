@@ -12,7 +12,7 @@ from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.request import Decision, Limits, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
-from planfold_graphs.plan.model import Plan, walk
+from planfold_graphs.plan.model import MODEL_KINDS, Plan, walk
 from planfold_graphs.plan.revision import finished_steps, without_repeats
 from planfold_graphs.plan.validation import PlanBounds, parse_plan, validated
 from planfold_graphs.recipes.model import RecipeSource
@@ -154,7 +154,7 @@ def check_decision(
 
 
 def _needs_a_model(plan: Plan) -> bool:
-    return any(step.kind in ("llm", "agent", "subtask") for step in walk(plan.steps))
+    return any(step.kind in MODEL_KINDS for step in walk(plan.steps))
 
 
 def _check_edited_plan(value: Any, run: Run, bounds: PlanBounds) -> None:

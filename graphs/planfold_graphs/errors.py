@@ -1,6 +1,10 @@
 """Errors, named by who must act on them."""
 
+from typing import Any
+
 from pydantic import BaseModel
+
+from planfold_graphs.basics.values import shrink, to_text
 
 
 class Error(BaseModel):
@@ -142,3 +146,8 @@ class StoreError(PlanfoldError):
     """The run's journal cannot be written, so nothing more may be started."""
 
     code = "store_unavailable"
+
+
+def rejection(what: str, reason: Any) -> StepError:
+    said = f": {to_text(shrink(reason, 500))}" if reason else "."
+    return StepError(f"A person rejected {what}{said}", code="rejected")

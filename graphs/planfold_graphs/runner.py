@@ -7,12 +7,13 @@ from typing import Any
 
 from langgraph.runtime import Runtime
 
-from planfold_graphs.contract.events import RunResumed, RunStarted, RunWaiting
+from planfold_graphs.contract.events import RunRestored, RunResumed, RunStarted, RunWaiting
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import StoreError
 from planfold_graphs.graph import GraphNode, build_graph
 from planfold_graphs.nodes.synthesize import finish
 from planfold_graphs.runtime.context import RunContext, WorkerStopping
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.strategies import STRATEGIES
@@ -59,7 +60,14 @@ async def _through_the_graph(context: RunContext) -> None:
 def begin(context: RunContext) -> None:
     request = context.request
     started = RunStarted(goal=request.goal, strategy=request.strategy)
-    context.journal.add(RunResumed() if context.journal.entries else started)
+    context.journal.add(started if context.journal.run.status == "queued" else RunResumed())
+
+
+def mark_restored(journal: Journal) -> None:
+    """From here on the run asks before any write, since it may have made it after the backup."""
+    journal.add(RunRestored())
+    if journal.run.status == "waiting":
+        journal.add(RunWaiting())  # followers take the last event for how the run stands
 
 
 def abort(context: RunContext, stop: Stop) -> None:

@@ -13,6 +13,8 @@ from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import finished_steps
 
 Update = dict[str, Any]
+# The failures of a step that no repair or replan may work around, the weightiest first.
+FINAL_CODES: tuple[StopReason, ...] = ("rejected", "budget", "declined", "needs_input")
 
 
 class Stop(BaseModel):

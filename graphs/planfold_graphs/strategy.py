@@ -19,6 +19,7 @@ from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.config import EngineConfig, PlanCheck, Specialist
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.gateway import Listener
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.tools.tool import Tool
@@ -103,6 +104,8 @@ class Strategy(Generic[OptionsT]):
     answer: Policy[OptionsT, Draft]
     # Steps to stand in place of a failed one; the last takes over its id.
     mend: Callable[[Failure, PolicyContext[OptionsT]], Awaitable[list[Step]]] | None = None
+    # What a run that ends with no evidence has to show. No model writes that run's answer.
+    best_so_far: Callable[[RunState, Journal], str] | None = None
     # Defaults for the limits that the caller leaves out.
     limits: Mapping[str, int] = field(default_factory=dict)
     # Whether its judge reads `expect` and `judge: every_step`, so that the executor pauses for it.

@@ -147,7 +147,7 @@ def test_an_agent_gets_no_turn_after_its_write_is_rejected(shop):
     run = shop.decide(shop.run(goal=GOAL), "reject")
 
     assert ending(run) == ("failed", "rejected")
-    assert shop.purposes() == ["plan", "step", "answer"]
+    assert shop.purposes() == ["plan", "step"]
     assert shop.calls == []
 
 

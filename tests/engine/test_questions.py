@@ -138,14 +138,16 @@ def test_a_repair_does_not_repeat_a_write_that_its_group_cut_off(shop, send):
     assert (run.waiting_for[0].kind, run.usage.tool_calls) == ("unknown_outcome", 1)
 
 
-def test_an_answer_names_a_write_that_was_cut_off_although_the_goal_was_reached(shop, send):
-    shop.open(send, repair=plan(order("other")))
+def test_no_read_makes_good_a_write_that_was_cut_off_and_the_answer_names_it(shop, send):
+    shop.open(send, repair=plan(order("other")), replan=plan(order("other")))
 
     run = shop.run(
         group("g", "sequence", call("s", "send"), timeout_s=0.3), goal=GOAL, approve="none"
     )
 
-    assert run.answer == "Done.\n\nA write may or may not have taken effect in: s."
+    assert run.status == "partial"
+    closing = run.answer.split("\n\n")[-1]
+    assert "1 unknown. send() in s, which may or may not have taken effect" in closing
 
 
 async def test_an_agent_step_that_is_cancelled_in_mid_write_says_so(shop, send):

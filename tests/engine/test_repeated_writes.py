@@ -122,11 +122,12 @@ def test_a_write_that_may_have_taken_effect_keeps_its_idempotency_key(shop, rout
 def test_a_person_is_told_that_an_agent_asks_for_a_write_again(shop):
     shop.open(steps={"a": Call("refund", {"order_id": "1", "amount": 10})})
     run = shop.run(agent("a", "Refund order 1", ["refund"]))
-    assert "already" not in run.waiting_for[0].question
+    assert run.waiting_for[0].repeats is None
 
     run = shop.decide(run, "approve")
 
-    assert "already made the same call" in run.waiting_for[0].question
+    assert run.waiting_for[0].repeats == run.writes[0]
+    assert "may be the same write" in run.waiting_for[0].question
 
 
 @pytest.mark.parametrize("stand_in", [llm("pay", "Say that it is paid"), order("pay")])

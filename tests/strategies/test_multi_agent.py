@@ -43,9 +43,9 @@ async def test_specialists_work_at_once_each_with_its_own_tools_and_are_combined
     done = await ride("multi_agent", model, [tool(meet, name=n) for n in ("left", "right")])
 
     assert [first_call(model, step).tools for step in ("part1", "part2")] == [["left"], ["right"]]
-    assert [event.tool for event in done.events("tool.called") if event.step_id == "part1"] == [
-        "left"
-    ]
+    returned = [event for event in done.events("tool.returned") if event.step_id == "part1"]
+    assert [(event.tool, event.output) for event in returned] == [("right", None), ("left", "met")]
+    assert returned[0].error.code == "unknown_tool"
     assert "east" not in first_call(model, "part1").prompt
     assert '"W."' in prompts(model, "answer")[0] and '"E."' in prompts(model, "answer")[0]
     assert len(done.run.citations) == 2

@@ -51,15 +51,16 @@ async def test_reactive_answers_a_greeting_but_passes_on_no_unbacked_claim():
 
     model = ScriptedModel(steps={"act": "Saved!"}, answer="MISSING: a way to save")
     done = await ride("reactive", model, [library()[0]])
-    assert (done.ending, done.run.answer) == (("failed", "no_progress"), None)
+    assert done.ending == ("failed", "no_progress")
+    assert done.run.answer == "Incomplete: The answer lacks evidence: a way to save."
 
 
 async def test_reactive_reports_what_it_saw_when_its_turns_run_out():
     model = ScriptedModel(steps={"act": Call("search", {"query": "a"})}, answer="Only a.")
     done = await ride("reactive", model, [library()[0]], options={"max_turns": 3})
-    assert purposes(model) == ["step", "step", "step", "answer"]
-    assert "found-a" in prompts(model, "answer")[0]
-    assert done.run.answer.startswith("Only a.\n\nIncomplete: act failed")
+    assert purposes(model) == ["step", "step", "step"]
+    seen, missing = done.run.answer.split("\n\n")
+    assert "found-a" in seen and missing.startswith("Incomplete: act failed")
 
 
 async def test_reactive_is_held_to_success_criteria():

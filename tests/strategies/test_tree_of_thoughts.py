@@ -82,4 +82,4 @@ async def test_a_copy_and_an_unusable_score_count_for_nothing():
 async def test_a_spent_budget_still_gives_the_best_line_so_far():
     done = await ride("tree_of_thoughts", thinker(TREE, SCORES), limits={"max_model_calls": 8})
     assert done.run.stop_reason == "budget"
-    assert done.run.answer.startswith("From a.\n\nIncomplete: ")
+    assert done.run.answer.startswith("Thought 1: a\n\nIncomplete: ")

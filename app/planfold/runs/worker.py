@@ -168,7 +168,7 @@ class Worker:
         request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
         context = RunContext(self._engine, request, journal, stored.owner)
         if stop:
-            if not journal.entries:
+            if journal.run.status == "queued":
                 begin(context)
             abort(context, stop)
             await journal.stored()

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, case, delete, func, insert, select, update
 
 from planfold.store.database import Database
 from planfold.store.tables import decisions, entries, requests, runs
-from planfold_graphs.basics.values import shrink
+from planfold_graphs.basics.values import shrink, to_json
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.request import Decision, RunRequest
@@ -172,7 +172,14 @@ class Records:
             .order_by(entries.c.seq)
             .limit(_FRAMES_A_PAGE)
         )
-        return await self._db.read(lambda c: [Frame(*row) for row in c.execute(query)])
+
+        def work(connection: Connection) -> list[Frame]:
+            found = [Frame(*row) for row in connection.execute(query)]
+            if found and found[-1].type == "run.finished":
+                found[-1] = _with_writes(found[-1], connection, run_id)
+            return found
+
+        return await self._db.read(work)
 
     async def positions(self, run_ids: Collection[str]) -> dict[str, tuple[int, str]]:
         """For each of these runs that exists, its last event's `seq` and its status."""
@@ -219,6 +226,15 @@ class Records:
             lambda connection: connection.execute(query).one(), is_urgent=True
         )
         return dict(zip(statuses, row, strict=True))
+
+
+def _with_writes(finished: Frame, connection: Connection, run_id: str) -> Frame:
+    """The first release stored `run.finished` without `writes`."""
+    if "writes" in (event := json.loads(finished.json)):
+        return finished
+    writes = _load(connection, run_id).folded().writes
+    event["writes"] = [write.for_event().model_dump(mode="json") for write in writes]
+    return finished._replace(json=to_json(event))
 
 
 def _searchable(text: str) -> str:

@@ -75,8 +75,7 @@ class Spans:
                     outer = re.sub(r"(\[\d+\])*\.?[^.]*$", "", path) if "." in path else _ROOT
                     self._send(event, path, _known(run, outer), step.started_at, about)
                 case events.ToolReturned():
-                    key = str(entry.key).removeprefix(keys.call_return(""))
-                    called = context.journal.find(keys.call_attempt(key, 1))
+                    called = context.journal.find(keys.first_attempt_of(str(entry.key)))
                     began = called.event.time if called else None
                     parent = _known(run, event.step_id)
                     self._send(event, event.seq, parent, began, _tool(event.tool))

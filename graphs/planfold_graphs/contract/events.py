@@ -4,26 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
-from planfold_graphs.contract.fields import (
-    Citation,
-    Open,
-    Record,
-    RequestKind,
-    RunStatus,
-    SkipCause,
-    StopReason,
-    Time,
-    Usage,
-    VerdictKind,
-    now,
-)
+from planfold_graphs.contract import fields
+from planfold_graphs.contract.fields import Citation, Open, Record, Write, if_set
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import Plan, Step
-
-
-def _if_set() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Event(Record):
@@ -33,7 +18,7 @@ class Event(Record):
 
     run_id: str = ""
     seq: int = 0
-    time: Time = Field(default_factory=now)
+    time: fields.Time = Field(default_factory=fields.now)
     type: str
 
 
@@ -62,14 +47,21 @@ class RunResumed(Event):
     type: Literal["run.resumed"] = "run.resumed"
 
 
+class RunRestored(Event):
+    """The run comes from a backup, and may have made writes that its events do not show."""
+
+    type: Literal["run.restored"] = "run.restored"
+
+
 class RunFinished(CutEvent):
     bulky = "answer"
     type: Literal["run.finished"] = "run.finished"
-    status: RunStatus
-    stop_reason: StopReason
+    status: fields.RunStatus
+    stop_reason: fields.StopReason
     answer: Any = None
     citations: list[Citation] = []
-    usage: Usage
+    writes: list[Write] = []
+    usage: fields.Usage
     error: Error | None = None
 
 
@@ -100,8 +92,8 @@ class StepStarted(CutEvent):
     step_id: str
     kind: str
     attempt: int = 1
-    tool: str | None = _if_set()
-    args: Any = _if_set()
+    tool: str | None = if_set()
+    args: Any = if_set()
 
 
 class StepRetrying(CutEvent):
@@ -109,8 +101,8 @@ class StepRetrying(CutEvent):
     type: Literal["step.retrying"] = "step.retrying"
     step_id: str
     attempt: int
-    tool: str | None = _if_set()
-    args: Any = _if_set()
+    tool: str | None = if_set()
+    args: Any = if_set()
     error: Error
 
 
@@ -153,7 +145,7 @@ class StepSkipped(Event):
     type: Literal["step.skipped"] = "step.skipped"
     step_id: str
     reason: str
-    cause: SkipCause
+    cause: fields.SkipCause
 
 
 class StepCancelled(Event):
@@ -166,6 +158,7 @@ class ToolCalled(CutEvent):
     bulky = "args"
     type: Literal["tool.called"] = "tool.called"
     step_id: str
+    call_id: str | None = Field(default=None, description="Its `tool.returned` has the same.")
     tool: str
     args: Any = None
     attempt: int = 1
@@ -175,9 +168,10 @@ class ToolReturned(CutEvent):
     bulky = "output"
     type: Literal["tool.returned"] = "tool.returned"
     step_id: str
+    call_id: str | None = None
     tool: str
     output: Any = None
-    error: Error | None = _if_set()
+    error: Error | None = if_set()
 
 
 class ModelCalled(Event):
@@ -185,17 +179,17 @@ class ModelCalled(Event):
     role: str
     purpose: str
     model: str
-    step_id: str | None = _if_set()
+    step_id: str | None = if_set()
     input_tokens: int
     output_tokens: int
     cost_usd: float | None = None
     seconds: float
-    error: Error | None = _if_set()
+    error: Error | None = if_set()
 
 
 class JudgeVerdict(Event):
     type: Literal["judge.verdict"] = "judge.verdict"
-    verdict: VerdictKind
+    verdict: fields.VerdictKind
     reason: str
 
 
@@ -285,13 +279,17 @@ class InputRequest(Record):
     """Something that a person must decide."""
 
     request_id: str
-    kind: RequestKind
+    kind: fields.RequestKind
     step_id: str | None = None
     question: str
     decisions: list[str] = Field(description="The decisions that this request takes.")
-    plan: Annotated[Plan | None, Open] = _if_set()
-    tool: str | None = _if_set()
-    args: Any = _if_set()
+    plan: Annotated[Plan | None, Open] = if_set()
+    tool: str | None = if_set()
+    args: Any = if_set()
+    # An earlier write that the call may be the same as.
+    repeats: Write | None = if_set()
+    # A write that was not made. To approve the call is to take it in that one's place.
+    stands_in_for: Write | None = if_set()
 
 
 class InputRequired(InputRequest, CutEvent):
@@ -303,7 +301,7 @@ class InputReceived(CutEvent):
     bulky = "value"
     type: Literal["input.received"] = "input.received"
     request_id: str
-    kind: RequestKind
+    kind: fields.RequestKind
     step_id: str | None = None
     decision: Annotated[DecisionKind, Open]
     value: Any = None

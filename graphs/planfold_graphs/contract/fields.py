@@ -4,7 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, WithJsonSchema, WrapValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema, WrapValidator
+
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.errors import Error
+
+MAX_EVENT_VALUE = 16_000
 
 
 def now() -> datetime:
@@ -39,6 +44,8 @@ StepStatus = Annotated[
 StopReason = Annotated[
     Literal[
         "answered",
+        "declined",
+        "needs_input",
         "no_progress",
         "replan_limit",
         "step_failed",
@@ -54,8 +61,18 @@ StopReason = Annotated[
 SkipCause = Annotated[Literal["not_taken", "dependency", "budget", "replaced", "stopped"], Open]
 RequestKind = Annotated[Literal["plan", "tool", "question", "unknown_outcome"], Open]
 VerdictKind = Annotated[Literal["continue", "replan", "no_progress", "finish"], Open]
+WriteOutcome = Annotated[
+    Literal["made", "failed", "rejected", "denied", "withdrawn", "unknown", "pending"], Open
+]
 
+# The stop reasons of a run that answered with a refusal or a question. Neither is a failure.
+HANDED_BACK = ("declined", "needs_input")
 ENDED = ("completed", "partial", "failed", "cancelled")
+
+
+def if_set() -> Any:
+    """A field that is left out of the JSON while it is None."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Record(BaseModel):
@@ -75,3 +92,22 @@ class Usage(Record):
 class Citation(Record):
     step_id: str
     source: str | None = None
+
+
+class Write(Record):
+    """A call of a tool that writes, and what came of it."""
+
+    step_id: str
+    tool: str
+    args: Any
+    outcome: WriteOutcome = "pending"
+    output: Any = None
+    error: Error | None = None
+    # What was asked for, where a person edited it.
+    proposed_args: Any = if_set()
+
+    def for_event(self) -> "Write":
+        values = ("args", "output", "proposed_args")
+        return self.model_copy(
+            update={n: shrink(getattr(self, n), MAX_EVENT_VALUE) for n in values}
+        )

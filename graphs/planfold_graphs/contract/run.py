@@ -17,6 +17,7 @@ from planfold_graphs.contract.fields import (
     StopReason,
     Time,
     Usage,
+    Write,
     now,
 )
 from planfold_graphs.errors import Error
@@ -70,6 +71,7 @@ class Run(RunSummary):
     steps: dict[str, StepResult] = {}
     answer: Any = None
     citations: list[Citation] = []
+    writes: list[Write] = []
     waiting_for: list[InputRequest] = []
     last_seq: int = Field(default=0, description="The `seq` of the last event that this shows.")
 

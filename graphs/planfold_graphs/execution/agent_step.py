@@ -2,24 +2,28 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview, shrink, to_text
-from planfold_graphs.contract.events import Event, ToolCalled, ToolReturned
+from planfold_graphs.contract.events import ToolCalled, ToolReturned
 from planfold_graphs.errors import Error, StepError
 from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.simple_steps import unquoted_inputs
-from planfold_graphs.execution.work import StepWork
+from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
 from planfold_graphs.llm.replies import without_thoughts
 from planfold_graphs.plan.model import AgentStep
 from planfold_graphs.prompts import conversation
+from planfold_graphs.prompts.prompter import raise_if_handed_back
 from planfold_graphs.prompts.toolbox import briefings, relevant
 from planfold_graphs.runtime import keys
-from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.gateway import CallOptions
-from planfold_graphs.tools.tool import Args, Tool
+from planfold_graphs.tools.invocation import fingerprint
+from planfold_graphs.tools.tool import Tool, bad_arguments
 
 _RESULT_BYTES = 16_000
 _CALLS_A_TURN = 32
@@ -38,9 +42,10 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
         goal=goal,
         inputs=unquoted_inputs(work),
         background=work.policy_context.background,
+        may_hand_back=context.config.answer_may_object,
         briefings=await briefings(offered.values()),
     )
-    has_evidence = work.strategy.judges_agent_replies
+    has_evidence, given = work.strategy.judges_agent_replies, messages[-1].content
     for turn in range(1, step.max_turns + 1):
         if context.is_draining:
             work.slot.give_back()
@@ -55,15 +60,18 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
             raise StepError(f"The model's reply {cause}.", code="unusable_reply")
         if not (calls := reply.message.tool_calls[:_CALLS_A_TURN]):
             return _result(reply.message.content, has_evidence)
-        returned = await _run_calls(work, tools, calls, key)
+        returned = await _run_calls(work, tools, calls, AgentTurn(key, given))
         has_evidence |= any(entry.data.get("returned") for entry in returned)
         messages.append(reply.message.model_copy(update={"tool_calls": calls}))
         messages += map(_as_message, calls, returned)
+        said = zip(messages[-len(calls) :], returned, strict=True)
+        given += "".join(f"\n{m.content}" for m, entry in said if entry.data.get("returned"))
     raise StepError(f"The agent did not finish in {step.max_turns} turns.", code="max_turns")
 
 
 def _result(content: str, has_evidence: bool) -> str:
     text = without_thoughts(content).strip()
+    raise_if_handed_back(text)
     if gave_up := _GAVE_UP.match(text):
         raise StepError(f"The agent gave up: {shrink(gave_up[1], 600)}", code="gave_up")
     if not has_evidence:
@@ -75,17 +83,21 @@ def _result(content: str, has_evidence: bool) -> str:
 
 
 async def _run_calls(
-    work: StepWork[AgentStep], tools: dict[str, Tool], calls: list[ToolCall], key: str
+    work: StepWork[AgentStep], tools: dict[str, Tool], calls: list[ToolCall], turn: AgentTurn
 ) -> list[Entry]:
     """Reads run side by side in slots that are spare; anything else runs in the order given."""
     only_reads = all(c.name not in tools or tools[c.name].effect == "read" for c in calls)
     spare = max(0, min(len(calls) - 1, work.scheduler.free_slots)) if only_reads else 0
     waiting = iter(enumerate(calls))
     returned: dict[int, Entry] = {}
+    writes: dict[str | None, Entry] = {}
 
     async def take_calls() -> None:
         for number, call in waiting:
-            returned[number] = await _run_call(work, tools, call, keys.agent_call(key, number))
+            key, same = keys.agent_call(turn.key, number), _write_fingerprint(call, tools)
+            returned[number] = await _run_call(work, tools, call, key, turn, writes.get(same))
+            if same:
+                writes.setdefault(same, returned[number])
 
     helpers = [asyncio.create_task(take_calls()) for _ in range(spare)]
     for helper in helpers:
@@ -99,33 +111,49 @@ async def _run_calls(
     return [returned[number] for number in range(len(calls))]
 
 
+def _write_fingerprint(call: ToolCall, tools: Mapping[str, Tool]) -> str | None:
+    tool = tools.get(call.name)
+    with suppress(StepError):
+        if tool and tool.effect == "write" and not call.malformed:
+            return fingerprint(tool, tool.checked(call.args))
+    return None
+
+
 async def _run_call(
-    work: StepWork[AgentStep], tools: dict[str, Tool], wanted: ToolCall, key: str
+    work: StepWork[AgentStep],
+    tools: dict[str, Tool],
+    wanted: ToolCall,
+    key: str,
+    turn: AgentTurn,
+    twin: Entry | None,
 ) -> Entry:
-    journal = work.context.journal
+    """`twin` is the return of the same write in the same reply, which stands for this one too."""
+    journal, name = work.context.journal, wanted.name
     if recorded := journal.find(keys.call_return(key)):
         return recorded
-
-    def announce(attempt: int, args: Args, _: Error | None) -> Event:
-        return ToolCalled(step_id=work.path, tool=wanted.name, args=args, attempt=attempt)
-
-    event, call = ToolReturned(step_id=work.path, tool=wanted.name), None
-    try:
-        if wanted.name not in tools:
-            hint = suggest(wanted.name, tools)
-            raise StepError(f"{wanted.name} is not one of your tools.{hint}", code="unknown_tool")
-        if wanted.malformed:
-            raise StepError(f"Bad arguments: {wanted.malformed}", code="bad_arguments")
-        call = Invocation(work, tools[wanted.name], wanted.args, key, announce)
-        event.output = await call.result()
-    except StepError as error:
-        if error.code == "rejected":  # the model gets no chance to find another way
-            raise
-        event.error = error.error
-    marks = call.marks.stored() if call else {}
-    if call and call.is_edited:
-        marks["edited"] = preview(call.args, _RESULT_BYTES)
-    journal.add(event, keys.call_return(key), returned=not event.error, **marks)
+    event, data = ToolReturned(step_id=work.path, call_id=key, tool=name), {}
+    if twin or name not in tools:
+        called = ToolCalled(step_id=work.path, call_id=key, tool=name, args=wanted.args)
+        journal.add(called, keys.call_attempt(key, 1))
+    if twin:
+        event.output, event.error = twin.whole, getattr(twin.event, "error", None)
+        data = CallMarks(twin.data.get("call"), "write", reused="twin").stored()
+    elif name not in tools:
+        message = f"{name} is not one of your tools.{suggest(name, tools)}"
+        event.error = Error(code="unknown_tool", message=message)
+    else:
+        call = Invocation(work, tools[name], wanted.args, key, turn)
+        fault = bad_arguments(name, [wanted.malformed]) if wanted.malformed else None
+        try:
+            event.output = await call.result(fault)
+        except StepError as error:
+            if error.code == "rejected":  # the model gets no chance to find another way
+                raise
+            event.error = error.error
+        data = call.marks.stored()
+        if (own := journal.ledger.open.get(work.path)) and own.write.proposed_args is not None:
+            data["edited"] = preview(call.args, _RESULT_BYTES)
+    journal.add(event, keys.call_return(key), returned=not event.error, **data)
     return journal.entries[-1]
 
 

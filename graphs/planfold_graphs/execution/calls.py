@@ -1,25 +1,31 @@
 """The one path of a tool call: approval, retries, and never repeating a write by itself."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 from planfold_graphs.basics.backoff import backoff
 from planfold_graphs.basics.values import digest, sentences
-from planfold_graphs.contract.events import Event
-from planfold_graphs.errors import Error, StepError, ToolError
-from planfold_graphs.execution.work import StepWork
+from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
+from planfold_graphs.errors import Error, StepError, ToolError, rejection
+from planfold_graphs.execution.owed import require_made
+from planfold_graphs.execution.work import AgentTurn, StepWork
+from planfold_graphs.execution.write_guard import WriteGuard
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.ledger import CallMarks, LastTry
-from planfold_graphs.runtime.people import rejection
+from planfold_graphs.runtime.entries import CallMarks
+from planfold_graphs.runtime.ledger import CUT_OFF
+from planfold_graphs.runtime.writes import WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, invoke, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
-_CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
+_RESTORED = Error(
+    code="restored", message="The run was restored from a backup, and may have gone further since."
+)
+_HOW_TO_DECLARE = (
+    "{0} is not declared: @tool would say that it only reads, and @tool(writes=True) that it writes"
+)
 
 
 def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> asyncio.Task[Any]:
@@ -45,55 +51,86 @@ async def _invoke(
     return await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
 
 
-@dataclass
 class Invocation:
-    """The call of a tool step, or one that an agent chose."""
+    """The call of a tool step, or one that an agent chose in `turn`."""
 
-    work: StepWork[Step]
-    tool: Tool
-    args: Args
-    key: str
-    # The event that stands for an attempt, given its number and the last attempt's error.
-    announce: Callable[[int, Args, Error | None], Event]
-    is_edited: bool = False
-    _lineage: CallMarks = field(default_factory=CallMarks)
+    def __init__(
+        self, work: StepWork[Step], tool: Tool, args: Args, key: str, turn: AgentTurn | None = None
+    ) -> None:
+        self._work, self._tool, self.args, self._key, self._turn = work, tool, args, key, turn
+        self._journal, self._ledger = work.context.journal, work.context.journal.ledger
+        self._guard = WriteGuard(work, tool, args, key, turn) if tool.effect == "write" else None
+        # For the entry that ends the call.
+        self.marks = CallMarks()
 
-    def __post_init__(self) -> None:
-        self._journal, self._ledger = self.work.context.journal, self.work.context.journal.ledger
-
-    @property
-    def marks(self) -> CallMarks:
-        call = fingerprint(self.tool, self.args)
-        if self.tool.effect != "write":
-            return CallMarks(call, self.tool.effect)
-        origin = self._lineage.origin or self.key
-        return replace(self._lineage, call=call, effect="write", origin=origin)
-
-    async def result(self) -> Any:
-        """The tool's value. Raises `StepError`."""
-        self.args = self.tool.checked(self.args)
+    async def result(self, fault: StepError | None = None) -> Any:
+        """The tool's value. Raises `StepError`: `fault`, if the arguments could not be read."""
         tries = 0
-        while self._journal.find(keys.call_attempt(self.key, tries + 1)):
+        while self._journal.find(keys.call_attempt(self._key, tries + 1)):
             tries += 1
-        if first := self._journal.find(keys.call_attempt(self.key, 1)):
-            self._lineage = CallMarks.of(first)
-        elif output := self._earlier_output():
-            return output[0]
-        elif self.work.scope.is_repair:
+        if (own := self._ledger.open.get(self._work.path)) and own.write.outcome == "rejected":
+            assert own.write.error
+            raise StepError(own.write.error.message, code="rejected")
+        try:
+            if own and own.attempts:
+                self.args, self.marks = own.write.args, own.marks
+                return await self._with_retries(tries, CUT_OFF)
+            self._check(fault)
+            if given := await self._prepare(is_fresh=not tries):
+                return given[0]
+            return await self._with_retries(tries, CUT_OFF if tries else None)
+        except StepError as error:
+            if error.code != "rejected":
+                self._announce(1)
+            raise
+
+    def _check(self, fault: StepError | None) -> None:
+        try:
+            if fault:
+                raise fault
+            self.args = self._tool.checked(self.args)
+        finally:
+            if self._guard:
+                self._guard.args = self.args
+            self.marks = self._own_marks()
+
+    def _own_marks(self) -> CallMarks:
+        call = fingerprint(self._tool, self.args)
+        return self._guard.marks() if self._guard else CallMarks(call, self._tool.effect)
+
+    async def _prepare(self, is_fresh: bool) -> tuple[Any] | None:
+        """Clear the way for the call, or give the result that stands in its place."""
+        own = self._ledger.open.get(self._work.path)
+        if not self._turn:
+            self._require_it_makes_good()
+        if is_fresh and not own:
+            if output := self._earlier_output():
+                return output
             self._uphold_rejections()
-        await self._get_approval()
-        if not tries and (output := self._earlier_output()):  # a person may have edited it
-            return output[0]
-        earlier = self._earlier()
-        is_in_doubt = tries or (earlier and earlier.is_cut_off and not self.tool.repeatable)
-        error = _CUT_OFF if is_in_doubt else None
+            await self._wait_for_writes_before_it()
+        if self._guard:
+            if not own and (output := self._earlier_output()):  # made while it waited
+                return output
+            try:
+                await self._guard.get_approval()
+            finally:
+                self.args, self.marks = self._guard.args, self._own_marks()
+            if not self._turn:
+                self._require_it_makes_good()
+            if output := self._earlier_output():  # a person may have edited it
+                return output
+        if is_fresh and (doubt := self._doubt()):
+            return await self._put_to_person(0, *doubt)
+        return None
+
+    async def _with_retries(self, tries: int, error: Error | None) -> Any:
+        tool = self._tool
         while True:
-            given = None
-            if error and not self.tool.repeatable:
-                given = await self._put_to_person(tries, error)
-            if not tries:
-                self._trace_lineage()
-            if given:
+            if (
+                error
+                and not tool.repeatable
+                and (given := await self._put_to_person(tries, self.args, error))
+            ):
                 return given[0]
             tries += 1
             try:
@@ -101,98 +138,128 @@ class Invocation:
             except ToolError:
                 raise
             except StepError as failure:
-                is_unknown = self.tool.effect == "write" and not self.tool.idempotent
-                may_retry = self.tool.repeatable and tries <= self.work.step.max_retries
-                if not (is_unknown or may_retry):
+                is_unknown = tool.effect == "write" and not tool.idempotent
+                if not (is_unknown or (tool.repeatable and tries <= self._work.step.max_retries)):
                     raise
                 error = failure.error
 
     async def _attempt(self, number: int, error: Error | None) -> Any:
-        context, step, marks = self.work.context, self.work.step, self.marks
+        context, step, marks = self._work.context, self._work.step, self.marks
         # An early result is stale once anything was changed.
         is_fresh = number == 1 and self._ledger.last_seq.keys() <= {"read"}
         early = context.early_calls.pop(str(marks.call), None) if is_fresh else None
-        event = self.announce(number, shown(self.args), error if number > 1 else None)
-        key = keys.call_attempt(self.key, number)
-        self._journal.add(event, key, tool_calls=int(not early), **marks.stored())
+        self._announce(number, error, tool_calls=int(not early), **marks.stored())
         if early:
             return await early
-        if error and error is not _CUT_OFF and self.tool.repeatable:
+        if error and error is not CUT_OFF and self._tool.repeatable:
             await asyncio.sleep(backoff(number - 1))
         await self._journal.stored()
-        origin, timeout_s = (
-            marks.origin or self.key,
-            step.timeout_s if step.kind == "tool" else None,
-        )
-        return await _invoke(context, self.work.path, origin, self.tool, self.args, timeout_s)
+        origin, timeout_s = marks.origin or self._key, None if self._turn else step.timeout_s
+        return await _invoke(context, self._work.path, origin, self._tool, self.args, timeout_s)
 
-    def _earlier(self) -> LastTry | None:
-        """The same call in an earlier plan, or before this repair. One plan may mean it twice."""
-        call, is_repair = fingerprint(self.tool, self.args), self.work.scope.is_repair
-        if self.tool.effect == "write" and not is_repair:
-            return self._ledger.unclaimed_write(call)
-        tried = self._ledger.tries.get(call)
-        return tried if tried and (is_repair or tried.revision < self._ledger.revision) else None
-
-    def _trace_lineage(self) -> None:
-        earlier = self._earlier()
-        # Another try at a write that may have taken effect must bear the same idempotency key.
-        origin = earlier.marks.origin if earlier and earlier.is_in_doubt else None
-        is_retry = earlier and earlier.revision == self._ledger.revision
-        self._lineage = CallMarks(origin=origin, ahead=self.work.scope.is_repair and not is_retry)
+    def _announce(self, number: int, error: Error | None = None, **data: Any) -> None:
+        about: dict[str, Any] = {
+            "step_id": self._work.path,
+            "tool": self._tool.name,
+            "args": shown(self.args),
+        }
+        event: Event = StepStarted(kind="tool", **about)
+        if self._turn:
+            event = ToolCalled(call_id=self._key, attempt=number, **about)
+        elif error:
+            event = StepRetrying(attempt=number, error=error, **about)
+        self._journal.add(event, keys.call_attempt(self._key, number), **data)
 
     def _earlier_output(self) -> tuple[Any] | None:
-        """The result of the same call, where it stands for this one too."""
-        if not (earlier := self._earlier()) or not earlier.is_completed:
-            return None
-        if self.tool.effect != "write":
-            changes = {"write", "undeclared"} - {self.tool.effect}
-            changed = [seq for effect, seq in self._ledger.last_seq.items() if effect in changes]
-            if self.work.scope.is_polling or max(changed, default=0) > earlier.entry.event.seq:
+        """The result of the same call in an earlier plan, or before this repair."""
+        ledger, scope = self._ledger, self._work.scope
+        if self._guard and (earlier := self._guard.earlier()) and earlier.write.outcome == "made":
+            self.marks = self._own_marks()
+            self.args, output = earlier.write.args, earlier.write.output
+        else:
+            tried = ledger.tries.get(self.marks.call)
+            if not (tried and tried.is_completed) or tried.marks.effect == "write":
                 return None
-        self._lineage = CallMarks(reused="repair" if self.work.scope.is_repair else "plan")
-        event = self.announce(1, shown(self.args), None)
-        self._journal.add(event, self.work.start_key if event.type == "step.started" else None)
-        return (earlier.entry.whole,)
+            changes = {"write", "undeclared"} - {self._tool.effect}
+            changed = [seq for effect, seq in ledger.last_seq.items() if effect in changes]
+            is_stale = scope.is_polling or max(changed, default=0) > tried.entry.event.seq
+            if (is_stale and not self._guard) or not (
+                scope.repair or tried.revision < ledger.revision
+            ):
+                return None
+            self.marks, output = CallMarks(self.marks.call, tried.marks.effect), tried.entry.whole
+        self._announce(1)
+        return (output,)
+
+    def _require_it_makes_good(self) -> None:
+        marks, self.marks = self.marks, CallMarks()  # a call that is not made here is on no record
+        require_made(self._work, but_for=marks.replaces)
+        self.marks = marks
 
     def _uphold_rejections(self) -> None:
-        for asked, decided in self._ledger.rejections:
-            is_of_this_tool = getattr(asked.event, "tool", None) == self.tool.name
-            if is_of_this_tool and fingerprint(self.tool, asked.whole) == self.marks.call:
-                raise rejection(f"the call of {self.tool.name}", decided.whole)
+        for asked, decided in self._ledger.rejections if self._work.scope.repair else ():
+            is_of_this_tool = getattr(asked.event, "tool", None) == self._tool.name
+            if is_of_this_tool and fingerprint(self._tool, asked.whole) == self.marks.call:
+                raise rejection(f"the call of {self._tool.name}", decided.whole)
 
-    async def _get_approval(self) -> None:
-        is_approved = self.work.scope.is_approved and self.work.step.kind == "tool"
-        if (
-            self.tool.effect != "write"
-            or self.work.context.request.approve == "none"
-            or is_approved
-        ):
+    async def _wait_for_writes_before_it(self) -> None:
+        """What was to follow a write still does, however new steps are ordered."""
+
+        def unmade() -> WriteRecord | None:
+            awaited = self._ledger.awaited.get(self._tool.name, ())
+            is_repair, revision = self._work.scope.repair, self._ledger.revision
+            past = (record for record in awaited if is_repair or record.revision < revision)
+            return next((record for record in past if record.is_outstanding), None)
+
+        if self.marks.replaces or not unmade():
             return
-        text = f"Run {describe_call(self.tool.name, self.args)}?"
-        if self._ledger.was_written(call := fingerprint(self.tool, self.args)):
-            text = f"This run has already made the same call. {text}"
-        # A revision may give the id of a step that has not started to another call.
-        key = keys.call_approval(self.key, call)
-        decision = await self.work.ask(
-            key, "tool", text, tool=self.tool.name, args=shown(self.args)
-        )
-        if decision.decision == "reject":
-            raise rejection(f"the call of {self.tool.name}", decision.value)
-        if decision.decision == "edit":
-            self.args, self.is_edited = self.tool.checked(decision.value), True
+        self._work.slot.give_back()
+        await self._work.scheduler.standstill()
+        await self._work.slot.take()
+        if record := unmade():
+            self.marks = CallMarks()
+            message = f"{self._tool.name} was to follow {told(record.latest.write)}."
+            raise StepError(message, code="held_back")
 
-    async def _put_to_person(self, tries: int, error: Error) -> tuple[Any] | None:
+    def _doubt(self) -> tuple[Args, Error] | None:
+        """A call that may have done what this one is to do, and why nobody knows."""
+        tool, work = self._tool, self._work
+        if self._ledger.restored_at and (self._guard or not tool.repeatable):
+            return self.args, _RESTORED
+        if tool.repeatable:
+            return None
+        if self._guard:
+            lost = self._guard.earlier()
+            return (self.args, lost.write.error or CUT_OFF) if lost else None
+        if work.context.people.was_asked(keys.call_outcome(self._key, 0)):
+            return self.args, CUT_OFF  # its decision holds, though another has settled the doubt
+        is_new = self._turn or work.scope.author or self._ledger.revision
+        return self._ledger.doubts.get(tool.name) if is_new else None
+
+    async def _put_to_person(self, tries: int, args: Args, error: Error) -> tuple[Any] | None:
         """The result that a person gives, or None if they want the call made again."""
-        call = describe_call(self.tool.name, self.args)
-        text = sentences(f"{call} may or may not have taken effect", error.message, "Run it again?")
-        key, about = (
-            keys.call_outcome(self.key, tries),
-            {"tool": self.tool.name, "args": shown(self.args)},
+        name, restored_at = self._tool.name, self._ledger.restored_at
+        again = "it again" if args == self.args else describe_call(name, self.args)
+        text = sentences(
+            f"{describe_call(name, args)} may or may not have taken effect",
+            error.message,
+            _HOW_TO_DECLARE.format(name) if self._tool.effect == "undeclared" else "",
+            f"Run {again}?",
         )
-        decision = await self.work.ask(key, "unknown_outcome", text, **about)
+        # What was decided before a backup may have been acted on since.
+        key = keys.call_outcome_restored if restored_at else keys.call_outcome
+        decision = await self._work.ask(
+            key(self._key, tries, restored_at),
+            "unknown_outcome",
+            text,
+            data={**self.marks.stored(), "error": error.model_dump()},
+            tool=name,
+            args=shown(self.args),
+        )
         if decision.decision == "reject":
-            raise rejection(
-                f"running {self.tool.name} again; its outcome is unknown", decision.value
-            )
-        return (decision.value,) if decision.decision == "answer" else None
+            raise rejection(f"running {name} again; its outcome is unknown", decision.value)
+        if decision.decision != "answer":
+            return None
+        if self._turn:
+            self._announce(1)
+        return (decision.value,)

@@ -2,10 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.events import StepSkipped
+from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.errors import StepError
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.work import InnerFailure, StepWork
@@ -13,6 +15,7 @@ from planfold_graphs.plan.expressions import holds
 from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
 from planfold_graphs.plan.references import bind, parsed_if_json, resolve
 from planfold_graphs.runtime import keys
+from planfold_graphs.state import FINAL_CODES
 
 # Iterations in progress at one time, so that a long list costs little until it is worked on.
 _LEAST_WINDOW = 64
@@ -36,7 +39,7 @@ async def run_condition(work: StepWork[ConditionStep]) -> Any:
         event = StepSkipped(step_id=path, reason=reason, cause="not_taken")
         work.context.journal.add(event, keys.step_end(path))
         scope.released[unused.id].set()
-    outputs = await run_inner(work, taken, scope)
+    outputs = await run_inner(work, taken, _under(work))
     return outputs[-1] if outputs else None
 
 
@@ -50,6 +53,7 @@ async def run_inner(
 ) -> list[Any]:
     """The outputs of `steps`. Raises `InnerFailure` if one of them ended badly."""
     await work.run_block(steps, scope, in_order)
+    work.inner_sources |= work.sources_of([step.id for step in steps], scope)
     if failures := [f for step in steps if (f := _failure(scope, step))]:
         raise _weightiest(failures)
     return [scope.get(step.id) for step in steps]
@@ -61,12 +65,12 @@ async def _for_each(work: StepWork[LoopStep]) -> list[Any]:
         raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
     outputs: list[Any] = [None] * len(items)
     failures: list[InnerFailure] = []
-    waiting = iter(enumerate(items))
+    waiting, outer = iter(enumerate(items)), _under(work)
 
     async def take_items() -> None:
         for index, item in waiting:
             variables = {"item": item, "index": index}
-            scope = work.scope.inner(f"{work.path}[{index}].", variables=variables)
+            scope = outer.inner(f"{work.path}[{index}].", variables=variables)
             try:
                 outputs[index] = (await run_inner(work, work.step.steps, scope))[-1]
             except InnerFailure as failure:
@@ -85,12 +89,20 @@ async def _until(work: StepWork[LoopStep], condition: str) -> Any:
     previous = None
     for index in range(work.step.max_iterations):
         variables = {"previous": previous, "index": index}
-        scope = work.scope.inner(f"{work.path}[{index}].", variables=variables, is_polling=True)
+        scope = _under(work).inner(f"{work.path}[{index}].", variables=variables, is_polling=True)
         previous = (await run_inner(work, work.step.steps, scope))[-1]
         if holds(bind(condition, ChainMap({"deps": work.values["deps"]}, scope))):  # type: ignore[arg-type]
             return previous
     message = f"`until` did not hold after {work.step.max_iterations} iterations."
     raise StepError(f"{message} The last gave {preview(previous, 300)}.", code="max_iterations")
+
+
+def _under(work: StepWork[Any]) -> Scope:
+    """The scope for a condition's or a loop's steps. Nobody approved what a repair decided."""
+    sources = frozenset(work.sources)
+    is_approved = work.scope.is_approved and "repair" not in sources
+    inherited = sources if work.step.kind == "loop" else work.scope.variable_sources
+    return replace(work.scope, is_approved=is_approved, variable_sources=inherited)
 
 
 def _failure(scope: Scope, step: Step) -> InnerFailure | None:
@@ -99,8 +111,8 @@ def _failure(scope: Scope, step: Step) -> InnerFailure | None:
     if result.ended_well:
         return None
     if result.error:
-        code = result.error.code if result.error.code in ("budget", "rejected") else None
-        is_passed_up = result.error.code == "inner_step_failed"
+        code: str | None = result.error.code if result.error.code in FINAL_CODES else None
+        is_passed_up = result.error.code in ("inner_step_failed", *HANDED_BACK)
         message = result.error.message if is_passed_up else f"{path}: {result.error.message}"
         return InnerFailure(message, code=code or "inner_step_failed")
     code = "budget" if result.cause == "budget" else "inner_step_skipped"
@@ -108,5 +120,5 @@ def _failure(scope: Scope, step: Step) -> InnerFailure | None:
 
 
 def _weightiest(failures: Iterable[InnerFailure]) -> InnerFailure:
-    weights = {"rejected": 0, "budget": 1, "inner_step_failed": 2}
-    return min(failures, key=lambda failure: weights.get(failure.code, 3))
+    weights = {code: weight for weight, code in enumerate((*FINAL_CODES, "inner_step_failed"))}
+    return min(failures, key=lambda failure: weights.get(failure.code, len(weights)))

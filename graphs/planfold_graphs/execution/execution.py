@@ -3,30 +3,38 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.fields import SkipCause
+from planfold_graphs.contract.fields import HANDED_BACK, SkipCause
 from planfold_graphs.contract.run import is_top_level
-from planfold_graphs.errors import BudgetError, Error, ModelError, PlanError, StepError
-from planfold_graphs.execution import control_flow, simple_steps
+from planfold_graphs.errors import (
+    BudgetError,
+    Error,
+    ModelError,
+    PlanError,
+    PlanfoldError,
+    StepError,
+)
+from planfold_graphs.execution import control_flow, owed, simple_steps
 from planfold_graphs.execution.agent_step import run_agent
 from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
-from planfold_graphs.execution.scope import Scope
+from planfold_graphs.execution.scope import Repair, Scope
+from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.execution.subtask import bounds_in, run_subtask
 from planfold_graphs.execution.work import InnerFailure, StepWork
-from planfold_graphs.plan.complexity import may_write
-from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, ToolStep, walk
+from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, walk
 from planfold_graphs.plan.references import needs
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.runtime.entries import CallMarks
+from planfold_graphs.runtime.writes import WriteRecord
+from planfold_graphs.state import FINAL_CODES
 from planfold_graphs.strategy import Failure, Strategy
-from planfold_graphs.tools.tool import Tool
 
 _RUNNERS: dict[str, Callable[[StepWork[Any]], Awaitable[Any]]] = {
     "tool": simple_steps.run_tool,
@@ -61,14 +69,19 @@ class Execution:
         self._repairs = Counter(
             _in_any_iteration(e.step_id) for e in repairing if isinstance(e, events.StepRepairing)
         )
-        self._scheduler = Scheduler(context.request.limits.max_parallel, self._may_start)
+        self._scheduler = Scheduler(
+            context.request.limits.max_parallel, self._may_start, self._is_paused
+        )
 
     async def run(self, plan: Plan) -> bool:
         """Whether the plan ran to its end, and not only until nothing more could move."""
         context = self._context
         scope = Scope(
             results=self._results,
-            tools=self._policy_context.tools,
+            tools={
+                n: self._journal.ledger.as_recorded(t)
+                for n, t in self._policy_context.tools.items()
+            },
             goal=context.request.goal,
             levels=context.request.limits.max_depth,
             variables={"params": context.request.params},
@@ -84,6 +97,11 @@ class Execution:
     def _may_start(self) -> bool:
         is_paused = self.awaits_review and self._review == "every_step"
         return not (is_paused or self._context.is_draining)
+
+    def _is_paused(self) -> bool:
+        return (
+            bool(self._journal.run.waiting_for) or self.awaits_review or self._context.is_draining
+        )
 
     def _enter(self, steps: list[Step], scope: Scope) -> None:
         for step in walk(steps, into_loops=False):
@@ -210,18 +228,19 @@ class Execution:
                 error = failure.error
                 if not isinstance(failure, InnerFailure):  # which comes once they have all ended
                     self._abandon_inner(work, f"{path} failed.")
-                if error.code == "rejected" or not self._may_repair(work, failure):
+                if not self._may_repair(work, failure):
                     return self._fail(work, error)
                 event = events.StepRepairing(step_id=path, error=error)
-                self._journal.add(
-                    event, keys.step_failure(path), returned=False, **work.marks.stored()
-                )
+                data = work.marks.stored() | owed.dependants_of(work, self._paths_that_wrote(work))
+                self._journal.add(event, keys.step_failure(path), returned=False, **data)
                 self._repairs[_in_any_iteration(path)] += 1
         for inner in self._inside(work.step, work.scope):
             self._release(inner, work.scope)
-        if not (steps := await self._repair_of(work, error)):
+        unmade = owed.unmade_in(self._journal.ledger, self._paths_that_wrote(work))
+        if not (steps := await self._repair_of(work, error, unmade)):
             return self._fail(replace(work, marks=CallMarks()), error)
-        scope = replace(work.scope, is_repair=True, is_approved=False)
+        repair = Repair(unmade, owed.stand_in_among(steps, work))
+        scope = replace(work.scope, author=keys.repair(path), repair=repair, is_approved=False)
         last = replace(
             work, step=steps[-1], scope=scope, key=keys.repair_work(path), marks=CallMarks()
         )
@@ -233,7 +252,10 @@ class Execution:
             self._complete(last, await self._perform(last))
         except _FAILURES as failure:
             self._abandon_inner(last, f"{path} failed.")
-            message = f"{error.message} Its repair failed too: {failure}"
+            is_own = failure.code in HANDED_BACK
+            message = (
+                str(failure) if is_own else f"{error.message} Its repair failed too: {failure}"
+            )
             self._fail(last, Error(code=failure.code, message=message))
 
     async def _perform(self, work: StepWork[Step]) -> Any:
@@ -242,7 +264,10 @@ class Execution:
         timeout_s = None if step.kind in ("tool", "llm", "ask") else step.timeout_s
         try:
             async with asyncio.timeout(timeout_s) as timeout:
-                return await _RUNNERS[step.kind](work)
+                output = await _RUNNERS[step.kind](work)
+            if step.kind != "tool":  # which is checked before its call is made
+                owed.require_made(work)
+            return output
         except TimeoutError:
             if not timeout.expired():
                 raise
@@ -253,13 +278,20 @@ class Execution:
 
     def _complete(self, work: StepWork[Step], output: Any) -> None:
         event = events.StepCompleted(step_id=work.path, output=output)
-        self._journal.add(event, keys.step_end(work.path), returned=True, **work.marks.stored())
+        data = work.marks.stored() | ({"sources": sorted(s)} if (s := work.sources) else {})
+        self._journal.add(event, keys.step_end(work.path), returned=True, **data)
 
     def _fail(self, work: StepWork[Step], error: Error) -> None:
         # A call that was refused, or whose outcome is unknown, has not been tried to its end.
         marks = {} if error.code in ("budget", "rejected") else work.marks.stored()
         event = events.StepFailed(step_id=work.path, error=error)
+        marks |= owed.dependants_of(work, self._paths_that_wrote(work))
         self._journal.add(event, keys.step_end(work.path), returned=False, **marks)
+
+    def _paths_that_wrote(self, work: StepWork[Step]) -> list[str]:
+        holds_steps = work.step.blocks or work.step.kind == "subtask"
+        has_writes = holds_steps and self._journal.ledger.records
+        return [work.path, *(self._paths_inside(work) if has_writes else ())]
 
     def _abandon_inner(self, work: StepWork[Step], reason: str) -> None:
         """Settle what a failed step leaves open inside it."""
@@ -268,15 +300,21 @@ class Execution:
         settle_open_steps(self._context, self._paths_inside(work), "dependency", reason)
 
     def _paths_inside(self, work: StepWork[Step]) -> list[str]:
-        inner = [work.scope.prefix + s.id for s in self._inside(work.step, work.scope)]
+        steps = [work.step, *self._inside(work.step, work.scope)]
+        inner = [work.scope.prefix + step.id for step in steps[1:]]
+        if not any(step.kind in ("loop", "subtask") for step in steps):
+            return [path for path in inner if path in self._results]
         starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
         return [p for p in self._results if p in inner or p.startswith(starts)]
 
-    def _may_repair(self, work: StepWork[Step], failure: Exception) -> bool:
+    def _may_repair(self, work: StepWork[Step], failure: PlanfoldError) -> bool:
         context = self._context
-        if not (self._strategy.mend and context.request.goal) or work.scope.is_repair:
+        if not (self._strategy.mend and context.request.goal) or work.scope.repair:
             return False
-        if isinstance(failure, InnerFailure | ModelError | BudgetError):
+        if isinstance(failure, InnerFailure | ModelError) or failure.code in (
+            *FINAL_CODES,
+            "held_back",
+        ):
             return False
         in_loop = self._repairs[_in_any_iteration(work.path)]
         has_calls = context.budget.calls_left > 0
@@ -292,7 +330,9 @@ class Execution:
         entry = self._journal.find(keys.repair(path))
         return entry.event.steps if entry and isinstance(entry.event, events.StepRepaired) else []
 
-    async def _repair_of(self, work: StepWork[Step], error: Error) -> list[Step]:
+    async def _repair_of(
+        self, work: StepWork[Step], error: Error, unmade: list[WriteRecord]
+    ) -> list[Step]:
         scope = work.scope
         if recorded := self._recorded_repair(work.path):
             return recorded
@@ -302,7 +342,7 @@ class Execution:
         every = [step for outer in scope.outwards() for step in walk(outer.steps.values())]
         failure = Failure(
             path=work.path,
-            step=work.step,
+            step=owed.as_called(work.step, unmade),
             error=error,
             goal=scope.goal,
             values=values,
@@ -316,9 +356,7 @@ class Execution:
             return []
         if are_all_tried(steps, scope, scope.tools, self._journal.ledger):
             return []
-        # Words or a read under a failed write's id would pass for that write.
-        is_write = isinstance(work.step, ToolStep) and may_write(work.step, scope.tools)
-        if is_write and not any(_may_act(step, scope.tools) for step in walk(steps)):
+        if not owed.could_make_good(steps, unmade, work):
             return []
         self._journal.add(
             events.StepRepaired(step_id=work.path, steps=steps), keys.repair(work.path)
@@ -326,31 +364,5 @@ class Execution:
         return steps
 
 
-def _may_act(step: Step, tools: Mapping[str, Tool]) -> bool:
-    is_undeclared = isinstance(step, ToolStep) and tools[step.tool].effect == "undeclared"
-    return step.kind == "ask" or is_undeclared or may_write(step, tools)
-
-
 def _in_any_iteration(path: str) -> str:
     return re.sub(r"\[\d+\]", "[]", path)
-
-
-def settle_open_steps(
-    context: RunContext, paths: Collection[str], cause: SkipCause, reason: str
-) -> None:
-    """Cancel those of `paths` that had begun, and skip those that had not."""
-    journal = context.journal
-    in_doubt = set(journal.ledger.steps_in_doubt())
-    for path in list(paths):
-        result = journal.run.steps[path]
-        if result.is_settled:
-            continue
-        if not result.attempts:
-            journal.add(
-                events.StepSkipped(step_id=path, reason=reason, cause=cause), keys.step_end(path)
-            )
-            continue
-        tool = context.config.tools.get(result.tool or "")
-        may_have_acted = path in in_doubt or (tool and tool.effect == "undeclared")
-        doubt = " The call may still have taken effect." if may_have_acted else ""
-        journal.add(events.StepCancelled(step_id=path, reason=reason + doubt), keys.step_end(path))

@@ -45,7 +45,7 @@ def are_all_tried(
         own = {inner.id for inner in walk([step])}
         if doomed.isdisjoint(name for inner in walk([step]) for name in needs(inner)):
             tried = ledger.tries.get(step_fingerprint(step, ChainMap(known, values), tools))  # type: ignore[arg-type]
-            if tried is None or tried.is_cut_off:
+            if tried is None or tried.is_open_question:
                 return False
             if tried.is_completed:
                 known[step.id] = tried.entry.whole

@@ -14,8 +14,12 @@ _Sleeper = asyncio.Future[None]
 
 
 class Scheduler:
-    def __init__(self, slots: int, may_start: Callable[[], bool]) -> None:
-        self._slots, self._may_start = slots, may_start
+    def __init__(
+        self, slots: int, may_start: Callable[[], bool], is_paused: Callable[[], bool]
+    ) -> None:
+        """`is_paused` says whether steps wait for something outside, and will go on later."""
+        self._slots, self._may_start, self._is_paused = slots, may_start, is_paused
+        self._standstill: Signal | None = None
         self._jobs: dict[asyncio.Task[None], Signal] = {}
         self._sleepers: set[_Sleeper] = set()
         self._held: set[Slot] = set()
@@ -53,6 +57,11 @@ class Scheduler:
         except asyncio.CancelledError:
             await _cancel(jobs)
             raise
+
+    async def standstill(self) -> None:
+        """Wait until all other steps have gone as far as they ever will."""
+        self._standstill = self._standstill or Signal(self)
+        await self._standstill.wait()
 
     def occupy(self, task: asyncio.Task[Any]) -> None:
         """Keep a slot for work that began elsewhere."""
@@ -93,6 +102,9 @@ class Scheduler:
             if not sleeper.cancelled():
                 self._held.add(slot)
                 self._wake(sleeper)
+        if self.nothing_can_move and self._standstill and not self._is_paused():
+            self._standstill.set()
+            self._standstill = None
         if self.nothing_can_move:
             self._finish()
 

@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from planfold_graphs.contract.run import StepResult
 from planfold_graphs.execution.scheduler import Signal
 from planfold_graphs.plan.model import Step
+from planfold_graphs.runtime.writes import WriteRecord
 from planfold_graphs.tools.tool import Tool
+
+# What a value may have passed through: a model step or the clock, or a step that was repaired.
+Source = Literal["wording", "repair"]
+
+
+@dataclass(frozen=True)
+class Repair:
+    # The writes that the failed step left unmade.
+    unmade: list[WriteRecord]
+    # The path of its last step that can write, if the failed step was itself one write.
+    stand_in: str | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,8 +37,12 @@ class Scope(Mapping[str, Any]):
     steps: dict[str, Step] = field(default_factory=dict)
     # For each step, set once its dependants may look at how it ended.
     released: dict[str, Signal] = field(default_factory=dict)
-    # Inside a repair, a person has not seen the steps, and finished calls are not made again.
-    is_repair: bool = False
+    # The reply that wrote these steps, if it is not the plan: a repair or a subtask's plan.
+    author: str = ""
+    # Inside a repair, finished calls are not made again.
+    repair: Repair | None = None
+    # Where a loop's `item` or `previous` came from.
+    variable_sources: frozenset[Source] = frozenset()
     # Inside an `until` loop, reading the same thing again is the point.
     is_polling: bool = False
     # Whether a person approved these very steps.

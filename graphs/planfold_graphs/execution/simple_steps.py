@@ -3,8 +3,8 @@
 from itertools import count
 from typing import Any
 
-from planfold_graphs.contract.events import Event, StepRetrying, StepStarted
-from planfold_graphs.errors import Error, StepError
+from planfold_graphs.contract.events import StepRetrying
+from planfold_graphs.errors import Error, StepError, rejection
 from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.work import StepWork
 from planfold_graphs.llm.model import ModelRequest
@@ -13,35 +13,27 @@ from planfold_graphs.plan.references import references, resolve_args
 from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.evidence import FULL, listed_values
 from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.gateway import CallOptions
-from planfold_graphs.runtime.ledger import CallMarks
-from planfold_graphs.runtime.people import rejection
-from planfold_graphs.tools.invocation import shown
-from planfold_graphs.tools.tool import Args
 
 
 async def run_tool(work: StepWork[ToolStep]) -> Any:
     step = work.step
-    args, call = step.args, None
-
-    def announce(attempt: int, args: Args, error: Error | None) -> Event:
-        details: dict[str, Any] = {"step_id": work.path, "tool": step.tool, "args": args}
-        if error:
-            return StepRetrying(attempt=attempt, error=error, **details)
-        return StepStarted(kind="tool", **details)
-
+    if (tool := work.scope.tools.get(step.tool)) is None:
+        work.start(tool=step.tool, args=step.args)
+        raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")
+    args, fault, values = dict(step.args), None, work.values
+    for name, template in step.args.items():
+        try:
+            args |= resolve_args({name: template}, values, tool.code_argument)
+        except StepError as error:
+            fault = fault or error
+    call = Invocation(work, tool, args, work.key)
     try:
-        if (tool := work.scope.tools.get(step.tool)) is None:
-            raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")
-        args = resolve_args(step.args, work.values, tool.code_argument)
-        call = Invocation(work, tool, args, work.key, announce)
-        return await call.result()
-    except StepError as error:
-        if error.code != "rejected":
-            work.start(tool=step.tool, args=shown(args))
-        raise
+        return await call.result(fault)
     finally:
-        work.marks = call.marks if call else CallMarks()
+        # Only a write is on record for a call that could not be put together.
+        work.marks = call.marks if tool.effect == "write" or not fault else CallMarks()
 
 
 async def run_llm(work: StepWork[LlmStep]) -> Any:

@@ -13,7 +13,7 @@ from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.evidence import FULL, Evidence, evidence, listed_values
-from planfold_graphs.prompts.prompter import MISSING
+from planfold_graphs.prompts.prompter import MISSING, raise_if_handed_back
 from planfold_graphs.prompts.steps import write_steps
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
@@ -25,7 +25,14 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
     goal = work.text(step.goal)
     tools = {n: t for n, t in outer.tools.items() if step.tools is None or n in step.tools}
     prefix = f"{work.path}."
-    scope = outer.inner(prefix, tools=tools, goal=goal, levels=outer.levels - 1, is_approved=False)
+    scope = outer.inner(
+        prefix,
+        tools=tools,
+        goal=goal,
+        levels=outer.levels - 1,
+        is_approved=False,
+        author=keys.subtask_plan(work.key),
+    )
     steps = await _planned(work, goal, bounds_in(work, tools, scope.levels, known=[*work.inputs]))
     work.slot.give_back()
     await run_inner(work, steps, scope)
@@ -37,6 +44,7 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
     request = work.policy_context.answer_request(shown, context.config.answer_may_object, goal=goal)
     request = replace(request, purpose="step", step_id=work.path)
     text = await context.gateway.text(request, CallOptions(key=keys.subtask_answer(work.key)))
+    raise_if_handed_back(text)
     if lack := MISSING.match(text):
         raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.

@@ -1,7 +1,7 @@
 """One step at work: what the code for each kind of step is given."""
 
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -11,12 +11,12 @@ from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import StepError
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
-from planfold_graphs.execution.scope import Scope
-from planfold_graphs.plan.model import BaseStep, Step
-from planfold_graphs.plan.references import needs, resolve
+from planfold_graphs.execution.scope import Scope, Source
+from planfold_graphs.plan.model import MODEL_KINDS, AgentStep, BaseStep, LlmStep, Step, SubtaskStep
+from planfold_graphs.plan.references import names_in, needs, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.strategy import PolicyContext, Strategy
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
@@ -26,6 +26,13 @@ _VALUE_IN_TEXT = 48_000
 
 class InnerFailure(StepError):
     """A step inside this one failed, and has had its own chance of a repair."""
+
+
+@dataclass(frozen=True)
+class AgentTurn:
+    key: str
+    # What the agent has been told and has read, which is not what it made up.
+    given: str
 
 
 @dataclass(kw_only=True)
@@ -43,6 +50,7 @@ class StepWork(Generic[S]):
     run_block: Callable[[list[Step], Scope, bool], Awaitable[None]]
     # For the entry that ends the step.
     marks: CallMarks = field(default_factory=CallMarks)
+    inner_sources: set[Source] = field(default_factory=set)
 
     @property
     def path(self) -> str:
@@ -62,6 +70,30 @@ class StepWork(Generic[S]):
         """The outputs of the step's dependencies."""
         return {name: self.scope.get(name) for name in needs(self.step)}
 
+    @property
+    def sources(self) -> set[Source]:
+        """What the values that the step uses have passed through."""
+        names = names_in([getattr(self.step, name) for name in self.step.templates])
+        if isinstance(self.step, LlmStep | AgentStep | SubtaskStep):
+            names.add("deps")
+        return self.sources_of(names, self.scope) | self.inner_sources
+
+    def sources_of(self, names: Collection[str], scope: Scope) -> set[Source]:
+        found: set[Source] = set()
+        journal = self.context.journal
+        for name in [*names, *self.step.depends_on] if "deps" in names else names:
+            path = scope.home_of(name).prefix + name
+            if name in ("item", "previous"):
+                found.update(*(outer.variable_sources for outer in scope.outwards()))
+            elif ending := journal.find(keys.step_end(path)):
+                result = scope.results[path]
+                found.update(ending.data.get("sources", ()))
+                if result.kind in MODEL_KINDS or result.tool == "now":
+                    found.add("wording")
+                if journal.find(keys.repair(path)):
+                    found.add("repair")
+        return found
+
     def start(self, **details: Any) -> None:
         event = StepStarted(step_id=self.path, kind=self.step.kind, **details)  # type: ignore[attr-defined]
         self.context.journal.add(event, self.start_key)
@@ -72,8 +104,12 @@ class StepWork(Generic[S]):
 
     async def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> Decision:
         """Wait for a person, leaving the slot to other steps meanwhile."""
+        return await self.decision(
+            self.context.people.ask(key, kind, text, step_id=self.path, **details)
+        )
+
+    async def decision(self, request_id: str) -> Decision:
         people = self.context.people
-        request_id = people.ask(key, kind, text, step_id=self.path, **details)
         while (decision := people.decision(request_id)) is None:
             people.listeners[request_id] = (decided := Signal(self.scheduler)).set
             self.slot.give_back()

@@ -3,8 +3,8 @@
 from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import PlanRevised
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.errors import RejectedError
-from planfold_graphs.execution.execution import settle_open_steps
+from planfold_graphs.errors import RejectedError, rejection
+from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import without_repeats
 from planfold_graphs.plan.validation import parse_plan
@@ -12,7 +12,7 @@ from planfold_graphs.policies.planning import rest_of_plan
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.ledger import Ledger
-from planfold_graphs.runtime.people import WaitingForInput, rejection
+from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import Checkpoint, RunState, Stop
 from planfold_graphs.strategy import Strategy
 

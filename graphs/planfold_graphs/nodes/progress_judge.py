@@ -2,12 +2,14 @@
 
 from planfold_graphs.basics.values import sentences
 from planfold_graphs.contract.events import JudgeVerdict
-from planfold_graphs.errors import PlanfoldError
+from planfold_graphs.errors import Error, PlanfoldError
 from planfold_graphs.nodes.plan_changes import stop_for_rejection
 from planfold_graphs.policies.judging import by_rules, worst_failure
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.ledger import Ledger
+from planfold_graphs.runtime.writes import told
 from planfold_graphs.state import Checkpoint, RunState, Stop, Update, Verdict
 from planfold_graphs.strategy import Strategy
 
@@ -27,7 +29,7 @@ async def progress_judge(state: RunState, context: RunContext, strategy: Strateg
 
 async def _judge(state: RunState, context: RunContext, strategy: Strategy) -> Verdict:
     trouble = worst_failure(state)
-    # Neither a rejection nor the budget can be planned around.
+    # A rejection, a refusal, a question back and the budget cannot be planned around.
     if trouble and trouble.reason != "step_failed" and not state.has_work_left:
         return Verdict.ending(trouble)
     policy = strategy.judge if context.request.goal else by_rules
@@ -37,7 +39,9 @@ async def _judge(state: RunState, context: RunContext, strategy: Strategy) -> Ve
     except PlanfoldError as error:
         return Verdict.ending(Stop.of(error))
     if verdict.verdict != "replan":
-        return verdict
+        is_met = verdict.verdict != "continue" and verdict.stop is None
+        owed = _stop_for_writes(context.journal.ledger) if is_met else None
+        return Verdict.ending(owed) if owed else verdict
     if trouble and trouble.reason != "step_failed":
         return Verdict.ending(trouble)
     if stop := stop_for_rejection(context.journal.ledger):
@@ -45,6 +49,14 @@ async def _judge(state: RunState, context: RunContext, strategy: Strategy) -> Ve
     return _within_caps(
         verdict, state, context.budget, bool(context.request.goal and strategy.revise)
     )
+
+
+def _stop_for_writes(ledger: Ledger) -> Stop | None:
+    """No verdict makes a run `completed` while one of its writes is outstanding."""
+    if not (owed := ledger.outstanding()):
+        return None
+    error = Error(code="write_not_made", message=f"Nothing made good {told(owed[0].latest.write)}.")
+    return stop_for_rejection(ledger) or Stop(reason="step_failed", error=error)
 
 
 def _within_caps(verdict: Verdict, state: RunState, budget: Budget, can_revise: bool) -> Verdict:

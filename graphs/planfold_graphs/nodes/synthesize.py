@@ -1,17 +1,25 @@
 """Answers, and ends the run with an honest account of how it went."""
 
-from typing import Any
+from typing import Any, cast
 
 from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract.events import RunFinished
-from planfold_graphs.contract.fields import Citation, RunStatus, SkipCause
+from planfold_graphs.contract.fields import (
+    HANDED_BACK,
+    MAX_EVENT_VALUE,
+    Citation,
+    RunStatus,
+    SkipCause,
+    StopReason,
+)
+from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import PlanfoldError
-from planfold_graphs.execution.execution import settle_open_steps
+from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.policies.answer_stream import AnswerStream
-from planfold_graphs.policies.answering import missing_work, unknown_writes, without_a_model
+from planfold_graphs.policies.shortfall import account_of_writes, missing_work, without_a_model
 from planfold_graphs.prompts.citations import CitationChecker
+from planfold_graphs.prompts.prompter import HANDING_BACK
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.journal import MAX_EVENT_VALUE
 from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.strategy import Strategy
 
@@ -21,7 +29,7 @@ async def synthesize(state: RunState, context: RunContext, strategy: Strategy) -
     if context.request.goal is None:
         last = own.plan.steps[-1:]
         answer = own.results[last[0].id].output if last else None
-    elif _is_worth_a_call(own):
+    elif _is_worth_a_call(own, context.request):
         try:
             async with context.cancel_scope():
                 draft = await strategy.answer(own, strategy.context(context))
@@ -32,6 +40,13 @@ async def synthesize(state: RunState, context: RunContext, strategy: Strategy) -
         except PlanfoldError as error:
             ended = Stop.of(error)
             stop = ended if ended.reason == "cancelled" else stop or ended
+    elif (
+        strategy.best_so_far
+        and stop
+        and stop.reason != "cancelled"
+        and context.request.output_schema is None
+    ):
+        answer = strategy.best_so_far(own, context.journal)
     return finish(own.model_copy(update={"stop": stop}), context, answer)
 
 
@@ -39,22 +54,21 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
     """End the run with `answer`, or with what there is where it stopped short."""
     state = _with_steps_closed(state, context)
     request, stop, journal = context.request, state.stop, context.journal
-    status: RunStatus = "completed"
-    if stop:
-        status = "partial" if state.outputs() else "failed"
-        status = "cancelled" if stop.reason == "cancelled" else status
-    citations: list[Citation] = []
     is_text = request.goal and request.output_schema is None
-    if is_text and status == "partial" and not answer:
-        answer = without_a_model(state)
+    if is_text and isinstance(answer, str) and (mark := HANDING_BACK.match(answer)):
+        answer = answer[mark.end() :]
+        stop = stop or Stop.because(cast(StopReason, mark["reason"].lower()), answer)
+    status, citations = _status(state, stop), list[Citation]()
+    is_handed_back = stop is not None and stop.reason in HANDED_BACK
+    if stop and is_handed_back:
+        answer = answer or stop.error.message
+    elif is_text and stop and status != "cancelled" and not answer:
+        answer = without_a_model(state) if _has_run(state) else None
     if is_text and isinstance(answer, str):
         answer, citations = CitationChecker(state.results, request).check(answer)
-        parts = (
-            answer.strip(),
-            missing_work(state) if stop else "",
-            unknown_writes(journal.ledger),
-        )
-        answer = "\n\n".join(filter(None, parts))
+        missing = missing_work(state) if stop and not is_handed_back else ""
+        owed = account_of_writes(journal.ledger) if journal.ledger.outstanding() else ""
+        answer = "\n\n".join(filter(None, (answer.strip(), missing, owed)))
     is_streamed = isinstance(answer, str) and (
         request.goal or shrink(answer, MAX_EVENT_VALUE) is answer
     )
@@ -66,20 +80,35 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
             stop_reason=stop.reason if stop else "answered",
             answer=answer,
             citations=citations,
+            writes=[write.for_event() for write in journal.run.writes],
             usage=usage.model_copy(
                 update={"tool_calls": usage.tool_calls + journal.uncounted_calls}
             ),
-            error=stop.error if stop else None,
+            error=stop.error if stop and not is_handed_back else None,
         )
     )
     return {"status": status, "answer": answer, "stop": stop}
 
 
-def _is_worth_a_call(state: RunState) -> bool:
+def _status(state: RunState, stop: Stop | None) -> RunStatus:
+    if stop is None:
+        return "completed"
+    if stop.reason == "cancelled":
+        return "cancelled"
+    return "partial" if state.outputs() or stop.reason in HANDED_BACK else "failed"
+
+
+def _is_worth_a_call(state: RunState, request: RunRequest) -> bool:
+    """A model that has no evidence could only make its answer up."""
     if state.stop is None:
         return True
-    has_run = state.rounds > 1 or any(result.attempts for result in state.results.values())
-    return has_run and state.stop.reason not in ("cancelled", "model_error")
+    if state.stop.reason in HANDED_BACK and request.output_schema is not None:
+        return False  # no value of the schema would be true
+    return bool(state.outputs()) and state.stop.reason not in ("cancelled", "model_error")
+
+
+def _has_run(state: RunState) -> bool:
+    return state.rounds > 1 or any(result.attempts for result in state.results.values())
 
 
 def _with_steps_closed(state: RunState, context: RunContext) -> RunState:

@@ -48,13 +48,14 @@ def complexity(plan: Plan, tools: Mapping[str, Tool]) -> Complexity:
     )
 
 
+def tools_of(step: Step, tools: Mapping[str, Tool]) -> list[Tool]:
+    """The tools that the step itself calls, or may call."""
+    names = [step.tool] if isinstance(step, ToolStep) else getattr(step, "tools", [])
+    return [tools[name] for name in (tools if names is None else names) if name in tools]
+
+
 def may_write(step: Step, tools: Mapping[str, Tool]) -> bool:
-    names: list[str] = []
-    if isinstance(step, ToolStep):
-        names = [step.tool]
-    elif isinstance(step, AgentStep | SubtaskStep):
-        names = list(tools) if step.tools is None else step.tools
-    return any(name in tools and tools[name].effect == "write" for name in names)
+    return any(tool.effect == "write" for tool in tools_of(step, tools))
 
 
 def _calls(steps: list[Step], tools: Mapping[str, Tool]) -> tuple[float, float]:

@@ -102,6 +102,7 @@ class AskStep(BaseStep):
 
 
 KINDS = ("tool", "llm", "agent", "subtask", "sequence", "parallel", "condition", "loop", "ask")
+MODEL_KINDS = ("llm", "agent", "subtask")
 
 
 def _form(step: Any) -> str:

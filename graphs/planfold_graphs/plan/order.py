@@ -1,5 +1,6 @@
 """The order in which a plan's steps may happen."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby, pairwise
@@ -60,3 +61,18 @@ def in_order(steps: list[Step]) -> Iterator[Step]:
     """`steps`, each after those that it depends on."""
     level = levels(steps)
     return iter(sorted(steps, key=lambda step: level[step.id]))
+
+
+def waiting_for(step_id: str, steps: Iterable[Step]) -> list[Step]:
+    """The steps that cannot start until this one has ended."""
+    every = {step.id: step for step in walk(steps)}
+    after = defaultdict(list)
+    for moment, earlier in moments(every.values()).items():
+        for one in earlier:
+            after[one].append(moment)
+    later: set[Moment] = set()
+    edge = after[step_id, "end"]
+    while edge:
+        later.update(edge)
+        edge = list({moment for one in edge for moment in after[one]} - later)
+    return [step for id_, step in every.items() if (id_, "start") in later]

@@ -40,6 +40,13 @@ def references(step: BaseStep) -> Iterator[tuple[str, str]]:
     return ((match["root"], match["path"]) for match in _tokens(step) if match["root"])
 
 
+def names_in(template: Any) -> set[str]:
+    """The names that the references in `template` begin with."""
+    found: set[str] = set()
+    map_texts(template, lambda text: found.update(m["root"] for m in _TOKEN.finditer(text)))
+    return set(filter(None, found))
+
+
 def malformed_references(step: Step) -> list[str]:
     return [match[0] for match in _tokens(step) if match["malformed"]]
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from planfold_graphs.basics.values import preview, shrink
-from planfold_graphs.contract.events import ToolCalled, ToolReturned
+from planfold_graphs.contract.events import ToolReturned
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import AgentStep, LlmStep, Step
 from planfold_graphs.plan.references import escape
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import BRIEF
+from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.strategy import PolicyContext
@@ -41,26 +42,23 @@ def acting_step(
     )
 
 
-def calls_in(journal: Journal, paths: Collection[str]) -> Iterator[tuple[ToolCalled, Entry]]:
+def _calls_in(journal: Journal, paths: Collection[str]) -> Iterator[tuple[str, Entry]]:
     """The tool calls that agent steps made, each with the entry of its return."""
-    called: dict[str | None, ToolCalled] = {}
     for entry in journal.entries:
-        event, call = entry.event, entry.data.get("call")
-        if isinstance(event, ToolCalled):
-            called[call] = event.model_copy(update={"args": entry.whole})
-        elif isinstance(event, ToolReturned) and event.step_id in paths:
-            # A call that was refused for its name or its arguments was never announced.
-            refused = ToolCalled(step_id=event.step_id, tool=event.tool, args={})
-            yield called.get(call, refused) if call else refused, entry
+        if isinstance(event := entry.event, ToolReturned) and event.step_id in paths:
+            called = journal.find(keys.first_attempt_of(str(entry.key)))
+            # The first release did not announce a call that it refused.
+            call = describe_call(event.tool, called.whole if called else {})
+            yield f"[{event.step_id}] {call}", entry
 
 
 def trajectory(journal: Journal, paths: Collection[str]) -> str:
-    """One line for each call of `calls_in`."""
-    calls = list(calls_in(journal, paths))[-(BRIEF // _LEAST_SHOWN) :]
+    """One line for each tool call that these agent steps made."""
+    calls = list(_calls_in(journal, paths))[-(BRIEF // _LEAST_SHOWN) :]
     lines = []
     for call, entry in calls:
         error = getattr(entry.event, "error", None)
         shown = preview(error.message if error else entry.whole, BRIEF // len(calls))
         outcome = f"FAILED: {shown}" if error else f"= {shown}"
-        lines.append(f"[{call.step_id}] {describe_call(call.tool, call.args)} {outcome}")
+        lines.append(f"{call} {outcome}")
     return "\n".join(lines)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.contract.events import AnswerDelta, AnswerReset
 from planfold_graphs.llm.replies import without_thoughts
-from planfold_graphs.prompts.prompter import MISSING
+from planfold_graphs.prompts.prompter import HANDING_BACK, MISSING
 from planfold_graphs.runtime.journal import Journal
 
-# An end that later text may turn into a citation, a link, thinking or the MISSING line.
+# An end that later text may turn into a citation, a link, thinking or a mark.
 _UNSETTLED = re.compile(r"\s*(\[(?:[^\[\]\n]|\[\d*\]?){0,300}(\](\([^\s)]*)?)?)?\s*$")
-_UNDECIDED = re.compile(r"[\s*_\"]*(M(I(S(S(I(N(G[*_]*)?)?)?)?)?)?)?|<\w{0,9}")
+_UNDECIDED = re.compile(r"[\s*_\"]*([MDN][A-Z_]{0,10}[*_]*(:[*_\s]*)?)?|<\w{0,9}")
 _SECONDS_BETWEEN = 0.04
 
 
@@ -40,6 +40,7 @@ class AnswerStream:
         said = without_thoughts(to_json_value(self._written))
         if _UNDECIDED.fullmatch(said) or MISSING.match(said):
             return
+        said = said[mark.end() :] if (mark := HANDING_BACK.match(said)) else said
         unsettled = _UNSETTLED.search(said, max(0, len(said) - 400))
         self.show(self._clean(said[: unsettled.start() if unsettled else None]).strip())
 

@@ -5,18 +5,16 @@ from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.values import is_empty, sentences
+from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import BudgetError, ModelError
 from planfold_graphs.llm.strict import TEXT, choice, record
 from planfold_graphs.plan.model import walk
 from planfold_graphs.prompts.evidence import GROUPS, evidence, final_steps, listed_steps
-from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.runtime import keys
-from planfold_graphs.state import RunState, Stop, Verdict
+from planfold_graphs.state import FINAL_CODES, RunState, Stop, Verdict
 from planfold_graphs.strategy import PolicyContext
 from planfold_graphs.tools.tool import Tool
-
-_VERDICT = record(reason=TEXT, verdict=choice("continue", "replan"))
 
 
 async def by_rules(state: RunState, context: PolicyContext) -> Verdict:
@@ -63,6 +61,8 @@ async def by_evidence(state: RunState, context: PolicyContext) -> Verdict:
         if is_owed:
             raise
         return ruled
+    if said["verdict"] in HANDED_BACK:
+        return Verdict.ending(Stop.because(said["verdict"], said["reason"]))
     verdict = "replan" if said["verdict"] == "replan" else ruled.verdict
     return Verdict(verdict=verdict, reason=said["reason"])
 
@@ -74,6 +74,8 @@ def worst_failure(state: RunState) -> Stop | None:
         if result.cause == "budget" or (result.error and result.error.code == "budget"):
             why = result.error.message if result.error else result.reason
             stops.append(Stop.because("budget", f"{why} {step_id} did not finish."))
+        elif result.error and result.error.code in HANDED_BACK:
+            stops.append(Stop.model_validate({"reason": result.error.code, "error": result.error}))
         elif result.error:
             message = f"{step_id} failed: {result.error.message}"
             error = result.error.model_copy(update={"message": message})
@@ -81,8 +83,8 @@ def worst_failure(state: RunState) -> Stop | None:
             stops.append(Stop(reason="rejected" if is_rejected else "step_failed", error=error))
         else:
             stops.append(Stop.because("step_failed", f"{step_id} did not run: {result.reason}"))
-    weights = {"rejected": 0, "budget": 1}
-    return min(stops, key=lambda stop: weights.get(stop.reason, 2), default=None)
+    order = (*FINAL_CODES, "step_failed")
+    return min(stops, key=lambda stop: order.index(stop.reason), default=None)
 
 
 def _own_id(path: str) -> str:
@@ -103,15 +105,17 @@ def _has_doubt(state: RunState, tools: Mapping[str, Tool], fresh: list[str]) -> 
 
 
 async def _ask(
-    state: RunState, prompter: Prompter, fresh: list[str], expectations: dict[str, str]
+    state: RunState, context: PolicyContext, fresh: list[str], expectations: dict[str, str]
 ) -> Any:
     focus = [path for path in fresh if _own_id(path) in expectations or is_top_level(path)]
+    endings = HANDED_BACK if context.answer_may_object else ()
     remaining = (step for step in state.plan.steps if not state.results[step.id].is_settled)
-    return await prompter.ask(
+    return await context.ask(
         "judge",
         "verdict",
         keys.at(state, "verdict"),
-        _VERDICT,
+        record(reason=TEXT, verdict=choice("continue", "replan", *endings)),
+        may_hand_back=bool(endings),
         evidence=evidence(state.plan.steps, state.results, focus=focus).text,
         expectations=expectations,
         remaining=listed_steps(remaining),

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from planfold_graphs.basics.schemas import Schema
-from planfold_graphs.basics.values import to_json
+from planfold_graphs.basics.values import shrink, to_json
 from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.errors import StepError
 from planfold_graphs.llm.model import ModelRequest, Role
 from planfold_graphs.prompts import conversation, render
 from planfold_graphs.prompts.evidence import Evidence
@@ -15,6 +16,13 @@ from planfold_graphs.runtime.gateway import CallOptions, Gateway
 from planfold_graphs.runtime.journal import Journal
 
 MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
+HANDING_BACK = re.compile(r"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT)[*_]*:[*_]*\s*")
+
+
+def raise_if_handed_back(text: str) -> None:
+    """A step whose model declines the goal, or asks the user something, ends the run that way."""
+    if mark := HANDING_BACK.match(text):
+        raise StepError(shrink(text[mark.end() :], 8000), code=mark["reason"].lower())
 
 
 @dataclass(frozen=True)
@@ -62,8 +70,16 @@ class Prompter:
 
     def answer_request(self, shown: Evidence, may_object: bool, **values: Any) -> ModelRequest:
         # To object is to judge. Even under `rules`, though, the model may ask for what was cut.
+        may_ask = may_object
         may_object &= self.request.judge != "rules" or shown.is_cut
-        values = {"structured": False, "shortfall": "", "can_go_on": False, **values}
+        values = {
+            "structured": False,
+            "shortfall": "",
+            "handed_back": None,
+            "can_go_on": False,
+            "may_hand_back": may_ask,
+            **values,
+        }
         return self.prompt(
             "synthesizer", "answer", evidence=shown.text, may_object=may_object, **values
         )

@@ -13,6 +13,7 @@ from typing import Any
 from planfold_graphs.basics.values import to_text
 from planfold_graphs.contract.run import Run, is_top_level
 from planfold_graphs.errors import RequestError
+from planfold_graphs.plan.complexity import tools_of
 from planfold_graphs.plan.editing import edited
 from planfold_graphs.plan.model import (
     ConditionStep,
@@ -43,6 +44,7 @@ def steps_that_worked(
     steps = _self_contained(list(finished_steps(planned, sound.__contains__)))
     if not any(step.id in history.completed for step in steps):
         raise RequestError(f"No step of the run {run.id} completed, so there is nothing to save.")
+    _check_writes(run, steps, history)
     sources = [step.id for step in walk(steps, into_loops=False) if step.id in history.completed]
     outputs = {id_: run.steps[id_].output for id_ in sources}
     said = {to_text(value) for value in given}
@@ -66,6 +68,24 @@ def steps_that_worked(
     return _guarded(steps, history)
 
 
+def _check_writes(run: Run, steps: list[Step], history: History) -> None:
+    """Refuse a run whose writes these steps would not make as the run did."""
+    kept = {step.id: step for step in walk(steps, into_loops=False)}
+    taken_over = {first for echo, first in history.echoes.items() if _outermost(echo) in kept}
+    for write in (write for write in run.writes if write.outcome == "made"):
+        holder, advice = _outermost(write.step_id), "Mend the run's plan, and save it as `plan`."
+        if holder not in kept and write.step_id not in taken_over:
+            reason = f"{holder} made writes and did not complete, so a recipe would leave them out."
+            raise RequestError(f"{reason} {advice}")
+        if write.proposed_args is not None and not isinstance(kept.get(write.step_id), ToolStep):
+            reason = f"A person edited the write of {write.step_id}, and a recipe would undo that."
+            raise RequestError(f"{reason} {advice}")
+
+
+def _outermost(path: str) -> str:
+    return re.split(r"[.\[]", path)[0]
+
+
 def _self_contained(steps: list[Step]) -> list[Step]:
     """Without the steps that were passed over and wait for one that is gone."""
     while True:
@@ -80,7 +100,7 @@ def _without_echoes(steps: list[Step], history: History) -> list[Step]:
     """In one plan, a write that a revision only restated would be made twice."""
     for echo, first in history.echoes.items():
         kept = {step.id: step for step in walk(steps, into_loops=False)}
-        if echo not in kept or (is_top_level(first) and first not in kept):
+        if echo not in kept or _outermost(first) not in kept:
             continue
         if isinstance(kept.get(first), ToolStep):
             steps = [redirect(step, {echo: first}) for step in steps]
@@ -186,9 +206,7 @@ def _in_order_of_effects(
 
 
 def _may_change(step: Step, tools: Mapping[str, Tool]) -> bool:
-    names = [step.tool] if isinstance(step, ToolStep) else getattr(step, "tools", [])
-    used = tools if names is None else names
-    return any(name in tools and tools[name].effect != "read" for name in used)
+    return any(tool.effect != "read" for tool in tools_of(step, tools))
 
 
 def _after(waits: Mapping[str, list[str]], step: Step) -> Step:

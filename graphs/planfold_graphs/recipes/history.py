@@ -6,8 +6,7 @@ from typing import Any
 from planfold_graphs.contract import events
 from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.plan.model import Step, walk
-from planfold_graphs.runtime.entries import Entry
-from planfold_graphs.runtime.ledger import CallMarks
+from planfold_graphs.runtime.entries import CallMarks, Entry
 
 
 class History:

@@ -6,6 +6,7 @@ from planfold_graphs.contract.run import Run, StepResult, is_top_level, prefix_o
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import with_repair
 from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.ledger import Ledger
 
 
 class Fold:
@@ -13,11 +14,13 @@ class Fold:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.ledger = Ledger(run.writes)
         self._planned: set[str] = set()
         self._done: set[str] = set()
 
     def apply(self, entry: Entry) -> None:
         run, event = self.run, entry.event
+        self.ledger.apply(entry)
         run.last_seq = event.seq
         run.usage.tool_calls += entry.data.get("tool_calls", 0)
         match event:

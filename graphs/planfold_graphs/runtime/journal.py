@@ -7,16 +7,14 @@ from typing import Any
 from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import CutEvent, Event
-from planfold_graphs.contract.fields import now
+from planfold_graphs.contract.fields import MAX_EVENT_VALUE, now
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import StoreError
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.fold import Fold
-from planfold_graphs.runtime.ledger import Ledger
 from planfold_graphs.state import Checkpoint, Update
 
-MAX_EVENT_VALUE = 16_000
 # Turns of the event loop from a step's end to the next one's start, so that one commit has both.
 _TURNS_TO_GATHER = 3
 
@@ -34,7 +32,6 @@ class Journal:
     def __init__(self, run: Run, sink: Sink = _discard, entries: Iterable[Entry] = ()) -> None:
         self.run = run
         self.entries: list[Entry] = []
-        self.ledger = Ledger()
         # The plan as it was last created or revised. The run's own shows its repairs too.
         self.plan_as_written = Plan(steps=[])
         self.checkpoint = Checkpoint()
@@ -42,6 +39,7 @@ class Journal:
         # Early calls have no entry of their own, so the next entry counts them.
         self.uncounted_calls = 0
         self._fold = Fold(run)
+        self.ledger = self._fold.ledger
         self._by_key: dict[str, Entry] = {}
         self._sink = sink
         self._unsaved: list[Entry] = []
@@ -110,13 +108,13 @@ class Journal:
 
     def _apply(self, entry: Entry) -> None:
         event = entry.event
-        if self.entries and self.run.status == "running" and event.type != "run.resumed":
+        follows_a_pause = isinstance(event, events.RunResumed | events.RunRestored)
+        if self.run.status == "running" and not follows_a_pause and self.entries:
             self.active_seconds += max(
                 0, (event.time - self.entries[-1].event.time).total_seconds()
             )
         self.entries.append(entry)
         self._fold.apply(entry)
-        self.ledger.apply(entry)
         if entry.key:
             self._by_key[entry.key] = entry
         if isinstance(event, events.PlanCreated | events.PlanRevised):

@@ -22,10 +22,11 @@ idempotency = "{}/{}".format
 model_ask = "{}/{}".format
 model_reply = "model/{}".format
 
-# What people are asked. A request's id is a digest of one of the first four.
+# What people are asked. A request's id is a digest of one of the first five.
 plan_approval = "plan/{}".format
 call_approval = "approve/{}/{}".format
 call_outcome = "outcome/{}/{}".format
+call_outcome_restored = "outcome/{}/{}/restored{}".format
 question = "ask/{}".format
 request = "request/{}".format
 decision = "decision/{}".format
@@ -42,3 +43,7 @@ def at(state: RunState, name: str) -> str:
 def named(name: str, *which: object) -> str:
     """A key for a strategy's own call or event, by its round or node."""
     return "/".join(map(str, (name, *which)))
+
+
+def first_attempt_of(returned: str) -> str:
+    return call_attempt(returned.removeprefix(call_return("")), 1)

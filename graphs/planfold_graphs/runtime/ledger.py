@@ -1,34 +1,20 @@
-"""A run's tool calls, folded from its journal: was this made, is it the same, who approved it?"""
+"""A run's tool calls, folded from its journal: was this made, is it the same, who approved it?
 
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Literal
+A step has one write open at a time, so a step's path says which write an entry is about.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 from planfold_graphs.contract import events
-from planfold_graphs.runtime.entries import Entry
-from planfold_graphs.tools.tool import Effect
+from planfold_graphs.contract.fields import Write
+from planfold_graphs.errors import Error, rejection
+from planfold_graphs.runtime.entries import CallMarks, Entry
+from planfold_graphs.runtime.writes import ToolWrites, WriteRecord
+from planfold_graphs.tools.tool import Args, Effect, Tool
 
-
-@dataclass(frozen=True, slots=True)
-class CallMarks:
-    """What the entries about a call carry, under these names."""
-
-    # The fingerprint of the call, or of a step that is no tool call.
-    call: str | None = None
-    effect: Effect | None = None
-    # For a write, the key of the call that first tried it.
-    origin: str | None = None
-    # Whether a repair came to the write before the plan did.
-    ahead: bool = False
-    # Who took an earlier result in the place of the call.
-    reused: Literal["plan", "repair"] | None = None
-
-    @classmethod
-    def of(cls, entry: Entry) -> "CallMarks":
-        return cls(**{name: entry.data[name] for name in cls.__slots__ if name in entry.data})
-
-    def stored(self) -> dict[str, Any]:
-        return {name: value for name in self.__slots__ if (value := getattr(self, name))}
+CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
+_NOT_DECIDED = Error(code="not_decided", message="Its step ended before the call was approved.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,66 +30,229 @@ class LastTry:
         return bool(self.entry.data.get("returned"))
 
     @property
-    def is_cut_off(self) -> bool:
-        return "returned" not in self.entry.data
-
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether it may have taken effect without saying so."""
+    def is_open_question(self) -> bool:
+        """Whether it was cut off or, being undeclared, may have acted before it failed."""
         error = getattr(self.entry.event, "error", None)
-        return self.is_cut_off or bool(error and error.code in ("timeout", "tool_exception"))
+        may_have_acted = self.marks.effect == "undeclared" and error and not is_refusal(error)
+        return "returned" not in self.entry.data or bool(may_have_acted)
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, writes: list[Write]) -> None:
+        """`writes` is the run's own list, which the ledger keeps true."""
+        self._writes = writes
         self.revision = 0
+        # The `seq` at which the run was last restored from a backup.
+        self.restored_at = 0
         # By fingerprint.
         self.tries: dict[str | None, LastTry] = {}
         # By a tool's effect: the `seq` at which such a tool last started or ended.
         self.last_seq: dict[Effect, int] = {}
         # Each request that a person rejected, and the entry of their decision.
         self.rejections: list[tuple[Entry, Entry]] = []
+        # By undeclared tool: the arguments and the error of a call that may have acted.
+        self.doubts: dict[str, tuple[Args, Error]] = {}
+        # By tool: the writes that one of its steps was waiting for when they went wrong.
+        self.awaited: dict[str, dict[WriteRecord, None]] = defaultdict(dict)
+        # By number, and by the path of their step.
+        self.records: dict[int, WriteRecord] = {}
+        self.by_step: dict[str, list[WriteRecord]] = defaultdict(list)
+        self.open: dict[str, WriteRecord] = {}
         self._requests: dict[str, Entry] = {}
-        # By fingerprint, and then by origin.
-        self._writes: dict[str | None, dict[str | None, LastTry]] = {}
+        self._started: dict[str, Entry] = {}
+        self._by_origin: dict[str | None, WriteRecord] = {}
         # By fingerprint: the calls of this plan that took an earlier write's result.
         self._claims: Counter[str | None] = Counter()
+        self._indexes: dict[str, ToolWrites] = {}
+        self._unindexed: dict[str, list[WriteRecord]] = {}
+
+    def outstanding(self) -> list[WriteRecord]:
+        return [record for record in self.records.values() if record.is_outstanding]
+
+    def as_recorded(self, tool: Tool) -> Tool:
+        """A tool that wrote in this run writes to its end, whatever a later deployment says."""
+        has_changed = tool.effect != "write" and tool.name in self._unindexed
+        return replace(tool, effect="write") if has_changed else tool
+
+    def writes_of(self, tool: Tool) -> ToolWrites:
+        index = self._indexes.get(tool.name) or self._indexes.setdefault(
+            tool.name, ToolWrites(tool)
+        )
+        for record in (waiting := self._unindexed.get(tool.name, [])):
+            index.add(record)
+        waiting.clear()
+        return index
+
+    def unclaimed(self, equal: list[WriteRecord]) -> WriteRecord | None:
+        """Of equal writes, the one that stands for the plan's next such call.
+
+        A plan may mean the same write several times. So each one that an earlier plan made, or
+        that a repair made ahead of this plan, stands for one call.
+        """
+        passed: Counter[str | None] = Counter()
+        for record in equal:
+            if record.marks.ahead or record.revision < self.revision:
+                passed[call := record.marks.call] += 1
+                if passed[call] > self._claims[call]:
+                    return record
+        return None
 
     def apply(self, entry: Entry) -> None:
         match event := entry.event:
+            case events.StepStarted() | events.StepRetrying() | events.ToolCalled():
+                if event.tool:
+                    self._start(entry, event.step_id, self._note_try(entry))
+            case events.StepCompleted() | events.StepFailed() | events.StepRepairing():
+                self._end(entry, event.step_id, self._note_try(entry))
+            case events.ToolReturned() | events.StepSkipped() | events.StepCancelled():
+                self._end(entry, event.step_id, self._note_try(entry))
+            case events.InputRequired():
+                self._requests[event.request_id] = entry
+                self._ask(entry, event)
+            case events.InputReceived():
+                self._decide(entry, event)
             case events.PlanRevised():
                 self.revision += 1
                 self._claims.clear()
-            case events.InputRequired():
-                self._requests[event.request_id] = entry
-            case events.InputReceived(decision="reject"):
-                self.rejections.append((self._requests[event.request_id], entry))
-        if "call" not in entry.data:
-            return
+            case events.RunRestored():
+                self.restored_at = event.seq
+
+    def _note_try(self, entry: Entry) -> CallMarks:
         marks = CallMarks.of(entry)
-        tried = self.tries[marks.call] = LastTry(entry, marks, self.revision)
-        self._claims[marks.call] += marks.reused == "plan"
+        if marks.call:
+            self.tries[marks.call] = LastTry(entry, marks, self.revision)
         if marks.effect:
-            self.last_seq[marks.effect] = event.seq
-        if marks.effect == "write" and not marks.reused:
-            self._writes.setdefault(marks.call, {})[marks.origin] = tried
+            self.last_seq[marks.effect] = entry.event.seq
+        if marks.reused == "plan":
+            self._claims[marks.call] += 1
+        return marks
 
-    def was_written(self, call: str) -> bool:
-        return any(write.is_completed for write in self._writes.get(call, {}).values())
+    def _open(self, path: str, shown: Entry, marks: CallMarks) -> WriteRecord:
+        write = Write(step_id=path, tool=getattr(shown.event, "tool", ""), args=shown.whole)
+        record = WriteRecord(write, shown.event.seq, self.revision, marks)
+        self._writes.append(write)
+        self.by_step[path].append(record)
+        self.records[record.number] = self.open[path] = record
+        self._mark(record, marks)
+        return record
 
-    def unclaimed_write(self, call: str) -> LastTry | None:
-        """The write that stands for the plan's next such call.
+    def _mark(self, record: WriteRecord, marks: CallMarks) -> None:
+        if earlier := self.records.get(record.marks.replaces or 0):
+            earlier.stand_in = None
+        if marks.replaces is None and marks.call:
+            marks = replace(marks, replaces=self._likely_replaced(record))
+        if earlier := self.records.get(marks.replaces or 0):
+            earlier.stand_in = record
+        record.marks = marks
+        self._unindexed.setdefault(record.write.tool, []).append(record)
 
-        A plan may mean the same write several times. So each one that an earlier plan made, or
-        that a repair made ahead of this plan, stands for one call. Those that completed come first.
-        """
-        same = self._writes.get(call, {}).values()
-        earlier = [w for w in same if w.marks.ahead or w.revision < self.revision]
-        made = [w for w in earlier if w.is_completed] + [w for w in earlier if w.is_in_doubt]
-        return next(iter(made[self._claims[call] :]), None)
+    def _likely_replaced(self, record: WriteRecord) -> int:
+        """Where entries do not say: this tool's failed write in the step or an earlier plan."""
+        for other in self.records.values() if self.revision else self.by_step[record.write.step_id]:
+            is_past = other.revision < self.revision or other.write.step_id == record.write.step_id
+            if is_past and other.needs_stand_in() and other.write.tool == record.write.tool:
+                return other.number
+        return 0
 
-    def steps_in_doubt(self) -> list[str]:
-        """The paths of the steps that hold a write which may or may not have taken effect."""
-        writes = (write for same in self._writes.values() for write in same.values())
-        lost = (write.entry.event for write in writes if write.is_in_doubt)
-        return list(dict.fromkeys(getattr(event, "step_id", "") for event in lost))
+    def _ask(self, entry: Entry, event: events.InputRequired) -> None:
+        path, marks = event.step_id or "", CallMarks.of(entry)
+        record = self.open.get(path)
+        if event.kind == "tool":
+            if record:
+                record.write.outcome = "withdrawn"
+            self._open(path, entry, marks).request_id = event.request_id
+        elif record and record.attempts:
+            record.write.outcome = "unknown"
+            record.write.error = Error.model_validate(entry.data.get("error", CUT_OFF))
+        elif record is None and marks.effect == "write":
+            self._open(path, entry, marks)
+
+    def _decide(self, entry: Entry, event: events.InputReceived) -> None:
+        asked, record = self._requests[event.request_id], self.open.get(event.step_id or "")
+        if event.decision == "reject":
+            self.rejections.append((asked, entry))
+        if event.decision == "approve" and event.kind == "unknown_outcome":
+            self.doubts.pop(getattr(asked.event, "tool", ""), None)
+        if (
+            record is None
+            or record.attempts
+            or (event.kind == "tool" and event.request_id != record.request_id)
+        ):
+            return
+        write = record.write
+        if event.decision == "reject":
+            is_lost = event.kind == "unknown_outcome" and self.restored_at
+            write.outcome = "unknown" if is_lost else "rejected"
+            write.error = rejection(f"the call of {write.tool}", entry.whole).error
+        elif event.decision == "edit":
+            write.proposed_args, write.args = write.args, entry.whole
+            self._unindexed[write.tool].append(record)
+
+    def _start(self, entry: Entry, path: str, marks: CallMarks) -> None:
+        self._started[path] = entry
+        if marks.effect != "write":
+            return
+        record = self.open.get(path)
+        if record and record.write.outcome == "unknown":  # and a person wants it made again
+            record = self._open(path, entry, replace(marks, replaces=record.number))
+        elif record is None:
+            record = self._open(path, entry, marks)
+        elif not record.attempts:
+            record.write.args = entry.whole
+            self._mark(record, marks)
+        record.attempts += 1
+        self._by_origin[marks.origin] = record
+
+    def _end(self, entry: Entry, path: str, marks: CallMarks) -> None:
+        started, record = self._started.pop(path, None), self.open.get(path)
+        error: Error | None = getattr(entry.event, "error", None)
+        has_returned = bool(marks.effect and entry.data.get("returned"))
+        may_have_acted = not has_returned and not (marks.effect and is_refusal(error))
+        if started and started.data.get("effect") == "undeclared" and may_have_acted:
+            self.doubts[getattr(started.event, "tool", "")] = started.whole, error or CUT_OFF
+        if marks.effect == "write" and not (record and record.attempts):
+            earlier = self._by_origin.get(marks.origin)
+            if marks.reused or earlier:
+                # No call was made: an earlier result was taken, or a person gave one.
+                self._forget(record)
+                record = earlier if has_returned and not marks.reused else None
+                if record:
+                    record.revision, record.marks = (
+                        self.revision,
+                        replace(record.marks, ahead=False),
+                    )
+            elif record is None and started:
+                record = self._by_origin[marks.origin] = self._open(path, started, marks)
+        if record:
+            self.open.pop(path, None)
+            _settle(record, entry, has_returned, may_have_acted)
+        for tool in entry.data.get("dependants", ()):
+            inside = (r for step in entry.data["wrote"] for r in self.by_step.get(step, ()))
+            self.awaited[tool] |= dict.fromkeys(r for r in inside if r.is_outstanding)
+
+    def _forget(self, record: WriteRecord | None) -> None:
+        if record:
+            record.write.outcome = "withdrawn"
+            del self.records[record.number], self.open[record.write.step_id]
+            self._writes[:] = [write for write in self._writes if write is not record.write]
+
+
+def is_refusal(error: Error | None) -> bool:
+    """Whether the error of a call says that it changed nothing."""
+    return error is not None and error.code not in ("timeout", "tool_exception")
+
+
+def _settle(record: WriteRecord, entry: Entry, has_returned: bool, may_have_acted: bool) -> None:
+    write, error = record.write, getattr(entry.event, "error", None)
+    if has_returned:
+        write.outcome, write.output, write.error = "made", entry.whole, None
+    elif write.outcome != "pending":
+        return
+    elif record.attempts:
+        # An idempotent write is only tried again after an attempt that may have acted.
+        is_unknown = may_have_acted or record.attempts > 1
+        write.outcome, write.error = "unknown" if is_unknown else "failed", error or CUT_OFF
+    elif error or entry.data.get("dropped"):
+        write.outcome, write.error = "failed", error or _NOT_DECIDED
+    else:  # the run ended while it waited for a person
+        write.outcome = "withdrawn"

@@ -1,13 +1,12 @@
 """Asking a person, and taking in what they decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from planfold_graphs.basics.values import digest, shrink, to_text
+from planfold_graphs.basics.values import digest
 from planfold_graphs.contract.events import InputReceived, InputRequired
 from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.errors import StepError
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.journal import Journal
 
@@ -30,13 +29,18 @@ class People:
         # By request id: what to call once it is decided.
         self.listeners: dict[str, Callable[[], None]] = {}
 
-    def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> str:
+    def was_asked(self, key: str) -> bool:
+        return self._journal.find(keys.request(self._request_id(key))) is not None
+
+    def ask(
+        self, key: str, kind: RequestKind, text: str, data: Mapping[str, Any] = {}, **details: Any
+    ) -> str:
         """The id of the request for `key`, which is opened unless the run has asked it before."""
-        request_id = f"req_{digest(self._journal.run.id, key)[:16]}"
+        request_id = self._request_id(key)
         event = InputRequired(
             request_id=request_id, kind=kind, question=text, decisions=_DECISIONS[kind], **details
         )
-        self._journal.add(event, keys.request(request_id))
+        self._journal.add(event, keys.request(request_id), **data)
         return request_id
 
     def decision(self, request_id: str) -> Decision | None:
@@ -58,7 +62,5 @@ class People:
                     listener()
                 return
 
-
-def rejection(what: str, reason: Any) -> StepError:
-    said = f": {to_text(shrink(reason, 500))}" if reason else "."
-    return StepError(f"A person rejected {what}{said}", code="rejected")
+    def _request_id(self, key: str) -> str:
+        return f"req_{digest(self._journal.run.id, key)[:16]}"

@@ -7,6 +7,7 @@ from planfold_graphs.policies.acting import acting_step, trajectory
 from planfold_graphs.policies.answering import as_stated, from_evidence, in_one_call
 from planfold_graphs.policies.judging import by_evidence, worst_failure
 from planfold_graphs.policies.rounds import another_round, checked_steps, ending_short
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, PolicyContext, Strategy
 
@@ -45,10 +46,11 @@ async def answer(state: RunState, context: Context) -> Draft:
         return await as_stated(state, context, said)
     if state.outputs():  # a ready plan, or a person's, ran in the loop's place
         return await from_evidence(state, context)
-    seen = trajectory(context.journal, state.results)
-    if state.stop and not seen:
-        return Draft(state.draft or None)
-    return await in_one_call(state, context, seen)
+    return await in_one_call(state, context, "")
+
+
+def calls_made(state: RunState, journal: Journal) -> str:
+    return trajectory(journal, state.results)
 
 
 STRATEGY = Strategy(
@@ -59,4 +61,5 @@ STRATEGY = Strategy(
     judge=judge,
     revise=no_steps,
     answer=answer,
+    best_so_far=calls_made,
 )

@@ -13,7 +13,7 @@ from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies import rounds
-from planfold_graphs.policies.acting import acting_step, calls_in, trajectory
+from planfold_graphs.policies.acting import acting_step, trajectory
 from planfold_graphs.policies.answering import as_stated, from_evidence
 from planfold_graphs.policies.judging import worst_failure
 from planfold_graphs.policies.recalling import pass_on
@@ -65,7 +65,8 @@ async def begin_trial(state: RunState, context: Context) -> list[Step]:
             lesson = await rounds.reflect(context, state.rounds, attempt, why, trials.lessons)
             await pass_on(context, lesson)
             trials.lessons = [*trials.lessons, lesson][-options.max_reflections :]
-        changes = _changes(state, context.journal)
+        made = (write for write in context.journal.run.writes if write.outcome == "made")
+        changes = list(dict.fromkeys(describe_call(write.tool, write.args) for write in made))
         task = render("trial", goal=context.request.goal, lessons=trials.lessons, changes=changes)
         step = acting_step(
             context,
@@ -136,16 +137,6 @@ def _attempt(trials: Trials, state: RunState, journal: Journal) -> str:
         return evidence(state.plan.steps, state.results).text
     calls = trajectory(journal, [str(trials.acting)]) or "No tool was called."
     return f"{calls}\nAnswer: {preview(result.output, 24_000) if result.output else 'none'}"
-
-
-def _changes(state: RunState, journal: Journal) -> list[str]:
-    """The writes of earlier trials, which the world still holds."""
-    made = (
-        describe_call(call.tool, call.args)
-        for call, entry in calls_in(journal, state.results)
-        if entry.data.get("effect") == "write" and entry.data.get("returned")
-    )
-    return list(dict.fromkeys(made))
 
 
 STRATEGY = Strategy(

@@ -15,6 +15,7 @@ from planfold_graphs.policies.rounds import another_round, ending_short, notes, 
 from planfold_graphs.policies.search import Node
 from planfold_graphs.prompts.evidence import evidence, fenced
 from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.strategy import Draft, Options, PolicyContext, Strategy
 
@@ -115,6 +116,10 @@ async def answer(state: RunState, context: Context) -> Draft:
     return await in_one_call(state, context, _shown(best, state))
 
 
+def best_line(state: RunState, journal: Journal) -> str:
+    return _shown(Frontier.model_validate(state.notes).best, state)
+
+
 def _shown(one: ThoughtPath, state: RunState) -> str:
     """The thoughts, after the results of a ready plan if the request brought one."""
     lines = [f"Thought {number}: {text}" for number, text in enumerate(one.thoughts, 1)]
@@ -129,5 +134,6 @@ STRATEGY = Strategy(
     judge=keep_the_best,
     revise=propose,
     answer=answer,
+    best_so_far=best_line,
     limits={"max_model_calls": 200},
 )

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import logging
+from collections.abc import AsyncIterable
 from typing import Any
 
 from planfold_graphs.basics.values import digest, nesting, shrink, to_json_value
@@ -37,7 +38,11 @@ async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float)
 async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
     try:
         # The arguments are other steps' results, which a tool must not be able to change.
-        value = to_json_value(await tool.run(copy.deepcopy(args), context))
+        value = await tool.run(copy.deepcopy(args), context)
+        # An async generator has done nothing until it is read.
+        value = to_json_value(
+            [v async for v in value] if isinstance(value, AsyncIterable) else value
+        )
     except ToolError as error:
         raise ToolError(_message(error), code=str(error.code)) from None
     except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
@@ -53,10 +58,12 @@ async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
 
 
 def fingerprint(tool: Tool, args: Args) -> str:
-    """The same for two calls exactly when they ask the same of the same tool.
+    """The same for two calls exactly when they ask the same of the same tool."""
+    return digest(tool.name, essential(tool, args))
 
-    10.0 is 10, and an argument that has its default is one that is left out.
-    """
+
+def essential(tool: Tool, args: Args) -> Args:
+    """`args` in one spelling: 10.0 is 10, and an argument that has its default is left out."""
     fields = tool.parameters.get("properties", {})
 
     def is_default(name: str) -> bool:
@@ -64,7 +71,7 @@ def fingerprint(tool: Tool, args: Args) -> str:
         has_default = isinstance(field, dict) and "default" in field
         return has_default and digest(_plain(field["default"])) == digest(_plain(args[name]))
 
-    return digest(tool.name, {name: _plain(args[name]) for name in args if not is_default(name)})
+    return {name: _plain(args[name]) for name in args if not is_default(name)}
 
 
 def _plain(value: Any) -> Any:

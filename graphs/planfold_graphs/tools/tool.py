@@ -1,17 +1,18 @@
 """A tool as the engine sees it, and the `@tool` decorator that makes one."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, get_type_hints, overload
+from typing import Any, Literal, TypedDict, Unpack, get_type_hints, overload
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 from pydantic import create_model as create_pydantic_model
 from pydantic.fields import FieldInfo
 
 from planfold_graphs.basics.blocking import in_thread
-from planfold_graphs.basics.schemas import Schema, coerce, mismatches
+from planfold_graphs.basics.schemas import Schema, coerce, mismatches, suggest
+from planfold_graphs.basics.values import several
 from planfold_graphs.errors import ConfigError, ToolError
 from planfold_graphs.tools.code import Code
 
@@ -39,6 +40,8 @@ class Tool:
     run: Callable[[Args, ToolContext], Awaitable[Any]]
     effect: Effect
     idempotent: bool = False
+    # The arguments that say what a write is about. Two calls that agree on them may be one write.
+    key: Sequence[str] = ()
     # The shape of the result, where it is known. It lets a planner refer to the right fields.
     returns: Schema | None = None
     # The argument that is source code. `run` gets it as `Code`.
@@ -69,14 +72,17 @@ def bad_arguments(name: str, problems: list[str]) -> ToolError:
     return ToolError(f"Bad arguments for {name}: {'; '.join(problems)}", code="bad_arguments")
 
 
+class _Declaration(TypedDict, total=False):
+    name: str | None
+    writes: bool
+    idempotent: bool
+    key: Sequence[str]
+
+
 @overload
-def tool(
-    source: Any, /, *, name: str | None = None, writes: bool = False, idempotent: bool = False
-) -> Tool: ...
+def tool(source: Any, /, **declared: Unpack[_Declaration]) -> Tool: ...
 @overload
-def tool(
-    *, name: str | None = None, writes: bool = False, idempotent: bool = False
-) -> Callable[[Any], Tool]: ...
+def tool(**declared: Unpack[_Declaration]) -> Callable[[Any], Tool]: ...
 def tool(
     source: Any = None,
     /,
@@ -84,16 +90,24 @@ def tool(
     name: str | None = None,
     writes: bool = False,
     idempotent: bool = False,
+    key: Sequence[str] = (),
 ) -> Tool | Callable[[Any], Tool]:
     """Declare a function or a LangChain tool as read-only or, with `writes=True`, as a write.
 
     A read-only tool may be retried, merged and started early. A write waits for approval, and
-    is never repeated unless it is `idempotent`.
+    is never repeated unless it is `idempotent`. A later call that agrees with a write on the
+    arguments that `key` names may be the same write, and is put to a person.
     """
     if source is None:
-        return partial(tool, name=name, writes=writes, idempotent=idempotent)
-    effect: Effect = "write" if writes else "read"
-    return replace(as_tool(source, name), effect=effect, idempotent=idempotent)
+        return partial(tool, name=name, writes=writes, idempotent=idempotent, key=key)
+    made, key = as_tool(source, name), tuple(several(key))
+    if key and not writes:
+        raise ConfigError(f"{made.name} has a `key`, which is for writes. Add writes=True.")
+    known = made.parameters.get("properties", {})
+    for unknown in (argument for argument in key if argument not in known):
+        message = f"The `key` of {made.name} names {unknown}, which is not one of its arguments."
+        raise ConfigError(message + suggest(str(unknown), known))
+    return replace(made, effect="write" if writes else "read", idempotent=idempotent, key=key)
 
 
 def is_tool(value: Any) -> bool:

@@ -1,0 +1,27 @@
+"""Ending steps from outside, when their plan, their group or their run ends first."""
+
+from collections.abc import Collection
+
+from planfold_graphs.contract import events
+from planfold_graphs.contract.fields import SkipCause
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.context import RunContext
+
+
+def settle_open_steps(
+    context: RunContext, paths: Collection[str], cause: SkipCause, reason: str
+) -> None:
+    """Cancel those of `paths` that had begun, and skip those that had not."""
+    journal = context.journal
+    for path in list(paths):
+        if (result := journal.run.steps[path]).is_settled:
+            continue
+        write, tool = journal.ledger.open.get(path), context.config.tools.get(result.tool or "")
+        event: events.Event = events.StepSkipped(step_id=path, reason=reason, cause=cause)
+        if result.attempts:
+            may_have_acted = (write and write.attempts) or (tool and tool.effect == "undeclared")
+            doubt = " The call may still have taken effect." if may_have_acted else ""
+            event = events.StepCancelled(step_id=path, reason=reason + doubt)
+        # A write that a run goes on without is still owed.
+        data = {"dropped": True} if write and cause in ("replaced", "dependency") else {}
+        journal.add(event, keys.step_end(path), **data)
