@@ -182,3 +182,45 @@ async def test_a_run_in_which_nothing_worked_is_refused(shop):
 
     with pytest.raises(RequestError, match="nothing to save"):
         shop.recipe(done)
+
+
+LOOP = {
+    "id": "all",
+    "kind": "loop",
+    "over": ["a", "b"],
+    "steps": [call("w", "write", what="${item}")],
+}
+
+
+@pytest.mark.parametrize(
+    ("decision", "value", "reason"),
+    [("edit", {"what": "c"}, "edited the write of all.1..w"), ("reject", None, "all made writes")],
+)
+async def test_a_loop_that_a_person_changed_is_refused_with_the_reason(
+    shop, decision, value, reason
+):
+    done = await (await shop.run("writes", plan=plan(ORDER, LOOP))).decide("approve")
+    done = await done.decide(decision, value)
+
+    with pytest.raises(RequestError, match=reason):
+        shop.recipe(done)
+
+
+async def test_a_write_that_a_replan_took_over_from_a_failed_loop_stays_in_the_recipe(shop):
+    failing = {**LOOP, "over": ["a"], "steps": [*LOOP["steps"], call("b", "broken")]}
+    done = await shop.run(plan=plan(failing), replan=plan(call("w2", "write", what="a"), ORDER))
+
+    await shop.again(shop.recipe(done))
+
+    assert shop.writes == [("a", 0)]
+
+
+async def test_a_write_that_a_replan_restated_as_first_proposed_is_saved_once_as_edited(shop):
+    write = call("w", "write", what="pay", amount=50)
+    steps = plan(write, after(call("b", "broken"), "w"))
+    done = await shop.run("writes", plan=steps, replan=plan({**write, "id": "w2"}, ORDER))
+    done = await done.decide("edit", {"what": "pay", "amount": 30})
+
+    await shop.again(shop.recipe(done))
+
+    assert shop.writes == [("pay", 30)]

@@ -8,6 +8,7 @@ from planfold_graphs.admission import admit, parse_request
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.contract.run import Run
+from planfold_graphs.errors import StoreError
 from planfold_graphs.llm.model import Role
 from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
@@ -46,10 +47,12 @@ class Ride:
         return await resumed(self.context.config, self.context.request, self.rows).go([said])
 
 
-def resumed(engine, request, rows):
+def resumed(engine, request, rows, crashes=lambda: False):
     rows = list(rows)
 
     async def sink(batch, run):
+        if crashes():
+            raise StoreError("The worker died before this commit.")
         rows.extend(json.dumps([e.event.model_dump(mode="json"), e.key, e.data]) for e in batch)
 
     entries = [Entry(parse_event(event), key, data) for event, key, data in map(json.loads, rows)]

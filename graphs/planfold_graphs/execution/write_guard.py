@@ -1,6 +1,5 @@
 """What stands between a write and its tool: the run's earlier writes, and a person's decision."""
 
-import re
 from typing import Any
 
 from planfold_graphs.basics.values import sentences
@@ -25,12 +24,13 @@ class WriteGuard:
     ) -> None:
         self._work, self._tool, self.args, self._key, self._turn = work, tool, args, key, turn
         self._ledger, self._repair = work.context.journal.ledger, work.scope.repair
-        self._author = self._ledger.revision, turn.key if turn else work.scope.author
         templates = work.step.args if isinstance(work.step, ToolStep) else {}
         sources = {n: work.sources_of(names_in(templates[n]), work.scope) for n in templates}
         self._worded = [name for name in sources if "wording" in sources[name]]
-        # An approved plan says where a value comes from, and a repair takes it from elsewhere.
+        # The plan's author, and whoever approved it, did not mean a value that a repair brought.
         is_redirected = any("repair" in found for found in sources.values())
+        author = keys.repair_work(work.step.id) if is_redirected else work.scope.author
+        self._author = self._ledger.revision, turn.key if turn else author
         is_approved = work.scope.is_approved and not (turn or is_redirected)
         self._needs_approval = work.context.request.approve != "none" and not is_approved
 
@@ -44,10 +44,8 @@ class WriteGuard:
 
     async def get_approval(self) -> None:
         """Ask a person, if the call needs it or has been put to one. Raises `StepError`."""
-        own = self._own
-        # After a deployment, the same call may be spelled another way.
-        is_asked = own and (own.revision == self._ledger.revision or own in self._equal())
-        if own and own.request_id and is_asked:
+        # The request is found by its step, since a deployment may spell the same call another way.
+        if (own := self._own) and own.request_id:
             decision = await self._work.decision(own.request_id)
         elif (repeated := self._repeated()) or self._needs_approval:
             decision = await self._ask(repeated)
@@ -125,27 +123,24 @@ class WriteGuard:
 
     def _repeated(self) -> WriteRecord | None:
         """A write that the run has made, or may have, and that this call may be the same as."""
-        lost = self.earlier() or self._retried()
-        if lost and (
-            self._tool.idempotent or lost is self.earlier() or lost.write.outcome == "failed"
-        ):
+        if self.earlier():
             return None
-        if (replaced := self.replaced()) and replaced.write.outcome == "unknown":
+        replaced, retried = self.replaced(), self._retried()
+        is_safe_retry = retried and self._tool.idempotent
+        if replaced and replaced.write.outcome == "unknown" and not is_safe_retry:
             return replaced
         # A plan that lists a write more often than earlier ones made it means the rest too.
-        counted = set(() if self._author[1] else self._equal())
+        counted = {r for r in self._equal() if not self._author[1] and self._ledger.is_past(r)}
         for record in self._writes.near(self.args, self._worded, self._author):
-            is_real = (
-                record.write.outcome in ("made", "unknown", "pending") and record is not self._own
+            is_real = record.write.outcome in ("made", "unknown", "pending")
+            # The try that failed was cleared against these already.
+            is_cleared = (
+                retried
+                and retried.attempts
+                and (record.number <= retried.number or record.author == retried.author)
             )
-            is_counted = record in counted and (
-                record.marks.ahead or record.revision < self._author[0]
-            )
-            if (
-                is_real
-                and not is_counted
-                and self._writes.may_be_same(record, self.args, self._worded)
-            ):
+            is_other = is_real and not (is_cleared or record is self._own or record in counted)
+            if is_other and self._writes.may_be_same(record, self.args, self._worded):
                 return record
         return None
 
@@ -165,15 +160,16 @@ class WriteGuard:
         return record.needs_stand_in(self._own) and (is_past or is_repaired)
 
     def _is_another_write(self, record: WriteRecord) -> bool:
+        """Whether it has another tool, or another subject than a `key` or the caller named."""
+        writes, earlier, request = self._writes, record.write.args, self._work.context.request
         if record.write.tool != self._tool.name:
             return True
-        subjects = {self._writes.subject(args) for args in (record.write.args, self.args)}
-        return (
-            bool(self._tool.key)
-            and len(subjects) > 1
-            and self._writes.has_subject(record.write.args)
-            and not self._is_slip(record)
+        if not writes.has_subject(earlier) or writes.subject(earlier) == writes.subject(self.args):
+            return False
+        is_meant = self._tool.key or writes.is_named_in(
+            earlier, f"{request.goal} {request.context}"
         )
+        return bool(is_meant) and not self._is_slip(record)
 
     def _is_repaired_by_it(self, record: WriteRecord) -> bool:
         """Another write takes a person's word, and cannot be one that was to follow it."""
@@ -184,13 +180,7 @@ class WriteGuard:
 
     def _is_slip(self, record: WriteRecord) -> bool:
         """Whether an agent made up the subject of a call that failed, and was given this one's."""
-        if not (
-            self._turn and (record.write.tool, record.write.outcome) == (self._tool.name, "failed")
-        ):
-            return False
-        given = self._turn.given.casefold()
-        old, new = (
-            re.search(rf"(?<!\w){re.escape(self._writes.subject(args))}(?!\w)", given)
-            for args in (record.write.args, self.args)
-        )
-        return bool(new and not old)
+        given, write = self._turn.given if self._turn else "", record.write
+        is_new = self._writes.is_named_in(self.args, given)
+        has_failed = (write.tool, write.outcome) == (self._tool.name, "failed")
+        return has_failed and is_new and not self._writes.is_named_in(write.args, given)

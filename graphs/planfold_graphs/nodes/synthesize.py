@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from planfold_graphs.basics.values import shrink
+from planfold_graphs.basics.values import sentences, shrink
 from planfold_graphs.contract.events import RunFinished
 from planfold_graphs.contract.fields import (
     HANDED_BACK,
@@ -68,7 +68,7 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
         answer, citations = CitationChecker(state.results, request).check(answer)
         missing = missing_work(state) if stop and not is_handed_back else ""
         owed = account_of_writes(journal.ledger) if journal.ledger.outstanding() else ""
-        answer = "\n\n".join(filter(None, (answer.strip(), missing, owed)))
+        answer = "\n\n".join(filter(None, (answer.strip(), sentences(missing, owed))))
     is_streamed = isinstance(answer, str) and (
         request.goal or shrink(answer, MAX_EVENT_VALUE) is answer
     )

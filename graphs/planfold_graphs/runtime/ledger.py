@@ -83,18 +83,20 @@ class Ledger:
         waiting.clear()
         return index
 
+    def is_past(self, record: WriteRecord) -> bool:
+        """Whether an earlier plan made the write, or a repair made it ahead of this plan."""
+        return record.marks.ahead or record.revision < self.revision
+
     def unclaimed(self, equal: list[WriteRecord]) -> WriteRecord | None:
         """Of equal writes, the one that stands for the plan's next such call.
 
-        A plan may mean the same write several times. So each one that an earlier plan made, or
-        that a repair made ahead of this plan, stands for one call.
+        A plan may mean the same write several times. So each past one stands for one call.
         """
         passed: Counter[str | None] = Counter()
-        for record in equal:
-            if record.marks.ahead or record.revision < self.revision:
-                passed[call := record.marks.call] += 1
-                if passed[call] > self._claims[call]:
-                    return record
+        for record in filter(self.is_past, equal):
+            passed[call := record.marks.call] += 1
+            if passed[call] > self._claims[call]:
+                return record
         return None
 
     def apply(self, entry: Entry) -> None:
@@ -114,6 +116,12 @@ class Ledger:
             case events.PlanRevised():
                 self.revision += 1
                 self._claims.clear()
+                # A step that has not begun may be redefined, and its call is then another.
+                for record in [
+                    r for r in self.open.values() if r.write.outcome == "pending" and not r.attempts
+                ]:
+                    record.write.outcome, record.write.error = "failed", _NOT_DECIDED
+                    del self.open[record.write.step_id]
             case events.RunRestored():
                 self.restored_at = event.seq
 
@@ -158,8 +166,8 @@ class Ledger:
         path, marks = event.step_id or "", CallMarks.of(entry)
         record = self.open.get(path)
         if event.kind == "tool":
-            if record:
-                record.write.outcome = "withdrawn"
+            if record:  # it was asked about for another reason
+                self._forget(record)
             self._open(path, entry, marks).request_id = event.request_id
         elif record and record.attempts:
             record.write.outcome = "unknown"

@@ -32,6 +32,10 @@ class WriteRecord:
     stand_in: "WriteRecord | None" = None
 
     @property
+    def author(self) -> tuple[int, str]:
+        return self.revision, self.marks.author
+
+    @property
     def latest(self) -> "WriteRecord":
         """The last of the calls that took this one's place."""
         record = self
@@ -69,7 +73,7 @@ class ToolWrites:
             for call in (marks.call, fingerprint(self._tool, args)):
                 self._by_call[call][record] = None
             authors = self._by_subject.setdefault(self._bucket(args, marks.worded), {})
-            authors.setdefault((record.revision, marks.author), []).append(record)
+            authors.setdefault(record.author, []).append(record)
 
     def equal_to(self, args: Args) -> list[WriteRecord]:
         return list(self._by_call.get(fingerprint(self._tool, args), ()))
@@ -88,6 +92,10 @@ class ToolWrites:
         given = essential(self._tool, args)
         values = (to_text(given.get(name)).casefold() for name in self.subject_names)
         return "\n".join(value.strip(" \t\n#'\"") for value in values)
+
+    def is_named_in(self, args: Args, text: str) -> bool:
+        parts = self.subject(args).split("\n")
+        return all(re.search(rf"(?<!\w){re.escape(part)}(?!\w)", text.casefold()) for part in parts)
 
     def has_subject(self, args: Args) -> bool:
         """A call that failed for a bad argument or reference may have none."""
