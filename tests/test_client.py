@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from planfold import AsyncClient, Client, PlanError, PlanfoldError
+from planfold import Agent, AsyncClient, Client, PlanError, PlanfoldError
 from tests.support.model_server import ModelServer
+from tests.support.refunds import TOOLS as REPAYING
 from tests.support.service import SHOP, serving
 from tests.support.shop import ANSWER, GOAL, REFUND, TRACKING, call, plan
 
@@ -164,3 +165,24 @@ def test_both_forms_have_the_same_methods_and_load_no_langgraph():
 
     assert methods(Client) == methods(AsyncClient)
     assert "langgraph" not in loaded.split()
+
+
+def test_the_client_and_an_agent_give_the_same_typed_writes():
+    refunds = plan(call("a", "repay", order=1, amount=50), call("b", "repay", order=123))
+
+    def writes_of(runner):
+        run = runner.run(plan=refunds)
+        edited, approved = sorted(run.waiting_for, key=lambda asked: asked.step_id)
+        assert [write.outcome for write in run.writes] == ["pending", "pending"]
+        runner.resume(run.id, edited.request_id, "edit", {"order": 1, "amount": 30})
+        return runner.resume(run.id, approved.request_id, "approve")
+
+    with serving(tools=[REPAYING]) as http, Client(http.url) as client:
+        run = writes_of(client)
+        *_, finished = client.events(run.id)
+    with Agent(tools=[REPAYING]) as agent:
+        assert writes_of(agent).writes == run.writes == finished.writes
+
+    made, failed = run.writes
+    assert (made.outcome, made.args["amount"], made.proposed_args["amount"]) == ("made", 30, 50)
+    assert (failed.outcome, failed.error.message) == ("failed", "The card has expired.")

@@ -12,6 +12,7 @@ from typing import Any
 from planfold.cli.options import json_or_text
 from planfold.cli.plan_text import formatted, outline
 from planfold.cli.terminal import printable
+from planfold.cli.write_table import earlier_writes
 from planfold.formats.plan_files import read_yaml
 from planfold.text import read_text
 from planfold_graphs.basics.values import to_json
@@ -62,7 +63,8 @@ def ask(asked: InputRequest) -> tuple[DecisionKind, Any]:
 def _details(asked: InputRequest) -> list[str]:
     """All that would be approved. Nothing is cut, since the part left out could matter."""
     if not asked.plan:
-        return [f"{name} = {to_json(value)}" for name, value in (asked.args or {}).items()]
+        args = [f"{name} = {to_json(value)}" for name, value in (asked.args or {}).items()]
+        return [*args, *earlier_writes(asked)]
     return list(outline(asked.plan.steps, whole=True))
 
 

@@ -5,6 +5,8 @@ from typing import Self, TextIO
 
 from planfold.cli.plan_text import counted, outline
 from planfold.cli.terminal import as_json, one_line, printable
+from planfold.cli.write_table import WriteTable, earlier_writes
+from planfold.endings import is_failure, run_state
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import Event
@@ -36,7 +38,7 @@ class Lines:
             self._print(*outline(event.plan.steps, "  "))
 
     def conclude(self, run: Run) -> None:
-        self._print("", *answer_of(run), *ending_of(run))
+        self._print("", *answer_of(run), *WriteTable(run.writes).lines(), *ending_of(run))
 
     def _print(self, *lines: str) -> None:
         for line in lines:
@@ -47,6 +49,8 @@ def line_for(event: Event) -> str | None:
     match event:
         case events.RunStarted():
             return f"run {event.run_id} started"
+        case events.RunRestored():
+            return "restored from a backup: it asks before any write, which it may have made since"
         case events.PlanCreated():
             return f"plan: {counted(len(event.plan.steps), 'step')}"
         case events.PlanRevised():
@@ -63,7 +67,8 @@ def line_for(event: Event) -> str | None:
         case events.StepCompleted():
             return f"{event.step_id} completed: {preview(event.output, _PREVIEW)}"
         case events.StepFailed():
-            return f"{event.step_id} failed: {event.error.message}"
+            how = "failed" if is_failure(event.error) else event.error.code
+            return f"{event.step_id} {how}: {event.error.message}"
         case events.StepSkipped() | events.StepCancelled():
             return f"{event.step_id} {event.type.removeprefix('step.')}: {event.reason}"
         case events.ToolCalled():
@@ -111,12 +116,14 @@ def ending_of(run: Run) -> list[str]:
         facts.append(f"${usage.cost_usd:.4f}")
     if run.finished_at:
         facts.append(f"{(run.finished_at - run.created_at).total_seconds():.1f} s")
-    reason = "" if run.stop_reason in (None, "answered", run.status) else f" ({run.stop_reason})"
-    lines = [f"{run.status}{reason}: {', '.join(facts)}, {run.id}"]
+    state = run_state(run)
+    reason = "" if run.stop_reason in (None, "answered", state) else f" ({run.stop_reason})"
+    lines = [f"{state}{reason}: {', '.join(facts)}, {run.id}"]
     if run.error:
         lines.append(printable(run.error.message))
     for asked in run.waiting_for:
         lines.append(one_line(asked.question))
+        lines += [f"  {line}" for line in earlier_writes(asked)]
         # Not approve|reject: pasted into a shell, that is a pipe which approves.
         decision = f"--request {asked.request_id} --decision DECISION"
         lines.append(f"  planfold runs resume {run.id} {decision}")

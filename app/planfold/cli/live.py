@@ -8,16 +8,19 @@ from typing import Self, TextIO
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
 from planfold.cli.lines import answer_of, call_of, ending_of, line_for
 from planfold.cli.terminal import one_line, printable
+from planfold.cli.write_table import WriteTable
+from planfold.endings import is_failure, run_state, step_state
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import CutEvent, Event
-from planfold_graphs.contract.fields import now
+from planfold_graphs.contract.fields import HANDED_BACK, now
 from planfold_graphs.contract.run import Run, StepResult
 from planfold_graphs.plan.display import describe
 from planfold_graphs.plan.model import walk
@@ -31,13 +34,16 @@ _MARKS = {
     "failed": ("✗", "red"),
     "skipped": ("-", "dim"),
     "cancelled": ("-", "yellow"),
+    **dict.fromkeys(HANDED_BACK, ("↩", "cyan")),
 }
-_ENDING_STYLES = {"completed": "green", "failed": "red"}
+# Any other ending or outcome is yellow.
+_ENDING_STYLES = {"completed": "green", "failed": "red", **dict.fromkeys(HANDED_BACK, "cyan")}
+_OUTCOME_STYLES = {"made": "green", "failed": "red", "unknown": "bold red", "withdrawn": "dim"}
 _MOST_ROWS = 60
 _NOTES = 4
 _ANSWER_LINES = 8
 # The table shows these, or they say nothing that the ending does not.
-_NO_NOTE = ("run.", "plan.created", "step.", "input.", "tool.")
+_NO_NOTE = ("run.started", "plan.created", "step.", "input.", "tool.")
 
 
 class LiveView:
@@ -81,9 +87,12 @@ class LiveView:
             self._console.print(self._steps(_MOST_ROWS), *self._latest_notes(), "", sep="\n")
         for line in answer_of(run):
             self._console.print(line, soft_wrap=True)
+        if run.writes:
+            self._console.print(_drawn(WriteTable(run.writes)))
         first, *rest = ending_of(run)
         ending = Text(first, style="dim")
-        ending.stylize(f"not dim {_ENDING_STYLES.get(run.status, 'yellow')}", 0, first.index(":"))
+        colour = _ENDING_STYLES.get(run_state(run), "yellow")
+        ending.stylize(f"not dim {colour}", 0, first.index(":"))
         self._console.print(ending, *rest, sep="\n", soft_wrap=True)
 
     def _take_in(self, event: Event) -> None:
@@ -143,18 +152,31 @@ class LiveView:
         what = call_of(step.tool, step.args) if step.args is not None else described
         if step.status == "completed":
             result = Text(one_line(f"→ {preview(step.output, 300)}"), "dim")
-        elif step.error:
+        elif step.error and is_failure(step.error):
             result = Text(one_line(step.error.message), "red")
+        elif step.error:
+            result = Text(one_line(f"{step.error.code}: {step.error.message}"), "cyan")
         else:
             result = Text(one_line(step.reason or self._activity.get(path, "")), "dim")
         taken = (step.finished_at or now()) - step.started_at if step.started_at else None
         return [
-            Text(*_MARKS[step.status]) if step.status in _MARKS else self._spinning(),
+            Text(*mark) if (mark := _MARKS.get(step_state(step))) else self._spinning(),
             Text(path, "bold"),
             Text(one_line(what or "")),
             result,
             Text(f"{taken.total_seconds():.1f} s" if taken else "", "dim", justify="right"),
         ]
+
+
+def _drawn(writes: WriteTable) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(style="bold", overflow="fold")
+    table.add_column(overflow="fold")
+    for outcome, step, text in writes.rows:
+        table.add_row(Text(outcome, _OUTCOME_STYLES.get(outcome, "yellow")), Text(step), Text(text))
+    footer = (Text(line, "dim") for line in writes.footer)
+    return Group(Text(writes.heading, "bold"), Padding.indent(table, 2), *footer, Text())
 
 
 def _nested_order(steps: dict[str, StepResult]) -> list[str]:

@@ -37,6 +37,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from planfold.cli.terminal import as_json, one_line, print_table
+    from planfold.endings import run_state
 
     page = on_backend(
         settings,
@@ -51,7 +52,7 @@ def list_runs(
             (
                 run.id,
                 f"{run.created_at.astimezone():%Y-%m-%d %H:%M}",
-                run.status,
+                run_state(run),
                 one_line(run.goal or "(a ready plan)", 70),
             )
             for run in page.runs
@@ -61,9 +62,11 @@ def list_runs(
 @app.command()
 @taking(settings=store_options)
 def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
-    """Show a run's steps and answer. The JSON has whole outputs."""
+    """Show a run's steps, answer and writes. The JSON has whole outputs."""
     from planfold.cli.lines import answer_of, ending_of, step_summary
     from planfold.cli.terminal import as_json, print_table, printable
+    from planfold.cli.write_table import WriteTable
+    from planfold.endings import step_state
 
     run = on_backend(settings, lambda backend: backend.get(run_id))
     if json:
@@ -71,8 +74,9 @@ def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
         return
     if run.goal:
         print(printable(run.goal), end="\n\n")
-    print_table((path, step.status, step_summary(step)) for path, step in run.steps.items())
-    print("", *answer_of(run), *ending_of(run), sep="\n")
+    print_table((path, step_state(step), step_summary(step)) for path, step in run.steps.items())
+    writes = WriteTable(run.writes, is_whole=True).lines()
+    print("", *answer_of(run), *writes, *ending_of(run), sep="\n")
 
 
 @app.command()
@@ -109,6 +113,10 @@ def resume(
             if not request and len(waiting) != 1:
                 fix = f"Choose a --request: {', '.join(waiting)}." if waiting else ""
                 raise ConflictError(f"The run has {len(waiting)} open requests. {fix}".strip())
+            # A command that is given twice, or by a script, must not make a write twice.
+            if not request and decision in ("approve", "edit") and run.waiting_for[0].repeats:
+                fix = f"To {decision} it, add --request {waiting[0]}."
+                raise ConflictError(f"{run.waiting_for[0].question} {fix}")
             given = value if value is None or decision == "revise" else json_or_text(value)
             await backend.resume(run_id, request or waiting[0], decision, given, wait=False)
         return run_id
@@ -121,8 +129,10 @@ def resume(
 def cancel(run_id: RunId, settings: "Settings") -> None:
     """Stop a run. Finished work is kept."""
     from planfold.cli.lines import ending_of
+    from planfold.cli.write_table import WriteTable
 
-    print(ending_of(on_backend(settings, lambda backend: backend.cancel(run_id)))[0])
+    run = on_backend(settings, lambda backend: backend.cancel(run_id))
+    print(ending_of(run)[0], *WriteTable(run.writes).lines(), sep="\n")
 
 
 @app.command()
@@ -140,7 +150,7 @@ def diff(
     second: Annotated[str, Argument(help="The id of the run to compare with it.")],
     settings: "Settings",
 ) -> None:
-    """Show what differs between two runs: goal, steps, ending, answer and usage."""
+    """Show what differs between two runs: goal, steps, writes, ending, answer and usage."""
     from planfold.cli.comparing import differences
 
     async def compare(backend: Backend) -> list[str]:

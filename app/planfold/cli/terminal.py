@@ -24,8 +24,12 @@ def as_json(value: Any) -> str:
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
+    for line in aligned(rows):
+        print(line)
+
+
+def aligned(rows: Iterable[Sequence[str]]) -> list[str]:
     """Columns that line up. The last is not padded, so that it may be long."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for *first, last in cells:
-        print("  ".join([*map(str.ljust, first, widths), last]).rstrip())
+    return ["  ".join([*map(str.ljust, first, widths), last]).rstrip() for *first, last in cells]
