@@ -11,7 +11,8 @@ const PIP = 17;
 // Past these, edges are a tangle, and shelves read better.
 const MOST_DRAWN = { steps: 40, abreast: 6 };
 const MOST_ITERATIONS_ABREAST = 6;
-const BY_URGENCY = ["waiting", "failed", "running", "cancelled"];
+const PRESSING = ["waiting", "failed", "declined", "needs_input"];
+const BY_URGENCY = [...PRESSING, "running", "cancelled"];
 
 /**
  * The plan's `items`, `edges` and `captions`, placed. `view` has the `folded` paths, the
@@ -108,7 +109,7 @@ function iterations(scene, step, path, room) {
     if (urgent || !own.every(isSettled)) return urgent ?? "pending";
     return own.some((one) => one.status === "completed") ? "completed" : "skipped";
   });
-  const pressing = ["waiting", "failed"].map((s) => statuses.indexOf(s)).find((at) => at >= 0);
+  const pressing = PRESSING.map((s) => statuses.indexOf(s)).find((at) => at >= 0);
   const shown = scene.view.chosen.get(path) ?? pressing ?? 0;
   const pips = statuses.map((status, index) => ({ status, index, isShown: index === shown }));
   return { blocks: [body(shown)], pips };

@@ -2,9 +2,10 @@
 
 import { now } from "../api.js";
 import { classes, h } from "../dom.js";
-import { count, duration, gist } from "../format.js";
+import { count, duration, gist, words } from "../format.js";
 import { isRecord } from "../json.js";
 import { icon, statusIcon } from "../parts/icons.js";
+import { isHandedBack } from "../run/endings.js";
 import { childrenOf, inputOf, removedBy, titleOf, walk } from "../run/plans.js";
 import { toolNamed } from "../service.js";
 import { Canvas, placed } from "./canvas.js";
@@ -97,7 +98,7 @@ export class PlanGraph {
       class: classes({ needed: isNeeded, [change]: change }),
       "data-step": path,
       "data-status": status,
-      "aria-description": status,
+      "aria-description": words(status),
       "aria-current": isSelected,
       tabindex: isEntry ? 0 : -1,
       onclick: () => this.#onSelect(path),
@@ -114,7 +115,7 @@ export class PlanGraph {
     const pip = ({ index, status, isShown }) =>
       h("button.pip", {
         type: "button",
-        title: `${path}[${index}]: ${status}`,
+        title: `${path}[${index}]: ${words(status)}`,
         "data-status": status,
         "aria-pressed": isShown,
         tabindex: -1,
@@ -154,7 +155,9 @@ function card(step, result, marks) {
   const outcome =
     status === "completed" ? gist(news(result)) : (result.error?.message ?? result.reason);
   const retry = attempts.length > 1 && count(attempts.length, "attempt");
-  const state = { waiting: "needs you", running: retry || "running" }[status];
+  const state = isHandedBack(status)
+    ? `${words(status)}: ${gist(outcome)}`
+    : { waiting: "needs you", running: retry || "running" }[status];
   return [
     h("span.line", statusIcon(status), h("b", titleOf(step)), h("span.id", step.id)),
     h("span.given", step.description ?? gist(result.args ?? inputOf(step))),

@@ -43,8 +43,8 @@ export function iconButton(name, label, onclick, props) {
   return h("button.icon-button", all, icon(name));
 }
 
-export const pill = (status) =>
-  h("span.pill", { "data-status": status }, statusIcon(status), words(status));
+export const pill = (status, name = status) =>
+  h("span.pill", { "data-status": status }, statusIcon(status), words(name));
 
 export const field = (label, control, hint) =>
   h("div.field", h("label", h("span", label), control), hint && h("small", hint));

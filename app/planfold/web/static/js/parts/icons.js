@@ -33,6 +33,8 @@ const PATHS = {
   completed: `${RING}M5.4 8.2l1.8 1.8 3.4-3.8`,
   partial: `${RING}M8 5v3.5M8 11v.01`,
   failed: `${RING}M6 6l4 4M10 6l-4 4`,
+  declined: `${RING}M7.2 5.7L5.2 7.5l2 1.8M5.5 7.5h3.3a2 2 0 0 1 2 2v.7`,
+  needs_input: `${RING}M6.3 6.6a1.7 1.7 0 1 1 2.6 1.4c-.6.4-.9.6-.9 1.1M8 11.2v.01`,
   skipped: `${RING}M5.5 8h5`,
   cancelled: `${RING}M3.8 12.2l8.4-8.4`,
 };

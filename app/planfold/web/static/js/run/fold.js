@@ -1,9 +1,11 @@
 // A run as the console knows it: its events, folded. Unknown events are passed over.
 
+import { isHandedBack, stateOf } from "./endings.js";
 import { changesBetween, needsOf, prefixOf, walk, withRepair } from "./plans.js";
 
 const OPEN = ["pending", "running", "waiting"];
 const TOLD = new Set([
+  "run.restored",
   "memory.recalled",
   "plan.created",
   "plan.revised",
@@ -56,6 +58,10 @@ export class Run {
     const run = new Run("");
     run.apply({ type: "plan.created", plan });
     return run;
+  }
+
+  get state() {
+    return stateOf(this.ending ?? this);
   }
 
   step(path) {
@@ -127,8 +133,11 @@ export class Run {
         this.usage.tool_calls += 1;
         return event.attempt > 1 || this.#touch(event.step_id).calls.push({ ...event });
       case "tool.returned": {
-        const calls = this.#touch(event.step_id).calls;
-        const call = calls.find((one) => one.tool === event.tool && !one.result);
+        // The first release stored no `call_id`, and a run may have begun under it.
+        const open = this.#touch(event.step_id).calls.filter((one) => !one.result);
+        const call =
+          open.find((one) => event.call_id && one.call_id === event.call_id) ??
+          open.find((one) => !one.call_id && one.tool === event.tool);
         return call && (call.result = event);
       }
       case "input.required":
@@ -147,7 +156,8 @@ export class Run {
 
   #applyToStep(verb, event, step) {
     const attempt = step.attempts.at(-1);
-    if (attempt && (event.error || verb === "started")) {
+    if (verb === "failed" && isHandedBack(event.error.code)) verb = event.error.code;
+    else if (attempt && (event.error || verb === "started")) {
       attempt.end ??= event.at;
       attempt.error ??= event.error;
     }
@@ -174,6 +184,10 @@ export class Run {
         break;
       case "completed":
         Object.assign(step, { status: verb, output: event.output, hasCutOutput: event.truncated });
+        break;
+      case "declined":
+      case "needs_input":
+        Object.assign(step, { status: verb, reason: event.error.message });
         break;
       case "failed":
       case "skipped":

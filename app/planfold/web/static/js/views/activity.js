@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { count, duration, gist, words } from "../format.js";
 import { button } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
+import { isHandedBack, stateOf } from "../run/endings.js";
 import { describe, walk } from "../run/plans.js";
 
 const MOST = { entries: 60, changes: 12, lookBack: 4 };
@@ -14,12 +15,19 @@ const DECIDED = {
   revise: "Sent back",
   answer: "Answered",
 };
+const HANDED_BACK = { declined: "Declined", needs_input: "Needs input" };
 const VERDICTS = { replan: "waiting", no_progress: "failed" };
 
 const sized = (steps) => count([...walk(steps, { intoLoops: true })].length, "step");
 
 // For each type of event: its `symbol`, `tone`, `title`, and the `text` and `more` below that.
 const TELLERS = {
+  "run.restored": () => ({
+    symbol: "again",
+    tone: "waiting",
+    title: "Restored from a backup",
+    text: "It may have made writes since, so it asks before any write.",
+  }),
   "memory.recalled": (e) => ({
     symbol: "recipe",
     title: `Recalled ${e.memory}`,
@@ -51,12 +59,10 @@ const TELLERS = {
     title: "Repair written",
     more: changesView(e.steps.map((is) => [is.id, { is }])),
   }),
-  "step.failed": (e) => ({
-    symbol: "failed",
-    tone: "failed",
-    title: "Failed",
-    text: e.error.message,
-  }),
+  "step.failed": ({ error: { code, message } }) => {
+    const state = isHandedBack(code) ? code : "failed";
+    return { symbol: state, tone: state, title: HANDED_BACK[state] ?? "Failed", text: message };
+  },
   "judge.verdict": (e) => ({
     symbol: "judge",
     tone: VERDICTS[e.verdict],
@@ -86,8 +92,8 @@ const TELLERS = {
     text: e.text,
   }),
   "run.finished": (e) => ({
-    symbol: e.status,
-    tone: e.status,
+    symbol: stateOf(e),
+    tone: stateOf(e),
     title: `Ended: ${words(e.stop_reason)}`,
   }),
 };

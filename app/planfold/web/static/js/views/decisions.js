@@ -11,6 +11,7 @@ import { valueView } from "../parts/value.js";
 import { walk } from "../run/plans.js";
 import { toolNamed } from "../service.js";
 import { editPlan } from "./plan-editor.js";
+import { earlierWrite } from "./writes.js";
 
 const MOST_SHOWN = 5;
 const HEADINGS = {
@@ -84,7 +85,8 @@ class Card {
 
   view(stepLink) {
     const { request_id, kind, step_id, question, tool, args, plan } = this.request;
-    const heading = HEADINGS[kind] ?? "A decision for you";
+    const { repeats, stands_in_for: unmade } = this.request;
+    const heading = repeats ? "Write this again?" : (HEADINGS[kind] ?? "A decision for you");
     const onsubmit = () => this.#task.run(() => this.#send(this.#mode, this.#value()));
     return h(
       "form.decision",
@@ -93,6 +95,8 @@ class Card {
       plan ? h("p", sizeOf(plan)) : kind !== "tool" && h("p", question),
       tool && h("b.tool", tool),
       tool && this.#mode !== "edit" && valueView(args, { isWhole: true }),
+      repeats && earlierWrite("It may repeat this write", repeats, stepLink),
+      unmade && earlierWrite("It would take the place of this write", unmade, stepLink),
       h("fieldset", { disabled: this.#isSent }, this.#mode ? this.#form() : this.#choices()),
       this.#task.view(),
     );
@@ -115,7 +119,7 @@ class Card {
   }
 
   #choices() {
-    const { kind, decisions, truncated } = this.request;
+    const { kind, decisions, truncated, repeats } = this.request;
     if (truncated) {
       const load = () => this.#task.run(() => this.#fetchWhole());
       return h("div.actions", button("Load the whole arguments", load));
@@ -126,7 +130,7 @@ class Card {
     const isInDoubt = kind === "unknown_outcome";
     const choices = {
       approve: button(isInDoubt ? "Run it again" : "Approve", approve, {
-        look: isInDoubt ? "" : "primary",
+        look: isInDoubt || repeats ? "" : "primary",
       }),
       edit: button("Edit", () => this.#edit()),
       // A run without a goal has no planner.

@@ -6,6 +6,7 @@ import { ago, gist, words } from "../format.js";
 import { bound, button, debounced, select } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
 import { runLink } from "../route.js";
+import { stateOf } from "../run/endings.js";
 import { service } from "../service.js";
 
 const STATUSES = ["waiting", "running", "queued", "completed", "partial", "failed", "cancelled"];
@@ -108,7 +109,7 @@ export class History {
 
 function entry(run, openRun) {
   const isOpen = run.id === openRun?.id;
-  const { status } = isOpen && openRun.seq ? openRun : run;
+  const status = isOpen && openRun.seq ? openRun.state : stateOf(run);
   const facts = [
     words(status),
     run.strategy !== "plan_execute" && run.strategy,

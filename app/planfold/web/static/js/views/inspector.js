@@ -6,6 +6,7 @@ import { compact, count, duration, gist, words } from "../format.js";
 import { percent } from "../graph/search-tree.js";
 import { iconButton, pill } from "../parts/controls.js";
 import { valueView } from "../parts/value.js";
+import { isHandedBack } from "../run/endings.js";
 import { inputOf, kindOf, titleOf } from "../run/plans.js";
 
 const INPUT_NAMES = {
@@ -37,6 +38,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
   const [planned, needs] = [inputOf(step), run.needs(path)];
   const isResolved = result.args != null && JSON.stringify(result.args) !== JSON.stringify(planned);
   const inputName = INPUT_NAMES[kindOf(step)] ?? "Expression";
+  const why = isHandedBack(status) ? "What it said" : `Why it was ${words(status)}`;
   const tokens = result.modelCalls.reduce(
     (sum, one) => sum + one.input_tokens + one.output_tokens,
     0,
@@ -59,7 +61,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
         needs.map((need) => stepLink(need)),
       ),
     result.error && part("Error", errorView(result.error)),
-    result.reason && part(`Why it was ${words(status)}`, h("p", result.reason)),
+    result.reason && part(why, h("p", result.reason)),
     isResolved &&
       part(
         "Arguments",

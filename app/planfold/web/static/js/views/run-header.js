@@ -19,7 +19,7 @@ export function headerView(run, name, actions) {
     h("div.line", h("h1", name), h("div.actions", actions)),
     h(
       "div.line.meters",
-      h("span", { role: "status" }, pill(run.status)),
+      h("span", { role: "status" }, pill(run.state)),
       h(
         "dl",
         run.goal && meter("strategy", run.strategy),

@@ -1,4 +1,4 @@
-// One run, live. All of it comes from the run's events, so a reload shows the same.
+// One run, live. All of it comes from the service, so a reload shows the same.
 
 import { call, get, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
@@ -9,6 +9,7 @@ import { valueView } from "../parts/value.js";
 import { go, runLink } from "../route.js";
 import { Run } from "../run/fold.js";
 import { follow } from "../run/follow.js";
+import { WriteWatch } from "../run/write-watch.js";
 import { Activity } from "./activity.js";
 import { answerView } from "./answer.js";
 import { compose } from "./composer.js";
@@ -19,6 +20,7 @@ import { saveAsRecipe } from "./recipe-dialogs.js";
 import { headerView } from "./run-header.js";
 import { Stage } from "./stage.js";
 import { Timeline } from "./timeline.js";
+import { Writes } from "./writes.js";
 
 const TICK_MS = { running: 200, waiting: 1000 };
 
@@ -30,9 +32,11 @@ export class RunPage {
   #timeline = new Timeline();
   #decisions = new Decisions();
   #activity = new Activity();
+  #writes = new Writes();
   #task = new Task();
   #leaving = new AbortController();
   #history;
+  #watch;
   #isLinked = true;
   #isRevealed = true;
   #failure = null;
@@ -43,6 +47,7 @@ export class RunPage {
   constructor(id, history) {
     this.run = new Run(id);
     this.#history = history;
+    this.#watch = new WriteWatch(id, this.#leaving.signal);
     history.refresh();
     const onLink = (isLinked) => {
       this.#isLinked = isLinked;
@@ -70,6 +75,7 @@ export class RunPage {
 
   #take(events) {
     for (const event of events) this.run.apply(event);
+    this.#watch.take(events);
     if (this.run.ending) this.#history.refresh();
     redraw();
   }
@@ -155,6 +161,7 @@ export class RunPage {
       h(
         "div.work",
         this.#stage.view(),
+        this.#writes.view(this.#watch.writes, means),
         run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path)),
       ),
       h(
@@ -185,7 +192,7 @@ export class RunPage {
       );
     if (!ending)
       return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
-    const hasWorked = ["completed", "partial"].includes(ending.status) && this.run.steps.size > 0;
+    const hasWorked = ["completed", "partial"].includes(this.run.state) && this.run.steps.size > 0;
     return [
       hasWorked && button("Save as recipe", () => saveAsRecipe(this.run), { symbol: "recipe" }),
       goal && iconButton("again", "Use this goal again", () => compose({ goal, strategy })),
