@@ -1,6 +1,8 @@
 """Metrics, spans and LangSmith traces, as a collector on loopback receives them."""
 
+import json
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from planfold import Agent
 from tests.durability.forks import forked
 from tests.durability.scene import TOOLS, client_of, decide, ready, run_when, start, step
 from tests.support.model_server import Call, HttpError, ModelServer
+from tests.support.refunds import handing_back
 from tests.support.service import model_variables, serving, until
 
 GOAL = {"goal": "See to a-private-matter."}
@@ -89,12 +92,37 @@ def test_metrics_count_what_a_run_did(model):
         assert {name: samples().get(name) for name in expected} == expected
 
 
-def test_a_run_is_one_trace_across_two_processes(model, collector):
-    def spans():
-        requests = map(ExportTraceServiceRequest.FromString, list(collector.bodies))
-        scopes = [s for r in requests for found in r.resource_spans for s in found.scope_spans]
-        return [span for scope in scopes for span in scope.spans]
+def spans_at(collector):
+    requests = map(ExportTraceServiceRequest.FromString, list(collector.bodies))
+    scopes = [s for r in requests for found in r.resource_spans for s in found.scope_spans]
+    return [span for scope in scopes for span in scope.spans]
 
+
+def test_a_step_that_declines_is_no_failure_in_metrics_spans_or_the_log(collector):
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
+    with (
+        ModelServer(**handing_back("declined")) as model,
+        forked(
+            "serve", "--port", "0", "--tools", TOOLS, **variables, **model_variables(model)
+        ) as service,
+    ):
+        start(client_of(service), GOAL)
+        until(lambda: "invoke_agent planfold" in [span.name for span in spans_at(collector)])
+        until(lambda: "run.finished" in service.log.read_text())
+        metrics = client_of(service).get("/metrics").text
+
+    assert 'steps_total{kind="agent",status="declined",tool=""} 1' in metrics
+    assert 'runs_finished_total{status="partial",stop_reason="declined"} 1' in metrics
+    spans = {span.name: span for span in spans_at(collector)}
+    about = {pair.key: pair.value.string_value for pair in spans["step agent"].attributes}
+    assert about["planfold.status"] == "declined"
+    assert not any(span.status.code for span in spans.values())
+    (line,) = (json.loads(s) for s in service.log.read_text().splitlines() if "step.failed" in s)
+    assert (line["level"], line["status"], line.get("error")) == ("info", "declined", None)
+
+
+def test_a_run_is_one_trace_across_two_processes(model, collector):
+    spans = partial(spans_at, collector)
     variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
     variables |= model_variables(model)
     with forked("serve", "--port", "0", "--tools", TOOLS, **variables) as first:

@@ -48,6 +48,7 @@ def test_a_document_without_an_extension_is_text():
         ('{"goal": "a"}', "`expected`"),
         ('{"goal": "a", "expected": " ? "}', "no answer can be checked"),
         ('{"goal": "a", "expected": 1, "also": [""]}', "no answer can be checked"),
+        ('{"goal": "a", "stop_reason": "budget"}', "needs_input"),
         ('{"expected": 1}', "a `goal`"),
         ('{"question": "a", "expected": 1}', "Call it `goal`"),
         ('{"goal": "a", "expectd": 1}', "Did you mean expected"),

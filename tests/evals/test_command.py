@@ -12,6 +12,7 @@ import pytest
 from planfold.evals.outcomes import results_in
 from tests.support.cli import at_terminal, planfold
 from tests.support.model_server import HttpError, ModelServer, Reply, Silence, prompt_of
+from tests.support.refunds import handing_back
 from tests.support.service import PATIENCE
 
 TOOLS = '''
@@ -82,6 +83,22 @@ def server():
     with ModelServer(plan=SEARCH, answer=from_the_prompt) as server:
         write(OFFICES)
         yield server
+
+
+def test_a_case_may_expect_its_goal_to_be_handed_back():
+    wanted = [
+        {"stop_reason": "needs_input"},
+        {"stop_reason": "needs_input", "expected": "number"},
+        {"stop_reason": "needs_input", "expected": "address"},
+        {"stop_reason": "declined"},
+        {"expected": "number"},
+    ]
+    write([{"goal": "Repay.", **case} for case in wanted])
+    with ModelServer(**handing_back("needs_input")) as server:
+        [summary] = summaries(server=server)
+
+    assert [outcome["right"] for outcome in saved()] == [True, True, False, False, False]
+    assert (summary["stop_reasons"], summary["failed_steps"]) == ({"needs_input": 5}, 0)
 
 
 def test_a_strategy_is_compared_with_the_bare_model(server):

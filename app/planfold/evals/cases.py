@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, field_validator
 
@@ -11,6 +11,7 @@ from planfold.evals.grading import has_substance
 from planfold.text import read_text
 from planfold_graphs.admission import explain, parse_request
 from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.contract.fields import if_set
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import RequestError
 
@@ -28,7 +29,9 @@ class Case(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     id: str = Field(min_length=1)
-    expected: JsonValue
+    expected: JsonValue = None
+    # The ending that is right, in the place of `completed`.
+    stop_reason: Literal["declined", "needs_input"] | None = if_set()
     # Other answers that are right too.
     also: list[JsonValue] = []
     # Answers that make one wrong if it names them before the expected one.
@@ -121,6 +124,8 @@ def _case(row: Any, number: int) -> Case:
         raise RequestError(f"`{unknown}` is not a field of a case.{_instead_of(unknown)}")
     request = {name: value for name, value in row.items() if name not in _OWN_FIELDS}
     parse_request(request)
+    if not row.keys() & {"expected", "stop_reason"}:
+        raise RequestError("A case needs an `expected` answer, or a `stop_reason`.")
     try:
         return Case.model_validate({"id": number, **row, "request": request})
     except ValidationError as error:

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
+from planfold.endings import run_state, step_state
 from planfold.evals.cases import Case
 from planfold.evals.grading import is_right
 from planfold.evals.outcomes import TrialResult
@@ -14,6 +15,7 @@ from planfold.runs.service import Runs
 from planfold_graphs.admission import parse_request
 from planfold_graphs.basics.values import to_text
 from planfold_graphs.contract import events
+from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Error, RequestError
@@ -85,8 +87,9 @@ def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> TrialResult
         # A file's name in a citation is no part of the answer, nor is evidence that it copies out.
         claimed = CitationChecker(run.steps, trial.request).stripped(_COPIED.sub("", answer))
     # The answer of a run that stopped short can quote whole results, the right one among them.
-    right = run.status == "completed" and is_right(
-        claimed, [case.expected, *case.also], case.rivals, case.tolerance
+    accepted = [one for one in (case.expected, *case.also) if one is not None]
+    right = run_state(run) == (case.stop_reason or "completed") and (
+        not accepted or is_right(claimed, accepted, case.rivals, case.tolerance)
     )
     steps = {path: s for path, s in run.steps.items() if s.attempts and trial.strategy != BARE}
     mended = {e.step_id for e in history if isinstance(e, events.StepRepairing)}
@@ -109,9 +112,9 @@ def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> TrialResult
         error=run.error,
         plan_valid=run.plan is not None if has_planned else None,
         steps=len(steps),
-        first_pass_steps=sum(step.status == "completed" for step in clean),
+        first_pass_steps=sum(step_state(step) in ("completed", *HANDED_BACK) for step in clean),
         attempts=sum(step.attempts for step in steps.values()),
-        failed_steps=sum(step.status == "failed" for step in steps.values()),
+        failed_steps=sum(step_state(step) == "failed" for step in steps.values()),
         repairs=sum(isinstance(e, events.StepRepaired) for e in history),
         replans=run.replan_count,
         usage=run.usage,

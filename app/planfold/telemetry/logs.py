@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
+from planfold.endings import is_failure
 from planfold_graphs.contract import events
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
@@ -41,11 +42,13 @@ def start_logging(form: str | None, level: str) -> None:
 
 def log_events(context: RunContext, batch: list[Entry]) -> None:
     for event in (entry.event for entry in batch):
-        level = _LEVELS.get(event.type, logging.DEBUG)
+        error = getattr(event, "error", None)
+        is_handed_back = error is not None and not is_failure(error)
+        level = logging.INFO if is_handed_back else _LEVELS.get(event.type, logging.DEBUG)
         if _log.isEnabledFor(level) and not isinstance(event, events.AnswerDelta):
             fields = event.model_dump(include=_SHOWN, exclude_none=True)
-            if error := getattr(event, "error", None):
-                fields["error"] = error.code
+            if error:
+                fields["status" if is_handed_back else "error"] = error.code
             run = {"run_id": event.run_id, "owner": context.owner}
             _log.log(level, event.type, extra=run | fields)
 

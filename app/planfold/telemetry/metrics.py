@@ -13,6 +13,7 @@ from prometheus_client import (
     start_http_server,
 )
 
+from planfold.endings import step_state
 from planfold_graphs.contract import events
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.runtime.context import RunContext
@@ -71,7 +72,7 @@ class Metrics:
                         if step.tool in context.config.tools_with(context.request.memory)
                         else "",
                     )
-                    self._steps.labels(*labels, event.type.removeprefix("step.")).inc()
+                    self._steps.labels(*labels, step_state(step)).inc()
                     if step.started_at:
                         took = event.time - step.started_at
                         self._step_seconds.labels(*labels).observe(took.total_seconds())

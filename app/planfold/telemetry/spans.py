@@ -26,6 +26,7 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
+from planfold.endings import is_failure, step_state
 from planfold_graphs.basics.values import digest
 from planfold_graphs.contract import events
 from planfold_graphs.contract.run import Run
@@ -71,7 +72,7 @@ class Spans:
                 case events.StepCompleted() | events.StepFailed() | events.StepCancelled():
                     path, step = event.step_id, run.steps[event.step_id]
                     about = _tool(step.tool) if step.tool else {"name": f"step {step.kind}"}
-                    about["planfold.status"] = step.status
+                    about["planfold.status"] = step_state(step)
                     outer = re.sub(r"(\[\d+\])*\.?[^.]*$", "", path) if "." in path else _ROOT
                     self._send(event, path, _known(run, outer), step.started_at, about)
                 case events.ToolReturned():
@@ -113,7 +114,7 @@ class Spans:
             about["planfold.step.id"] = step_id
         kind = SpanKind.CLIENT if isinstance(end, events.ModelCalled) else SpanKind.INTERNAL
         span = self._tracer.start_span(name, context, kind, about, (), _nanos(began or end.time))
-        if error := getattr(end, "error", None):
+        if (error := getattr(end, "error", None)) and is_failure(error):
             span.set_attribute("error.type", error.code)
             span.set_status(StatusCode.ERROR)
         span.end(_nanos(end.time))
