@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from planfold.blocking import iterate, wait_for
 from planfold.config.assembly import ROLES, assemble
-from planfold.config.importing import imported, tools_in
+from planfold.config.importing import tools_in
 from planfold.config.settings import load_settings
 from planfold.formats.plan_files import read_plan
 from planfold.runs.service import Runs
@@ -34,8 +33,6 @@ from planfold_graphs.runtime.config import PlanCheck
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 # Easily taken for the model's. The first two are settings of the command line, and would be unused.
 _NOT_ITS_OWN = ("api_key", "url", "base_url")
-# While one thread runs a file of tools, another would find it half loaded.
-_importing = threading.RLock()
 
 
 @contextmanager
@@ -80,10 +77,7 @@ class Agent:
         given = {"model": model, **settings}
         models = {name: m for name in _MODEL_SETTINGS if (m := given.pop(name, None)) is not None}
         loaded = load_settings(**given, tools=None if tools is None else [])
-        with _importing:
-            own = tools_in(tools or ())
-            for name in (*loaded.tools, *loaded.checks):
-                imported(name)
+        own = tools_in(tools or ())
         self._assembly = assemble(loaded, models=models, tools=own, checks=checks)
         self._engine = self._assembly.engine
         self._store = Store(loaded.db or IN_MEMORY, loaded.lease_seconds)

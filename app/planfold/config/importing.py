@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Mapping, ValuesView
 from pathlib import Path
@@ -14,6 +15,9 @@ from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.tools.tool import Tool, as_tool, is_tool
+
+# While one thread runs a file of tools, another would find it half loaded.
+_importing = threading.RLock()
 
 
 def tools_in(source: Any) -> list[Tool]:
@@ -84,16 +88,17 @@ def _from_file(given: Path) -> ModuleType:
     origin = getattr(rival, "__file__", None) or getattr(rival, "origin", None)
     if not origin or Path(origin).resolve() != path:
         name = f"planfold_user_{digest(str(path))[:8]}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    with _importing:
+        if name not in sys.modules:
+            spec = importlib.util.spec_from_file_location(name, path)
+            assert spec and spec.loader
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(sys.modules[name])
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
 
 
 def _search_first(folder: Path) -> None:
