@@ -15,6 +15,7 @@ import pytest
 pytest.importorskip("mcp")
 
 from planfold import Agent
+from planfold.testing import ScriptedModel
 from planfold.tools.mcp import McpServers, session
 from planfold_graphs.errors import ToolError
 from planfold_graphs.tools.tool import ToolContext
@@ -217,8 +218,8 @@ def test_results_become_plain_json(mcp):
         assert call(tool, reply={"result": result}) == value
 
 
-def test_only_a_definite_failure_is_a_tool_error(mcp):
-    tool = mcp.connect(s=stdio(WRITE, env={"KEY": "secret-123", "DRY": "true"}))["bump"]
+def test_a_read_that_the_server_refuses_is_a_tool_error(mcp):
+    tool = mcp.connect(s=stdio(READ, env={"KEY": "secret-123", "DRY": "true"}))["look"]
     said = [{"type": "text", "text": "secret-123 is not a true key"}]
     for reply, error, message in [
         ({"result": {"isError": True, "content": said}}, ToolError, r"^\*\*\* is not a true key$"),
@@ -229,6 +230,50 @@ def test_only_a_definite_failure_is_a_tool_error(mcp):
         with pytest.raises(error, match=message):
             call(tool, reply=reply)
     assert call(tool)["count"] == 5
+
+
+SAID = "secret-123 got no receipt"
+ERRORS = {
+    "isError": {"result": {"isError": True, "content": [{"type": "text", "text": SAID}]}},
+    **{str(code): {"error": {"code": code, "message": SAID}} for code in (-32602, -32601, -32603)},
+}
+
+
+def paying_then(reply, listed, mcp):
+    """The run of a write that acts and then gives `reply`, and how often it acted."""
+    pay = {"id": "pay", "tool": "bump", "args": {"log": "log", "reply": reply}, "max_retries": 0}
+    corrected = {**pay, "args": {"log": "log"}}
+    model = ScriptedModel(plan={"steps": [pay]}, repair={"steps": [corrected]}, answer="Paid.")
+    with Agent(model, mcp=mcp.save(s=stdio(listed, env={"KEY": "secret-123"}))) as agent:
+        return agent.run("Pay.", approve="none"), Path("log").read_text().count("called")
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_a_write_that_acts_and_then_gives_an_error_goes_to_a_person(mcp, error):
+    run, times = paying_then(ERRORS[error], WRITE, mcp)
+    (asked,), (write,) = run.waiting_for, run.writes
+    assert (asked.kind, write.outcome, times) == ("unknown_outcome", "unknown", 1)
+    assert "*** got no receipt" in asked.question
+    assert "*** got no receipt" in write.error.message
+
+
+@pytest.mark.parametrize("error", ["isError", "-32602"])
+def test_a_repair_asks_before_it_changes_an_idempotent_write_that_gave_an_error(mcp, error):
+    run, times = paying_then(ERRORS[error], {**WRITE, "annotations": {"idempotentHint": True}}, mcp)
+    (asked,) = run.waiting_for
+    assert (asked.repeats.outcome, times) == ("unknown", 1)
+    assert "*** got no receipt" in asked.question
+
+
+def test_a_write_whose_arguments_miss_its_schema_is_not_sent_and_has_failed(mcp):
+    takes = {"type": "object", "properties": {"n": {"type": "integer"}, "log": {}}}
+    steps = [
+        {"id": "day", "tool": "now"},
+        {"id": "pay", "tool": "bump", "args": {"n": "${day}", "log": "log"}},
+    ]
+    with Agent(mcp=mcp.save(s=stdio({**WRITE, "inputSchema": takes}))) as agent:
+        run = agent.run(plan={"steps": steps}, approve="none")
+    assert ([write.outcome for write in run.writes], Path("log").exists()) == (["failed"], False)
 
 
 def test_faulty_schemas_do_not_cost_the_tool(mcp):

@@ -6,12 +6,17 @@ from typing import Any
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
-from planfold.tools.mcp.config import ServerConfig
+from planfold.tools.mcp.config import Declared, ServerConfig
+from planfold.tools.mcp.results import error_text
 from planfold.tools.mcp.session import Session, Unreachable
 from planfold_graphs.errors import ToolError
 
 LIST_SECONDS = 30.0
 _MAX_PAGES = 1000
+
+
+class ServerError(Exception):
+    """The server answered a call with an error. The message holds no secret."""
 
 
 class Connection:
@@ -33,24 +38,21 @@ class Connection:
                 session.retire()
                 raise Unreachable(f"its tools cannot be listed: {session.explain(error)}") from None
 
-    async def call(
-        self, tool: str, args: dict[str, Any], *, repeatable: bool
-    ) -> types.CallToolResult:
-        """Raises `ToolError` only if the tool surely did not run."""
+    async def call(self, tool: str, args: dict[str, Any], effect: Declared) -> types.CallToolResult:
+        """A result that is no error. For a tool that writes, `ToolError` means nothing was sent."""
         try:
-            if not repeatable:
+            if effect == "write":
                 # A connection that died while idle must be found out before a write is sent.
                 return await self._send(await self._answering_session(), tool, args)
-            session = self._session()
-            try:
-                return await self._send(session, tool, args)
-            except ConnectionError:
-                if (fresh := await self._answering_session()) is session:
-                    raise
-                return await self._send(fresh, tool, args)
+            return await self._send_repeatable(tool, args)
         except Unreachable as error:
-            kind = ConnectionError if repeatable else ToolError
+            kind = ToolError if effect == "write" else ConnectionError
             raise kind(f"The MCP server {self.name} cannot be reached: {error}") from None
+        except ServerError as error:
+            # No error says whether the tool acted. Even -32602 may be about its output.
+            if effect == "read":
+                raise ToolError(str(error)) from None
+            raise
 
     async def close(self) -> None:
         self._closed = True
@@ -79,18 +81,30 @@ class Connection:
                 session.retire()
         return self._session()
 
+    async def _send_repeatable(self, tool: str, args: dict[str, Any]) -> types.CallToolResult:
+        session = self._session()
+        try:
+            return await self._send(session, tool, args)
+        except ConnectionError:
+            if (fresh := await self._answering_session()) is session:
+                raise
+            return await self._send(fresh, tool, args)
+
     async def _send(
         self, session: Session, tool: str, args: dict[str, Any]
     ) -> types.CallToolResult:
         async with session as client:
             try:
-                return await client.call_tool(tool, args)
+                result = await client.call_tool(tool, args)
             except Exception as error:
                 message = f"{tool} failed on the MCP server {self.name}: {session.explain(error)}"
                 refusals = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
                 if isinstance(error, MCPError) and error.code in refusals:
-                    raise ToolError(message) from None
+                    raise ServerError(message) from None
                 raise ConnectionError(message) from None
+        if result.is_error:
+            raise ServerError(self.config.redact(error_text(result))[:2000])
+        return result
 
 
 async def _all_pages(client: Client) -> list[types.Tool]:

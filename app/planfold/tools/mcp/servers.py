@@ -94,10 +94,8 @@ class McpServers:
         async def run(args: Args, context: ToolContext) -> Any:
             if self._loop is not loop:
                 raise ToolError(f"The connection to the MCP server {connection.name} is closed.")
-            call = connection.call(remote.name, args, repeatable=effect != "write")
+            call = connection.call(remote.name, args, effect)
             result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))
-            if result.is_error:
-                raise ToolError(config.redact(results.error_text(result))[:2000])
             return results.value(remote, result)
 
         return Tool(
