@@ -33,6 +33,8 @@ def locate(order: str) -> str:
 @tool(writes=True)
 def refund(amount: int, context: ToolContext) -> str:
     """Refund an order."""
+    if amount < 0:
+        raise ToolError("The amount is negative.")
     with Path(context.metadata["ledger"]).open("a") as ledger:
         ledger.write(f"{amount}\\n")
     return "refunded"
@@ -230,6 +232,100 @@ def test_each_write_waits_for_its_own_decision_and_is_made_once(thread, model, t
     assert asked(state)["question"] == "Which order?"
     assert thread.reply("2")["values"]["answer"] == "Oslo"
     assert ledger.read_text() == "5\n6\n"
+
+
+def refunding(*amounts, approve="writes"):
+    """The input for refunds one after another, and the tool's log."""
+    steps = [
+        refund(amount, f"r{n}") | {"depends_on": [f"r{n - 1}"] if n else []}
+        for n, amount in enumerate(amounts)
+    ]
+    (ledger := Path("ledger").resolve()).touch()
+    request = {"plan": {"steps": steps}, "approve": approve, "metadata": {"ledger": str(ledger)}}
+    return {"request": request}, ledger
+
+
+def advised(thread):
+    """The checkpoint from which the last refusal says to go on."""
+    return re.search(r"Run on from the checkpoint (\S+)", thread.errors.pop()["message"])[1]
+
+
+def writes(thread):
+    *_, finished = (event for event in thread.events if event["type"] == "run.finished")
+    return [(w["args"]["amount"], w["outcome"], w["output"]) for w in finished["writes"]]
+
+
+@pytest.mark.parametrize("as_node", [None, "executor"])
+def test_an_edit_during_an_approval_is_refused_once_a_write_is_made(thread, as_node):
+    given, ledger = refunding(5, 7, 9)
+    thread.run(given)
+    for made, next_ in ((5, 7), (7, 9)):
+        thread.reply("approve")
+        paid = ledger.read_text()
+        thread.edit({"results": {"r2": {"output": "skipped"}}}, as_node=as_node)
+        thread.reply("approve")
+        assert f"has started refund(amount={made})" in thread.errors[-1]["message"]
+        state = thread.run(checkpoint_id=advised(thread))
+        assert (asked(state)["args"], ledger.read_text()) == ({"amount": next_}, paid)
+
+    assert thread.reply("approve")["values"]["status"] == "completed"
+    assert (ledger.read_text(), thread.errors) == ("5\n7\n9\n", [])
+    assert writes(thread) == [(amount, "made", "refunded") for amount in (5, 7, 9)]
+
+
+def test_an_edit_during_an_approval_is_taken_while_nothing_is_written(thread):
+    given, ledger = refunding(5)
+    thread.run(given)
+    thread.edit({"plan": {"steps": [refund(6, "r0")]}})
+    assert asked(thread.run())["args"] == {"amount": 6}
+    assert thread.reply("approve")["values"]["status"] == "completed"
+    assert ledger.read_text() == "6\n"
+
+
+def test_a_fork_from_before_a_write_does_not_make_it_again(thread):
+    given, ledger = refunding(5, approve="none")
+    before = thread.run(given, interrupt_before=["executor"])["checkpoint"]
+    thread.run()
+    assert thread.run(checkpoint=before)["values"]["answer"] == "refunded"
+
+    fork = thread.edit({"plan": {"steps": [refund(5, "other")]}}, checkpoint=before)
+    thread.run(checkpoint=fork["checkpoint"])
+    thread.run(checkpoint_id=advised(thread), interrupt_before=["progress_judge"])
+    thread.edit({"results": {"r0": {"output": "edited"}}})
+    assert thread.run()["values"]["answer"] == "edited"
+    assert (ledger.read_text(), thread.errors) == ("5\n", [])
+
+
+def test_a_reply_on_a_fork_that_was_overtaken_approves_no_other_write(thread):
+    given, ledger = refunding(5, 7)
+    overtaken = thread.run(given)["checkpoint"]
+    thread.run(checkpoint=overtaken)
+    thread.reply("approve")
+
+    state = thread.run(checkpoint=overtaken, command={"resume": "approve"})
+    assert (thread.errors, ledger.read_text()) == ([], "5\n")
+    state = thread.client.threads.get_state(thread.id, checkpoint=overtaken)
+    assert asked(state)["args"] == {"amount": 7}
+    state = thread.run(checkpoint=overtaken, command={"resume": "approve"})
+    assert (state["values"]["status"], ledger.read_text()) == ("completed", "5\n7\n")
+
+
+@pytest.mark.parametrize(
+    ("amount", "edit", "status", "output"),
+    [
+        (5, {"output": "edited"}, "completed", "refunded"),
+        (5, {"status": "failed"}, "failed", "refunded"),
+        (-5, {"output": "paid by hand"}, "completed", "paid by hand"),
+    ],
+)
+def test_an_edited_result_changes_only_the_record_of_a_write_that_was_not_made(
+    thread, amount, edit, status, output
+):
+    thread.run(refunding(amount, approve="none")[0], interrupt_before=["progress_judge"])
+    thread.edit({"results": {"r0": edit}})
+    values = thread.run()["values"]
+    assert (values["status"], writes(thread)) == (status, [(amount, "made", output)])
+    assert edit.items() <= values["results"]["r0"].items()
 
 
 def test_a_plan_is_sent_back_and_its_revision_approved(thread, model):

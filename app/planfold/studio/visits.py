@@ -1,12 +1,8 @@
-"""The graph as LangGraph Studio runs it.
-
-Studio can go back to any checkpoint, edit it and run on from there. So each node works on its own
-copy of the journal, kept in the server's store, and the state names the copy that it belongs to.
-"""
+"""The five nodes under Studio: each visit opens a journal, and asks people by `interrupt`."""
 
 import os
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any
 from uuid import uuid4
@@ -19,26 +15,25 @@ from pydantic_core import to_jsonable_python
 
 from planfold.config.assembly import assemble
 from planfold.config.settings import environment, load_settings
+from planfold.studio.copies import Copies, Copy
+from planfold.studio.edits import with_edits_taken
 from planfold_graphs.admission import admit, check_decision, parse_decision, parse_request
 from planfold_graphs.basics.blocking import in_thread
-from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import digest
 from planfold_graphs.contract import events
 from planfold_graphs.contract.request import Decision, RunRequest
-from planfold_graphs.contract.run import Run, StepResult
-from planfold_graphs.errors import Error, PlanfoldError, RequestError
+from planfold_graphs.contract.run import Run
+from planfold_graphs.errors import PlanfoldError, RequestError
 from planfold_graphs.graph import GraphNode, build_graph
-from planfold_graphs.nodes.plan_changes import take_edited_plan
 from planfold_graphs.nodes.planner import planner
 from planfold_graphs.runner import begin, visit
-from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
-from planfold_graphs.runtime.entries import CallMarks, Entry
+from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.state import RunState, Update
 
-_JOURNALS = ("planfold", "journals")
 _assembling = threading.Lock()
 
 
@@ -56,23 +51,13 @@ class StudioState(RunState, StudioInput):
     journal: str = ""
 
 
-@dataclass(kw_only=True)
-class _Copy:
-    """A run as far as one node has taken it. It is JSON, so that it outlasts a reload."""
-
-    run_id: str
-    request: dict[str, Any]
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    # The state in which the node began, and the replies to `interrupt` that it has used.
-    state: dict[str, Any] | None = None
-    replies: int = 0
-
-
 class _Visit:
     """One visit of a node. After an interrupt it is made again, and goes on from its copy."""
 
-    def __init__(self, copy: _Copy, key: str, engine: EngineConfig, runtime: Runtime[Any]) -> None:
-        self._copy, self._key, self._runtime = copy, key, runtime
+    def __init__(
+        self, copy: Copy, copies: Copies, engine: EngineConfig, runtime: Runtime[Any]
+    ) -> None:
+        self._copy, self._copies, self._runtime = copy, copies, runtime
         request = RunRequest.model_validate(copy.request)
         run = Run(id=copy.run_id, **request.model_dump(include={"goal", "strategy", "metadata"}))
         entries = (Entry(events.parse_event(e["event"]), e["key"], e["data"]) for e in copy.entries)
@@ -89,14 +74,14 @@ class _Visit:
                 state = RunState()
                 begin(self._context)
             else:
-                state = _with_edits_taken(RunState(**before), self._context)
+                state = with_edits_taken(RunState(**before), self._context)
             copy.state = state.model_dump(mode="json")
         # LangGraph hands out all of this visit's replies again, in order.
         for _ in range(copy.replies):
             interrupt(None)
         while True:
             if journal.run.status == "waiting":
-                self._hear_a_person()
+                await self._hear_a_person()
             try:
                 update = await visit(node, RunState.model_validate(copy.state), self._context)
                 break
@@ -106,12 +91,14 @@ class _Visit:
                 await journal.stored()
         old = to_jsonable_python(before)
         edited = {name: value for name, value in copy.state.items() if value != old[name]}
-        return {**edited, **to_jsonable_python(update), "journal": await self._keep()}
+        return {**edited, **to_jsonable_python(update), "journal": await self._copies.close(copy)}
 
-    def _hear_a_person(self) -> None:
+    async def _hear_a_person(self) -> None:
         context, run = self._context, self._journal.run
         asked = run.waiting_for[0]
         shown = asked.model_dump(mode="json")
+        if self._copy.is_inherited:
+            await self._show_afresh(shown)
         while True:
             reply = interrupt(shown)
             self._copy.replies += 1
@@ -124,23 +111,20 @@ class _Visit:
         begin(context)
         context.people.receive(decision, None)
 
-    async def _sink(self, batch: list[Entry], _: Run) -> None:
-        added: list[dict[str, Any]] = [
-            {"event": e.event.model_dump(mode="json"), "key": e.key, "data": e.data} for e in batch
-        ]
-        self._copy.entries = self._copy.entries + to_jsonable_python(added)
-        assert self._runtime.store is not None
-        await self._runtime.store.aput(_JOURNALS, self._key, {**vars(self._copy)}, index=False)
-        for entry in added:
-            self._runtime.stream_writer(entry["event"])
+    async def _show_afresh(self, shown: dict[str, Any]) -> None:
+        """Interrupt. The replies that LangGraph holds already were meant for other requests."""
+        try:
+            while True:
+                interrupt(shown)
+                self._copy.replies += 1
+        finally:
+            self._copy.is_inherited = False
+            await self._copies.save(self._copy)
 
-    async def _keep(self) -> str:
-        """Store the copy under a key of its own, which running this node again will not touch."""
-        key, done = uuid4().hex, replace(self._copy, state=None, replies=0)
-        assert self._runtime.store is not None
-        await self._runtime.store.aput(_JOURNALS, key, vars(done), index=False)
-        await self._runtime.store.adelete(_JOURNALS, self._key)
-        return key
+    async def _sink(self, batch: list[Entry], _: Run) -> None:
+        await self._copies.add(self._copy, batch)
+        for entry in batch:
+            self._runtime.stream_writer(entry.event.model_dump(mode="json"))
 
 
 def _decision(reply: Any, asked: events.InputRequest) -> Decision:
@@ -151,65 +135,22 @@ def _decision(reply: Any, asked: events.InputRequest) -> Decision:
     return parse_decision({**reply, "request_id": asked.request_id})
 
 
-def _with_edits_taken(state: RunState, context: RunContext) -> RunState:
-    """Where the state differs from the journal a person has edited it, and the journal follows."""
-    journal = context.journal
-    for path, result in state.results.items():
-        _take_result(path, result, journal)
-    known = state.model_copy(update=journal.view())
-    if state.plan == known.plan:
-        return known
-    asked = events.InputRequest(request_id="", kind="plan", question="", decisions=["edit"])
-    edit = Decision(request_id="", decision="edit", value=state.plan)
-    check_decision(edit, asked, journal.run, context.request, context.config)
-    take_edited_plan(known, context, state.plan)
-    return known.model_copy(update={**journal.checkpoint.as_update(), **journal.view()})
-
-
-def _take_result(path: str, edited: StepResult, journal: Journal) -> None:
-    if (known := journal.run.steps.get(path)) is None:
-        raise RequestError(f"The run has no step {path}.{suggest(path, journal.run.steps)}")
-    given = known.model_copy(update={n: getattr(edited, n) for n in edited.model_fields_set})
-    if (given.status, given.output) == (known.status, known.output):
-        return
-    # With the mark of its call, the edit also stands for that call in a later plan.
-    ending = journal.find(keys.step_end(path))
-    marks = CallMarks.of(ending) if ending else CallMarks()
-    mark = (marks if marks.effect == "write" else CallMarks(marks.call)).stored()
-    if given.status == "failed" and known.status != "failed":
-        error = given.error or Error(code="edited", message="A person marked it as failed.")
-        journal.add(events.StepFailed(step_id=path, error=error), returned=False, **mark)
-    elif given.status in ("completed", known.status):
-        event = events.StepCompleted(step_id=path, output=given.output)
-        journal.add(event, None, returned=True, **mark)
-    else:
-        raise RequestError(
-            f"{path} can be given an `output`, or the status `completed` or `failed`. "
-            "To run it again, run the executor again."
-        )
-
-
-async def _visit(given: StudioState, runtime: Runtime[Any], *, is_first: bool) -> _Visit:
-    assert runtime.store is not None and runtime.execution_info is not None
-    engine, key = await in_thread(_engine), runtime.execution_info.task_id
-    found = await runtime.store.aget(_JOURNALS, key)
-    if found is None and is_first:
+async def _visit(node: GraphNode, given: StudioState, runtime: Runtime[Any]) -> _Visit:
+    engine = await in_thread(_engine)
+    copies = Copies(runtime, digest(node.__name__, given.model_dump(mode="json")))
+    if (copy := await copies.open(None if node is planner else given.journal)) is None:
         asked = parse_request({"goal": given.goal or None, **(given.request or {})})
         if asked.recipe or asked.memory:
             raise RequestError("Recipes and memories are in a database that Studio does not open.")
         request = await in_thread(lambda: admit(asked, engine))
-        copy = _Copy(run_id=f"run_{uuid4().hex[:24]}", request=request.model_dump(mode="json"))
-    elif found := found or await runtime.store.aget(_JOURNALS, given.journal):
-        copy = _Copy(**found.value)
-    else:
-        raise RequestError("The server's store has lost this run's journal. Submit the goal again.")
-    return _Visit(copy, key, engine, runtime)
+        copy = Copy(run_id=f"run_{uuid4().hex[:24]}", request=request.model_dump(mode="json"))
+    return _Visit(copy, copies, engine, runtime)
 
 
 def _bind(node: GraphNode) -> Any:
     async def run(state: StudioState, runtime: Runtime[Any]) -> Update:
         try:
-            return await (await _visit(state, runtime, is_first=node is planner)).run(node, state)
+            return await (await _visit(node, state, runtime)).run(node, state)
         except PlanfoldError as error:
             # The server hides the message of any error but Python's own.
             raise ValueError(str(error)) from None
