@@ -36,6 +36,10 @@ from tests.support.service import serving
 
 # The line that the first release's call left in the tools' log, with its idempotency key.
 STOCK_CALL = "stock e3bee0d49e0c6d100da0b8dd"
+# The writes of the table above, and `tip`, which a person confirms. `stock` is called again.
+WRITTEN_EARLIER = ["stamp", "ann", "bob", "deposit", "tax", "bonus", "fee", "tip"]
+STAMP = {"step_id": "stamp", "tool": "pay", "args": {"name": "stamp"}, "outcome": "made"}
+STAMP |= {"output": "paid stamp", "error": None}
 REPLAN = {"steps": [{**step("tax", "pay"), "id": "again"}, step("receipt", after=["again"])]}
 
 
@@ -65,6 +69,11 @@ def old_url(request):
     return url
 
 
+def writes_of(run):
+    """Each write of a run or of its `run.finished`, as the name that it paid and its outcome."""
+    return [(write["args"]["name"], write["outcome"]) for write in run["writes"]]
+
+
 def answer_all(client, run_id, decision, value=None):
     """Decide what the run waits for now. Gives those requests, and the run as it ended."""
     requests = run_when(client, run_id, "waiting")["waiting_for"]
@@ -72,7 +81,8 @@ def answer_all(client, run_id, decision, value=None):
         assert decide(client, run_id, asked, decision, value).is_success
     run = run_when(client, run_id, lambda run: run["status"] not in ("queued", "running"))
     assert run["status"] == "completed", run
-    assert whole_stream(client, run_id)[-1]["answer"] == run["answer"]
+    finished = whole_stream(client, run_id)[-1]
+    assert (finished["answer"], finished["writes"]) == (run["answer"], run["writes"])
     return requests, run
 
 
@@ -87,7 +97,22 @@ def test_the_first_format_opens_and_its_runs_go_on(old_url):
         ids = [run["id"] for run in client.get("/v1/runs").json()["runs"]]
         killed, replanned, failing, acting, looping, completed = ids
 
-        assert whole_stream(client, completed)[-1]["answer"] == "LEDGER"
+        def get(run_id):
+            return client.get(f"/v1/runs/{run_id}").json()
+
+        finished = whole_stream(client, completed)[-1]
+        assert finished["answer"] == "LEDGER"
+        assert finished["writes"] == get(completed)["writes"] == [STAMP]
+        assert writes_of(get(looping)) == [
+            *[("ann", "made"), ("bob", "made")],
+            *[("ann", "pending"), ("dee", "pending")],
+        ]
+        assert writes_of(get(acting)) == [("deposit", "made"), ("rent", "pending")]
+        assert writes_of(get(failing)) == [("tax", "made")]
+        assert writes_of(get(replanned)) == [("bonus", "made")]
+        cut_off = run_when(client, killed, "waiting")
+        assert dict(writes_of(cut_off)) == {"fee": "made", "tip": "unknown", "stock": "made"}
+
         repeated = ready(step("stamp", "pay"), step("ledger", after=["stamp"]))
         assert start(client, repeated, headers={"Idempotency-Key": "first"}) == completed
 
@@ -112,6 +137,10 @@ def test_the_first_format_opens_and_its_runs_go_on(old_url):
         _, run = answer_all(client, failing, "answer", "yes")
         assert (run["replan_count"], run["steps"]["again"]["output"]) == (1, "paid tax")
         assert calls()[4:] == ["receipt"]
+
+        logged = [*WRITTEN_EARLIER, *(call.split()[0] for call in calls() if call != "receipt")]
+        writes = [write for run_id in ids for write in writes_of(get(run_id))]
+        assert sorted(writes) == sorted((name, "made") for name in logged)
 
         by_recipe = start(client, {"recipe": "lookup", "params": {"what": "till"}})
         assert run_when(client, by_recipe, "completed")["answer"] == "TILL"
