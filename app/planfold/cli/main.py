@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from planfold.cli import catalog, doctor, evaluate, memory, plans, recipes, run, runs, serve
+from planfold.cli import (
+    catalog,
+    doctor,
+    evaluate,
+    memory,
+    plans,
+    recipes,
+    restored,
+    run,
+    runs,
+    serve,
+)
 
 app = typer.Typer(
     help="Plan a goal, run its steps in parallel, and answer from what they found.",
@@ -23,6 +34,7 @@ for command in (
     plans.edit,
     serve.serve,
     serve.worker,
+    restored.restored,
     catalog.tools,
     catalog.strategies,
     doctor.doctor,

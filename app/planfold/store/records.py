@@ -217,6 +217,11 @@ class Records:
         old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago).limit(most)
         return await self._db.read(lambda connection: list(connection.scalars(old)))
 
+    async def open_ids(self) -> list[str]:
+        """Every owner's runs that have not ended."""
+        query = select(runs.c.id).where(runs.c.status.not_in(ENDED)).order_by(runs.c.id)
+        return await self._db.read(lambda connection: list(connection.scalars(query)))
+
     async def counts(self) -> dict[str, int]:
         """How many runs there are in each status that is no ending."""
         statuses = ("queued", "running", "waiting")
