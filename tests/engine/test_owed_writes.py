@@ -233,3 +233,17 @@ def test_no_model_writes_the_answer_of_a_failed_run(shop):
 
     assert (run.status, "answer" in shop.purposes()) == ("failed", False)
     assert run.answer.startswith("Incomplete: b failed: There is no order 404.")
+
+
+def test_each_item_of_a_long_loop_is_mailed_once_its_own_refund_is_made(desk):
+    def loop(id_):
+        mailed = call(f"{id_}_m", "mail", {"order_id": "${item}"}, depends_on=[f"{id_}_r"])
+        return each(id_, [str(n) for n in range(100)], refund(f"{id_}_r", 5, "${item}"), mailed)
+
+    shop = desk(replan=plan(loop("again"), order("o")))
+    shop.faults["refund"] = [ToolError("The bank is away.")] * 101
+
+    run = shop.run(loop("first"), goal=GOAL, approve="none")
+
+    paid = [w.args["order_id"] for w in run.writes if (w.tool, w.outcome) == ("refund", "made")]
+    assert (run.status, len(paid), sorted(shop.called("mail"))) == ("partial", 99, sorted(paid))

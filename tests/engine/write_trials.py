@@ -69,9 +69,8 @@ def _decide(asked, log, rng):
     if asked.kind == "tool" and asked.tool == "refund":
         choices += ["edit"]
     if asked.kind == "unknown_outcome":
-        calls = [
-            e for e in log if isinstance(e, Logged) and (e.tool, e.args) == (asked.tool, asked.args)
-        ]
+        same = [c for c in _calls(log, asked.tool) if c.args == asked.args]
+        calls = [call for call in same if call.step_id == asked.step_id]
         choices += ["answer"] * 24 * bool(calls and calls[-1].has_acted)
     decision = rng.choice(choices)
     value = (

@@ -7,7 +7,7 @@ from planfold_graphs.basics.backoff import backoff
 from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
 from planfold_graphs.errors import Error, StepError, ToolError, rejection
-from planfold_graphs.execution.owed import require_made
+from planfold_graphs.execution.owed import require_made, still_awaited
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.execution.write_guard import WriteGuard
 from planfold_graphs.plan.display import describe_call
@@ -16,7 +16,7 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.ledger import CUT_OFF
-from planfold_graphs.runtime.writes import WriteRecord, told
+from planfold_graphs.runtime.writes import told
 from planfold_graphs.tools.invocation import fingerprint, invoke, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
@@ -204,19 +204,12 @@ class Invocation:
 
     async def _wait_for_writes_before_it(self) -> None:
         """What was to follow a write still does, however new steps are ordered."""
-
-        def unmade() -> WriteRecord | None:
-            awaited = self._ledger.awaited.get(self._tool.name, ())
-            is_repair, revision = self._work.scope.repair, self._ledger.revision
-            past = (record for record in awaited if is_repair or record.revision < revision)
-            return next((record for record in past if record.is_outstanding), None)
-
-        if self.marks.replaces or not unmade():
+        if self.marks.replaces or not still_awaited(self._work, self._tool):
             return
         self._work.slot.give_back()
         await self._work.scheduler.standstill()
         await self._work.slot.take()
-        if record := unmade():
+        if record := still_awaited(self._work, self._tool):
             self.marks = CallMarks()
             message = f"{self._tool.name} was to follow {told(record.latest.write)}."
             raise StepError(message, code="held_back")

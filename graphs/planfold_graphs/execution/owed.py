@@ -12,6 +12,7 @@ from planfold_graphs.plan.references import escape
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.ledger import Ledger
 from planfold_graphs.runtime.writes import WriteRecord, told
+from planfold_graphs.tools.tool import Tool
 
 
 def unmade_in(ledger: Ledger, paths: Iterable[str]) -> list[WriteRecord]:
@@ -47,6 +48,20 @@ def dependants_of(work: StepWork[Step], paths: Iterable[str]) -> dict[str, Any]:
     names = sorted({tool.name for tool in tools if tool.effect != "read"})
     inside = [path for path in paths if path in ledger.by_step or path == work.path]
     return {"dependants": names, "wrote": inside} if names else {}
+
+
+def still_awaited(work: StepWork[Step], tool: Tool) -> WriteRecord | None:
+    """An unmade write that a call of `tool` was to follow, in an earlier plan or this one."""
+    ledger, scope = work.context.journal.ledger, work.scope
+    for write_tool, records in ledger.awaited.get(tool.name, {}).items():
+        # What follows one item's write does not wait for another item's.
+        own = (scope.result_of(id_) for id_ in scope.steps if scope.prefix.endswith("]."))
+        if write_tool and any(r and (r.tool, r.status) == (write_tool, "completed") for r in own):
+            continue
+        for record in records:
+            if (scope.repair or record.revision < ledger.revision) and record.is_outstanding:
+                return record
+    return None
 
 
 def could_make_good(steps: list[Step], unmade: list[WriteRecord], work: StepWork[Step]) -> bool:

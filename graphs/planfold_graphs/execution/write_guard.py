@@ -173,9 +173,8 @@ class WriteGuard:
 
     def _is_repaired_by_it(self, record: WriteRecord) -> bool:
         """Another write takes a person's word, and cannot be one that was to follow it."""
-        may_be_offered = (
-            self._needs_approval and record not in self._ledger.awaited[self._tool.name]
-        )
+        awaited = self._ledger.awaited[self._tool.name].values()
+        may_be_offered = self._needs_approval and not any(record in group for group in awaited)
         return self._may_replace(record) and (may_be_offered or not self._is_another_write(record))
 
     def _is_slip(self, record: WriteRecord) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from planfold_graphs.contract import events
 from planfold_graphs.contract.fields import Write
+from planfold_graphs.contract.run import prefix_of
 from planfold_graphs.errors import Error, rejection
 from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.writes import ToolWrites, WriteRecord
@@ -52,8 +53,9 @@ class Ledger:
         self.rejections: list[tuple[Entry, Entry]] = []
         # By undeclared tool: the arguments and the error of a call that may have acted.
         self.doubts: dict[str, tuple[Args, Error]] = {}
-        # By tool: the writes that one of its steps was waiting for when they went wrong.
-        self.awaited: dict[str, dict[WriteRecord, None]] = defaultdict(dict)
+        # By tool: the writes that one of its steps was waiting for when they went wrong. Where both
+        # were in one iteration of a loop, they stand under the name of the write's tool.
+        self.awaited: dict[str, dict[str | None, list[WriteRecord]]] = defaultdict(dict)
         # By number, and by the path of their step.
         self.records: dict[int, WriteRecord] = {}
         self.by_step: dict[str, list[WriteRecord]] = defaultdict(list)
@@ -235,8 +237,9 @@ class Ledger:
             self.open.pop(path, None)
             _settle(record, entry, has_returned, may_have_acted)
         for tool in entry.data.get("dependants", ()):
-            inside = (r for step in entry.data["wrote"] for r in self.by_step.get(step, ()))
-            self.awaited[tool] |= dict.fromkeys(r for r in inside if r.is_outstanding)
+            for record in (r for step in entry.data["wrote"] for r in self.by_step.get(step, ())):
+                group = record.write.tool if prefix_of(path).endswith("].") else None
+                self.awaited[tool].setdefault(group, []).append(record)
 
     def _forget(self, record: WriteRecord | None) -> None:
         if record:
