@@ -237,6 +237,8 @@ class Execution:
         for inner in self._inside(work.step, work.scope):
             self._release(inner, work.scope)
         unmade = owed.unmade_in(self._journal.ledger, self._paths_that_wrote(work))
+        # On a replay the ledger holds the repair's own writes too.
+        unmade = [record for record in unmade if not recorded or record.number < recorded.event.seq]
         if not (steps := await self._repair_of(work, error, unmade)):
             return self._fail(replace(work, marks=CallMarks()), error)
         repair = Repair(unmade, owed.stand_in_among(steps, work))

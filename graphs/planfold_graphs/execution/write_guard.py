@@ -39,6 +39,10 @@ class WriteGuard:
         return self._ledger.writes_of(self._tool)
 
     @property
+    def _said(self) -> str:
+        return f"{self._work.context.request.goal} {self._work.context.request.context}"
+
+    @property
     def _own(self) -> WriteRecord | None:
         return self._ledger.open.get(self._work.path)
 
@@ -48,7 +52,7 @@ class WriteGuard:
         if (own := self._own) and own.request_id:
             decision = await self._work.decision(own.request_id)
         elif (repeated := self._repeated()) or self._needs_approval:
-            decision = await self._ask(repeated)
+            decision = await self._ask(repeated or self.earlier())
         else:
             return
         if decision.decision == "reject":
@@ -63,7 +67,7 @@ class WriteGuard:
             return retried if retried.write.outcome == "unknown" else None
         equal = [record for record in self._equal() if not self._is_of_this_agent(record)]
         made = [record for record in equal if record.write.outcome == "made"]
-        lost = [r for r in equal if r.write.outcome == "unknown" and r.needs_stand_in(self._own)]
+        lost = [r for r in equal if r.write.outcome == "unknown" and self._needs_stand_in(r)]
         return (
             next(iter(made + lost), None) if self._repair else self._ledger.unclaimed(made + lost)
         )
@@ -153,22 +157,25 @@ class WriteGuard:
     def _is_of_this_agent(self, record: WriteRecord) -> bool:
         return record.marks.author.startswith(keys.agent_turn(self._work.key, ""))
 
+    def _needs_stand_in(self, record: WriteRecord) -> bool:
+        """One whose own step is still asking a person about it does not, yet."""
+        is_open = record is self._ledger.open.get(record.write.step_id)
+        return not is_open and record.needs_stand_in(but_for=self._own)
+
     def _may_replace(self, record: WriteRecord) -> bool:
         """Whether the write still needs making, and this call was written in the light of that."""
         is_past = record.revision < self._ledger.revision or self._is_of_this_agent(record)
         is_repaired = self._repair is not None and record in self._repair.unmade
-        return record.needs_stand_in(self._own) and (is_past or is_repaired)
+        return self._needs_stand_in(record) and (is_past or is_repaired)
 
     def _is_another_write(self, record: WriteRecord) -> bool:
         """Whether it has another tool, or another subject than a `key` or the caller named."""
-        writes, earlier, request = self._writes, record.write.args, self._work.context.request
+        writes, earlier = self._writes, record.write.args
         if record.write.tool != self._tool.name:
             return True
         if not writes.has_subject(earlier) or writes.subject(earlier) == writes.subject(self.args):
             return False
-        is_meant = self._tool.key or writes.is_named_in(
-            earlier, f"{request.goal} {request.context}"
-        )
+        is_meant = self._tool.key or writes.is_named_in(earlier, self._said)
         return bool(is_meant) and not self._is_slip(record)
 
     def _is_repaired_by_it(self, record: WriteRecord) -> bool:
@@ -179,7 +186,7 @@ class WriteGuard:
 
     def _is_slip(self, record: WriteRecord) -> bool:
         """Whether an agent made up the subject of a call that failed, and was given this one's."""
-        given, write = self._turn.given if self._turn else "", record.write
+        given, write = f"{self._said} {self._turn.given}" if self._turn else "", record.write
         is_new = self._writes.is_named_in(self.args, given)
         has_failed = (write.tool, write.outcome) == (self._tool.name, "failed")
         return has_failed and is_new and not self._writes.is_named_in(write.args, given)
