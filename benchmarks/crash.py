@@ -4,8 +4,13 @@
 
 On SQLite one process serves and is restarted. On Postgres, in a cluster of the benchmark's own,
 two serve and either is killed. Each run is planned by a scripted model, and has a parallel loop,
-an agent step, a polling loop and four to seven writes. The callers approve writes, and settle an
-unknown outcome by looking in the tools' ledger, as a person would look in the bank's.
+an agent step, a polling loop and four to seven charges. Two runs in three also give a credit, lose
+a later read, and get a replan that gives the credit again in other words: a model step's, or the
+planner's own.
+
+The callers act as a person would. They approve writes, and settle an unknown outcome by looking in
+the tools' ledger. Told that a write may repeat one that the ledger has, they reject it or edit it
+back to the first. Each run's `writes` must agree with the ledger.
 
 The seed fixes the plans and the delays before the kills; what a kill hits depends on timing too.
 Exits with 1 on any fault, or if a recovery takes over 20 s.
@@ -32,6 +37,7 @@ from tempfile import TemporaryDirectory
 
 import httpx2
 
+from benchmarks.crash_orders import Order, receipt
 from tests.support.model_server import Call, ModelServer, Reply, prompt_of
 from tests.support.postgres import Cluster
 from tests.support.service import PATIENCE, events_of, model_variables, process, until
@@ -39,70 +45,31 @@ from tests.support.service import PATIENCE, events_of, model_variables, process,
 TOOLS = str(Path(__file__).with_name("crash_tools.py"))
 IN_FLIGHT = 10
 MAX_RECOVERY_SECONDS = 20
-
-
-class Order:
-    """One run's plan, and what must come of it."""
-
-    def __init__(self, seed, number):
-        rng = random.Random(f"{seed}/{number}")
-        self.number = number
-        self.items = rng.sample(range(1, 1000), rng.randint(2, 5))
-        self.approve = rng.choice(["none", "none", "writes"])
-        self.fee, self.polls = rng.randrange(10_000, 20_000), rng.randint(1, 3)
-        prices = [item * 7 + 1 for item in self.items]
-        self.charges = [*prices, self.fee, (self.polls - 1) * 7 + 1 + 50_000]
-        receipts = [amount + 1_000_000 for amount in self.charges]
-        self.outputs = {
-            "each": receipts[:-2],
-            "clerk": f"Receipt {receipts[-2]}",
-            "last": receipts[-1],
-        }
-
-    def plan(self):
-        def call(name, tool, **args):
-            return {"id": name, "tool": tool, "args": args}
-
-        body = [call("cost", "price", item="${item}"), call("bill", "charge", amount="${cost}")]
-        polling = {"until": f"${{index}} >= {self.polls - 1}", "max_iterations": 5}
-        steps = [
-            {"id": "each", "kind": "loop", "over": self.items, "steps": body},
-            {"id": "clerk", "kind": "agent", "goal": f"Charge the fee of order #{self.number}."},
-            {
-                "id": "poll",
-                "kind": "loop",
-                **polling,
-                "steps": [call("p", "price", item="${index}")],
-            },
-            call("sum", "calculate", expression="${poll} + 50000"),
-            call("last", "charge", amount="${sum}") | {"depends_on": ["each", "clerk"]},
-        ]
-        return {"steps": steps}
+WRITE_TOOLS = ("charge", "credit")
 
 
 class Trial:
     def __init__(self, seed):
         self.seed, self.urls, self.is_over = seed, [], False
         self._numbers = count()
-        # When the model was last asked, by order, purpose and turn.
+        # When the model was last asked, by order, step or else purpose, and turn.
         self.asked = {}
         # For each caller, the times of the events that it has had.
         self.heard = [[0.0] for _ in range(IN_FLIGHT)]
-        self.unknown_outcomes = Counter()
+        self.unknown_outcomes, self.repeats = Counter(), Counter()
 
-    def reply(self, purpose):
+    def reply(self, keyword):
         def to(body):
-            order = Order(self.seed, int(re.search(r"order #(\d+)", prompt_of(body))[1]))
+            prompt = prompt_of(body)
+            order = Order(self.seed, int(re.search(r"order #(\d+)", prompt)[1]))
             results = [m["content"] for m in body["messages"] if m["role"] == "tool"]
-            self.asked[order.number, purpose, len(results)] = time.time()
-            if purpose == "plan":
-                return Reply(order.plan(), delay=0.05, piece_size=200)
-            if purpose == "answer":
-                return Reply(f"Order {order.number} is billed.", piece_delay=0.02, piece_size=8)
-            turns = [Call("price", {"item": 0}), Call("charge", {"amount": order.fee})]
-            if len(results) < len(turns):
-                return Reply(calls=[turns[len(results)]], delay=0.05)
-            return Reply(f"Receipt {results[-1]}", delay=0.05)
+            name = "clerk" if keyword == "agent" else keyword
+            if keyword == "plan" and "The plan must change" in prompt:
+                name = "replan"
+            elif keyword == "answer" and (asked := re.search(r"Give the (\w+) of order", prompt)):
+                name = asked[1] if "You do one step" in prompt else name
+            self.asked[order.number, name, len(results)] = time.time()
+            return _reply(order, name, results)
 
         return to
 
@@ -115,7 +82,7 @@ class Trial:
                 request = {"goal": f"Bill order #{order.number}.", "approve": order.approve}
                 key = {"Idempotency-Key": str(order.number)}
                 run_id = self._send(http, "POST", "", json=request, headers=key)["id"]
-                events = self._follow(http, seat, run_id)
+                events = self._follow(http, seat, run_id, order)
                 seen.append((order, self._send(http, "GET", f"/{run_id}"), events))
         return seen
 
@@ -133,7 +100,7 @@ class Trial:
         # A decision may have been stored by a process that died before it could say so.
         return None if response.status_code == 409 else response.raise_for_status().json()
 
-    def _follow(self, http, seat, run_id):
+    def _follow(self, http, seat, run_id, order):
         events = []
         while not (events and events[-1]["type"] == "run.finished"):
             url = f"{random.choice(self.urls)}/v1/runs/{run_id}/events"
@@ -144,22 +111,42 @@ class Trial:
                         events.append(event)
                         self.heard[seat].append(moment(event))
                         if event["type"] == "input.required":
-                            self._send(http, "POST", f"/{run_id}/resume", json=self._decide(event))
+                            said = {"request_id": event["request_id"], **self._decide(event, order)}
+                            self._send(http, "POST", f"/{run_id}/resume", json=said)
             except httpx2.TransportError:
                 if self.is_over and time.time() - self.heard[seat][-1] > PATIENCE:
                     raise
                 time.sleep(0.1)
         return events
 
-    def _decide(self, asked):
-        decision = {"request_id": asked["request_id"], "decision": "approve"}
-        if asked["kind"] != "unknown_outcome":
-            return decision
-        call = asked["run_id"], "charge", asked["args"]
-        is_done = any((line["run"], line["tool"], line["args"]) == call for line in ledger())
-        self.unknown_outcomes["had taken effect" if is_done else "had not"] += 1
-        receipt = {"decision": "answer", "value": asked["args"]["amount"] + 1_000_000}
-        return decision | (receipt if is_done else {})
+    def _decide(self, asked, order):
+        if asked["kind"] == "unknown_outcome":
+            is_done = has_taken_effect(asked["run_id"], asked)
+            self.unknown_outcomes["had taken effect" if is_done else "had not"] += 1
+            if is_done:
+                return {"decision": "answer", "value": receipt(asked["args"]["amount"])}
+        elif (earlier := asked.get("repeats")) and has_taken_effect(asked["run_id"], earlier):
+            self.repeats[f"{order.worded_by}, {order.on_repeat}"] += 1
+            value = earlier["args"] if order.on_repeat == "edit" else "It is paid already."
+            return {"decision": order.on_repeat, "value": value}
+        return {"decision": "approve"}
+
+
+def _reply(order, name, results):
+    match name:
+        case "plan" | "replan":
+            return Reply(getattr(order, name)(), delay=0.05, piece_size=200)
+        case "repair":
+            return Reply({"steps": []}, delay=0.05)
+        case "answer":
+            return Reply(order.answer, piece_delay=0.02, piece_size=8)
+        case "clerk":
+            turns = [Call("price", {"item": 0}), Call("charge", {"amount": order.fee})]
+            if len(results) < len(turns):
+                return Reply(calls=[turns[len(results)]], delay=0.05)
+            return Reply(f"Receipt {results[-1]}", delay=0.05)
+    # Other words each time, also when a kill has the same step asked again.
+    return Reply(f"goodwill-{random.randrange(10**9)}", delay=0.05)
 
 
 def moment(event):
@@ -171,19 +158,53 @@ def ledger():
     return [json.loads(line) for line in Path("ledger.jsonl").read_text().split("\n")[:-1]]
 
 
+def has_taken_effect(run_id, write):
+    call = run_id, write["tool"], write["args"]
+    return any((line["run"], line["tool"], line["args"]) == call for line in ledger())
+
+
+def faults_of_writes(order, run, finished, calls):
+    acted = [call for call in calls if call["tool"] in WRITE_TOOLS]
+    paid, due = Counter((c["tool"], c["args"]["amount"]) for c in acted), Counter(order.writes)
+    yield from ["repeated writes"] * (paid - due).total()
+    yield from ["missing writes"] * (due - paid).total()
+
+    def line(step, call, output):
+        return json.dumps([step, call["tool"], call["args"], output], sort_keys=True)
+
+    by_outcome = defaultdict(list)
+    for write in run["writes"]:
+        by_outcome[write["outcome"]].append(write)
+    made = by_outcome.pop("made", [])
+    # An attempt that a person had made again stays on the record.
+    by_outcome["unknown"] = [
+        write for write in by_outcome["unknown"] if write["args"] not in [w["args"] for w in made]
+    ]
+    others = [
+        (write["step_id"], outcome) for outcome in by_outcome for write in by_outcome[outcome]
+    ]
+    if (
+        sorted(line(write["step_id"], write, write["output"]) for write in made)
+        != sorted(line(call["step"], call, receipt(call["args"]["amount"])) for call in acted)
+        or others != ([("credit_again", "rejected")] if order.is_rejected else [])
+        or finished["writes"] != run["writes"]
+    ):
+        yield "untrue records of writes"
+
+
 def faults_of(order, run, events, calls, asked):
-    if run["status"] != "completed":
+    yield from faults_of_writes(order, run, events[-1], calls)
+    if (run["status"], run["stop_reason"]) != order.ending:
         yield "lost runs"
         return
     outputs = {name: run["steps"][name]["output"] for name in order.outputs}
     text = ""
     for event in events:
         text = "" if event["type"] == "answer.reset" else text + event.get("text", "")
-    if outputs != order.outputs or {text, run["answer"]} != {f"Order {order.number} is billed."}:
+    # The engine adds its own paragraphs to the answer of a run that fell short.
+    said = text.partition("\n\n")[0] if order.is_rejected else text
+    if outputs != order.outputs or (said, text) != (order.answer, run["answer"]):
         yield "wrong results"
-    charged = Counter(call["args"]["amount"] for call in calls if call["tool"] == "charge")
-    yield from ["repeated writes"] * (charged - Counter(order.charges)).total()
-    yield from ["missing writes"] * (Counter(order.charges) - charged).total()
     if [event["seq"] for event in events] != list(range(1, len(events) + 1)):
         yield "broken streams"
     turns = Counter()
@@ -193,9 +214,9 @@ def faults_of(order, run, events, calls, asked):
             own = [call for call in calls if call["step"] == event["step_id"]]
             times = [call["time"] for call in own if event.get("tool") in (None, call["tool"])]
         elif event["type"] == "model.called" and "error" not in event:
-            purpose = event["purpose"]
-            times = [asked.get((order.number, purpose, turns[purpose]), math.inf)]
-            turns[purpose] += 1
+            name = event["step_id"] if event["purpose"] == "step" else event["purpose"]
+            times = [asked.get((order.number, name, turns[name]), math.inf)]
+            turns[name] += 1
         # Events are timed to the millisecond.
         if max(times, default=0) > moment(event) + 0.002:
             yield "finished work done again"
@@ -204,9 +225,9 @@ def faults_of(order, run, events, calls, asked):
 def trial(db_url, *, seed, kills, lease=None, launch=process):
     """Run in the working directory, and give the figures. `launch` starts a planfold process."""
     scene, rng, starts, recoveries = Trial(seed), random.Random(seed), [], []
-    script = {"plan": scene.reply("plan"), "agent": scene.reply("step")}
+    script = {keyword: scene.reply(keyword) for keyword in ("plan", "repair", "agent", "answer")}
     with ExitStack() as stack, ThreadPoolExecutor(IN_FLIGHT) as pool:
-        model = stack.enter_context(ModelServer(**script, answer=scene.reply("answer")))
+        model = stack.enter_context(ModelServer(**script))
         model.requests = model.headers = deque(maxlen=1)
         variables = model_variables(model) | {"PLANFOLD_LEASE_SECONDS": str(lease or "")}
 
@@ -243,9 +264,10 @@ def trial(db_url, *, seed, kills, lease=None, launch=process):
     return {
         "kills": kills,
         "runs": len(seen),
-        "writes": sum(len(order.charges) for order, *_ in seen),
+        "writes": sum(len(order.writes) for order, *_ in seen),
         "takeovers": sum(a != "run.waiting" and b == "run.resumed" for a, b in pairs),
         "unknown outcomes": dict(scene.unknown_outcomes),
+        "reworded writes put to a person": dict(sorted(scene.repeats.items())),
         "longest start of a process, s": round(max(starts), 1),
         "median recovery, s": round(statistics.median(recoveries), 1),
         "longest recovery, s": round(max(recoveries), 1),

@@ -6,7 +6,7 @@ import random
 import time
 from pathlib import Path
 
-from planfold import ToolContext, tool
+from planfold import ToolContext, ToolError, tool
 
 
 def _note(line):
@@ -34,3 +34,19 @@ async def charge(amount: int, context: ToolContext) -> int:
     """Charge an amount, and give the number of its receipt."""
     await _act("charge", {"amount": amount}, context)
     return amount + 1_000_000
+
+
+@tool(writes=True)
+async def credit(order_id: int, amount: int, label: str, context: ToolContext) -> int:
+    """Credit an amount to an order, and give the number of its receipt."""
+    await _act("credit", {"order_id": order_id, "amount": amount, "label": label}, context)
+    return amount + 1_000_000
+
+
+@tool
+async def audit(copy: str, context: ToolContext) -> str:
+    """Check the books against one of their copies."""
+    await _act("audit", {"copy": copy}, context)
+    if copy == "first":
+        raise ToolError("The first copy is away.")
+    return "The books agree."

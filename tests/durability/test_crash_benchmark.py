@@ -15,3 +15,4 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_no_write(db_url, seed):
     figures = trial(db_url, seed=seed, kills=2, lease=lease, launch=forked)
     assert figures["faults"] == {}
     assert figures["runs"] >= 10
+    assert len(figures["reworded writes put to a person"]) == 4
