@@ -1,33 +1,38 @@
 """References such as `${s1.rows[0].name}`: finding, renaming and resolving them."""
 
-import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from planfold_graphs.basics.schemas import suggest
-from planfold_graphs.basics.values import preview, to_text
+from planfold_graphs.basics.values import to_text
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
+from planfold_graphs.plan.paths import follow
+from planfold_graphs.plan.paths import parsed_if_json as parsed_if_json
+from planfold_graphs.plan.paths import segments as segments
+from planfold_graphs.plan.scanning import NAME as NAME
+from planfold_graphs.plan.scanning import Token, replace_tokens, scan
 from planfold_graphs.tools.code import Code, placeholder
+
+if TYPE_CHECKING:
+    from planfold_graphs.plan.filters.syntax import Filter
 
 Values = Mapping[str, Any]
 
-NAME = r"[^\W\d]\w*"
-_SEGMENT = r"""\.([\w$@#:-]+(?: \w+)*)|\[(-?\d{1,9}|\*)\]|\["([^"]*)"\]|\['([^']*)'\]"""
-_REFERENCE = rf"\$\{{\s*(?P<root>{NAME})(?P<path>(?:{_SEGMENT})*)\s*\}}"
-_WHOLE = re.compile(_REFERENCE)
-_TOKEN = re.compile(rf"(?P<escape>\$\$\{{)|{_REFERENCE}|(?P<malformed>\$\{{[^}}]{{0,80}}\}}?)")
-_BARE = re.compile(rf"\$\$?\{{[^}}]*\}}|(?P<mark>[$#])(?P<root>{NAME})(?P<path>(?:\.\w+|\[\d+\])*)")
+_BARE = re.compile(
+    rf"\$\$?\{{[^}}]{{0,200}}\}}|(?P<mark>[$#])(?P<root>{NAME})(?P<path>(?:\.\w+|\[\d+\])*)"
+)
+_STRAY_FILTER = re.compile(r"\[\?\s*[\w.]+\s*(?:==|!=|<|>)")
 
 
 def is_reference(value: Any) -> bool:
     """Whether `value` is exactly one reference."""
-    return isinstance(value, str) and bool(_WHOLE.fullmatch(value))
+    return isinstance(value, str) and _whole(value) is not None
 
 
 def has_reference(value: Any) -> bool:
-    return isinstance(value, str) and any(match["root"] for match in _TOKEN.finditer(value))
+    return isinstance(value, str) and any(token.is_reference for token in scan(value))
 
 
 def escape(value: Any) -> Any:
@@ -36,19 +41,30 @@ def escape(value: Any) -> Any:
 
 
 def references(step: BaseStep) -> Iterator[tuple[str, str]]:
-    """The name and the path of each reference in a step's own fields."""
-    return ((match["root"], match["path"]) for match in _tokens(step) if match["root"])
+    """The name and the path of each reference in a step's own fields.
+
+    A filter gives each name that it starts from, with the first field after it, or else `[]`.
+    """
+    return (named for text in _texts_of(step) for named in _named(scan(text)))
 
 
 def names_in(template: Any) -> set[str]:
     """The names that the references in `template` begin with."""
-    found: set[str] = set()
-    map_texts(template, lambda text: found.update(m["root"] for m in _TOKEN.finditer(text)))
-    return set(filter(None, found))
+    return {name for text in _texts(template) for name, _ in _named(scan(text))}
 
 
-def malformed_references(step: Step) -> list[str]:
-    return [match[0] for match in _tokens(step) if match["malformed"]]
+def reference_problems(step: Step) -> Iterator[str]:
+    """What is wrong with how the step's references are written."""
+    return (problem for text in _texts_of(step) for problem in _problems(text, scan(text)))
+
+
+def filter_literals(token: Token) -> Iterator[tuple[int, int, Any]]:
+    """The start, the end and the value of each literal in a reference."""
+    if token.kind == "filter":
+        parsed = _filter(token)
+        found = [(word.start, word.end, word.value) for word in parsed.literals]
+        found += [literal for inner in parsed.inner for literal in filter_literals(inner)]
+        yield from ((token.start + start, token.start + end, value) for start, end, value in found)
 
 
 def needs(step: BaseStep) -> list[str]:
@@ -64,9 +80,9 @@ def resolve(template: Any, values: Values, fit: Callable[[Any], Any] = lambda va
     """Fill in the references at any depth of `template`. What is filled in is never scanned."""
 
     def fill(text: str) -> Any:
-        if whole := _WHOLE.fullmatch(text):
+        if whole := _whole(text):
             return fit(_look_up(whole, values))
-        return _substitute(text, lambda match: to_text(fit(_look_up(match, values))))
+        return _substitute(text, lambda token: to_text(fit(_look_up(token, values))))
 
     return map_texts(template, fill)
 
@@ -75,9 +91,9 @@ def bind(template: str, values: Values | None = None) -> Code:
     """`template` as code whose references are values; each is None without `values`."""
     bound: dict[str, Any] = {}
 
-    def hold(match: re.Match[str]) -> str:
+    def hold(token: Token) -> str:
         name = placeholder(len(bound))
-        bound[name] = None if values is None else _look_up(match, values)
+        bound[name] = None if values is None else _look_up(token, values)
         return name
 
     return Code(_substitute(template, hold), bound)
@@ -110,11 +126,12 @@ def redirect(step: Step, names: Mapping[str, str], *, rename: bool = False) -> S
     def target(name: str) -> str:
         return name if rename and name == step.id else names.get(name, name)
 
-    def change(text: str) -> str:
-        return _TOKEN.sub(
-            lambda m: f"${{{target(m['root'])}{m['path']}}}" if m["root"] else m[0], text
-        )
+    def moved(token: Token) -> str:
+        if token.kind == "filter":
+            return _filter(token).renamed(target, moved)
+        return f"${{{target(token.root)}{token.path}}}" if token.root else token.text
 
+    change = partial(replace_tokens, change=moved)
     update = {name: map_texts(getattr(step, name), change) for name in step.templates}
     update["depends_on"] = list(dict.fromkeys(map(target, step.depends_on)))
     update["id"] = names.get(step.id, step.id) if rename else step.id
@@ -130,7 +147,15 @@ def brace(steps: Iterable[Step], ids: Container[str], marks: str = "$") -> list[
         known = match["root"] in ids and match["mark"] in marks
         return f"${{{match['root']}{match['path']}}}" if known else match[0]
 
-    return [rewrite(step, lambda text: _BARE.sub(braced, text)) for step in steps]
+    def outside_filters(text: str) -> str:
+        pieces, position = [], 0
+        for token in scan(text):
+            if token.kind == "filter":
+                pieces += [_BARE.sub(braced, text[position : token.start]), token.text]
+                position = token.end
+        return "".join(pieces) + _BARE.sub(braced, text[position:])
+
+    return [rewrite(step, outside_filters) for step in steps]
 
 
 def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
@@ -143,58 +168,76 @@ def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
     return value
 
 
-def segments(path: str) -> list[str | slice]:
-    """A path's field names and indexes; `[*]` is a slice."""
-    return [
-        slice(None) if index == "*" else name or index or double or single
-        for name, index, double, single in re.findall(_SEGMENT, path)
-    ]
-
-
-def _tokens(step: BaseStep) -> list[re.Match[str]]:
-    found: list[re.Match[str]] = []
-    for name in step.templates:
-        map_texts(getattr(step, name), lambda text: found.extend(_TOKEN.finditer(text)))
+def _texts(template: Any) -> list[str]:
+    found: list[str] = []
+    map_texts(template, found.append)
     return found
 
 
-def _substitute(text: str, fill: Callable[[re.Match[str]], str]) -> str:
-    return _TOKEN.sub(lambda m: "${" if m["escape"] else fill(m) if m["root"] else m[0], text)
+def _texts_of(step: BaseStep) -> list[str]:
+    return _texts([getattr(step, name) for name in step.templates])
 
 
-def _look_up(match: re.Match[str], values: Values) -> Any:
+def _whole(text: str) -> Token | None:
+    tokens = scan(text)
+    return tokens[0] if tokens and tokens[0].text == text and tokens[0].is_reference else None
+
+
+def _filter(token: Token) -> "Filter":
+    from planfold_graphs.plan.filters.syntax import parse
+
+    return parse(token.text)
+
+
+def _named(tokens: Iterable[Token]) -> Iterator[tuple[str, str]]:
+    for token in tokens:
+        if token.root:
+            yield token.root, token.path
+        elif token.kind == "filter":
+            parsed = _filter(token)
+            yield from ((word.value, path) for word, path in parsed.roots)
+            yield from _named(parsed.inner)
+
+
+def _problems(text: str, tokens: Iterable[Token]) -> Iterator[str]:
+    for token in tokens:
+        if token.kind == "malformed":
+            yield f"{_brief(token)} is not a reference. Write ${{id.field}}, or $${{ for text."
+        elif token.kind == "unclosed":
+            hint = "Close each quote and brace, and write \\' for a ' in quoted text"
+            yield f"{_brief(token)} does not end. {hint}, or $${{ if this is no reference."
+        elif token.kind == "filter":
+            parsed = _filter(token)
+            if parsed.problem:
+                yield f"Cannot read {_brief(token)}: {parsed.problem}"
+            yield from _problems("", parsed.inner)
+        if token.is_reference and _STRAY_FILTER.match(text, token.end):
+            yield f"The filter after {_brief(token)} belongs inside the braces: ${{id[?a == 1]}}."
+
+
+def _brief(token: Token) -> str:
+    return token.text if len(token.text) <= 200 else f"{token.text[:200]}…"
+
+
+def _substitute(text: str, fill: Callable[[Token], str]) -> str:
+    def change(token: Token) -> str:
+        return fill(token) if token.is_reference else "${" if token.kind == "escape" else token.text
+
+    return replace_tokens(text, change)
+
+
+def _look_up(token: Token, values: Values) -> Any:
     try:
-        if match["root"] not in values:
-            raise LookupError(f"{match['root']} has no result.")
-        return _follow(values[match["root"]], segments(match["path"]))
+        if token.root:
+            return follow(_result(values, token.root), segments(token.path))
+        from planfold_graphs.plan.filters.evaluation import evaluate
+
+        return evaluate(_filter(token), partial(_result, values), partial(_look_up, values=values))
     except LookupError as error:
-        raise StepError(f"Cannot read {match[0]}: {error}", code="bad_reference") from None
+        raise StepError(f"Cannot read {_brief(token)}: {error}", code="bad_reference") from None
 
 
-def _follow(value: Any, path: list[str | slice]) -> Any:
-    for position, key in enumerate(path):
-        value = parsed_if_json(value)
-        if isinstance(value, list) and isinstance(key, slice):
-            return [_follow(item, path[position + 1 :]) for item in value]
-        if isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", str(key)):
-            if not -len(value) <= int(str(key)) < len(value):
-                raise LookupError(f"the list has {len(value)} items.")
-            value = value[int(str(key))]
-        elif isinstance(value, dict) and isinstance(key, str):
-            if key not in value:
-                fields = preview(list(value), 300)
-                raise LookupError(f"there is no field {key!r} among {fields}.{suggest(key, value)}")
-            value = value[key]
-        else:
-            raise LookupError(f"the value there is {preview(value, 200)}.")
-    return value
-
-
-def parsed_if_json(value: Any) -> Any:
-    """Many tools return JSON as text; a path may reach into it."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
-    return value
+def _result(values: Values, name: str) -> Any:
+    if name not in values:
+        raise LookupError(f"{name} has no result.")
+    return values[name]

@@ -214,8 +214,8 @@ def _dependency_problems(
     for name in step.depends_on:
         if name not in visible or name in RESERVED:
             yield "unknown_dependency", unknown(name)
-    for text in references.malformed_references(step):
-        yield "bad_reference", f"{text} is not a reference. Write ${{id.field}}, or $${{ for text."
+    for problem in references.reference_problems(step):
+        yield "bad_reference", problem
     for name, path in references.references(step):
         if name == "params":
             wanted = [str(key) for key in references.segments(path)[:1]]

@@ -23,7 +23,11 @@ from planfold_graphs.plan.references import brace
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
 
-_REFERENCE: Schema = {"type": "string", "pattern": r"^\$\{[^\x22\x5c{}]+\}$"}
+# A filter may hold braces two deep. A grammar would let a " or a \ break the JSON around it.
+_REFERENCE: Schema = {
+    "type": "string",
+    "pattern": r"^\$\{(C|\{(C|\{C*\})*\})+\}$".replace("C", r"[^\x22\x5c{}]"),
+}
 # Left free, a small model writes ids that no reference can name.
 _IDENTIFIER: Schema = {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}
 _ID: Schema = {"$ref": "#/$defs/id"}

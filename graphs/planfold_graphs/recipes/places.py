@@ -7,7 +7,8 @@ from typing import Any
 
 from planfold_graphs.basics.values import to_json, to_text
 from planfold_graphs.plan.model import Step, ToolStep
-from planfold_graphs.plan.references import NAME, escape
+from planfold_graphs.plan.references import NAME, escape, filter_literals
+from planfold_graphs.plan.scanning import Token, replace_tokens, scan
 from planfold_graphs.tools.tool import Tool
 
 Path = tuple[str | int, ...]
@@ -15,7 +16,6 @@ Span = tuple[int, int]
 
 # A shorter value, such as 1 or "a", stands in a text by chance as often as not.
 _DISTINCT = 3
-_REFERENCE = re.compile(r"\$\$\{|(?P<reference>\$\{[^}]*\})")
 _NUMERAL = r"\d{1,300}(?:\.\d+)?(?:[eE][-+]?\d+)?"
 # A minus is a sign only where no operand comes before it.
 _NUMBER = rf"(?P<number>(?<![\w.])(?:(?<![)\]}}])(?<![\w)\]}}] )-)?{_NUMERAL}(?![\w.]))"
@@ -120,10 +120,10 @@ def _lexer(step: Step, path: Path, tools: Mapping[str, Tool]) -> re.Pattern[str]
 
 def _spans(wanted: str, text: str, lexer: re.Pattern[str] | None) -> tuple[list[Span], list[Span]]:
     """Where `wanted` stands as words, and where as an operand. A name in code is never a value."""
-    text = _REFERENCE.sub(lambda m: "{" + "\0" * (len(m[0]) - 2) + "}" if m[1] else m[0], text)
+    words, operands = _spans_in_filters(wanted, text)
+    text = replace_tokens(text, _masked)
     if lexer is None:
-        return [match.span() for match in _word(wanted).finditer(text)], []
-    words, operands = [], []
+        return [*words, *(match.span() for match in _word(wanted).finditer(text))], operands
     for token in lexer.finditer(text):
         if token["quoted"]:
             quote = token[0][0]
@@ -136,6 +136,22 @@ def _spans(wanted: str, text: str, lexer: re.Pattern[str] | None) -> tuple[list[
             words += [match.span() for match in inside]
         elif token["number"] and as_number(wanted) is not None:
             operands += [token.span()] if as_number(token[0]) == as_number(wanted) else []
+    return words, operands
+
+
+def _masked(token: Token) -> str:
+    return "{" + "\0" * (len(token.text) - 2) + "}" if token.is_reference else token.text
+
+
+def _spans_in_filters(wanted: str, text: str) -> tuple[list[Span], list[Span]]:
+    words: list[Span] = []
+    operands: list[Span] = []
+    for start, end, value in (found for token in scan(text) for found in filter_literals(token)):
+        if (quote := text[start]) in "'\"":
+            spelt = wanted.replace(quote, f"\\{quote}")
+            words += [match.span() for match in _word(spelt).finditer(text, start + 1, end - 1)]
+        elif _is_same(wanted, value):
+            (words if isinstance(value, str) else operands).append((start, end))
     return words, operands
 
 

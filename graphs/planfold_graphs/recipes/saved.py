@@ -94,8 +94,8 @@ def reliances(steps: list[Step], tools: Mapping[str, Tool]) -> dict[str, Relianc
             given = getattr(step, "args", ())
             relied.arguments |= {argument: _types(tools[name], argument) for argument in given}
     for root, path in (reference for step in walk(steps) for reference in references(step)):
-        if (name := callers.get(root, "")) and path:
-            field = str(segments(path)[0])
+        if (name := callers.get(root, "")) and (keys := segments(path)):
+            field = str(keys[0])
             if field in _fields(tools[name].returns) and field not in found[name].fields:
                 found[name].fields.append(field)
     return found

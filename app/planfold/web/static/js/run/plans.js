@@ -2,10 +2,10 @@
 
 import { gist } from "../format.js";
 import { isRecord } from "../json.js";
+import { namesIn } from "./references.js";
 
 const BLOCKS = ["steps", "then", "else"];
 const TEMPLATES = ["args", "prompt", "goal", "if", "over", "until", "question"];
-const REFERENCE = /\$\$\{|\$\{\s*([\p{L}_][\p{L}\p{N}_]*)/gu;
 const NEEDS = new WeakMap();
 
 export const kindOf = (step) => step.kind ?? "tool";
@@ -24,8 +24,7 @@ export function* walk(steps, { intoLoops = false } = {}) {
 export function needsOf(step) {
   if (!NEEDS.has(step)) {
     const texts = TEMPLATES.flatMap((field) => textsIn(step[field]));
-    const named = texts.flatMap((text) => [...text.matchAll(REFERENCE)].map((match) => match[1]));
-    NEEDS.set(step, [...new Set([...(step.depends_on ?? []), ...named.filter(Boolean)])]);
+    NEEDS.set(step, [...new Set([...(step.depends_on ?? []), ...texts.flatMap(namesIn)])]);
   }
   return NEEDS.get(step);
 }

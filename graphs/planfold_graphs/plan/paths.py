@@ -1,0 +1,55 @@
+"""Plain paths such as `.rows[0].name`, and following one into a value."""
+
+import json
+import re
+from typing import Any
+
+from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.basics.values import preview
+
+SEGMENT = r"""\.([\w$@#:-]+(?: \w+)*)|\[(-?\d{1,9}|\*)\]|\["([^"]*)"\]|\['([^']*)'\]"""
+
+
+def segments(path: str) -> list[str | slice]:
+    """A path's field names and indexes; `[*]` is a slice."""
+    return [
+        slice(None) if index == "*" else name or index or double or single
+        for name, index, double, single in re.findall(SEGMENT, path)
+    ]
+
+
+def follow(value: Any, path: list[str | slice]) -> Any:
+    """Raises `LookupError` with the reason if the path leads nowhere."""
+    for position, key in enumerate(path):
+        value = parsed_if_json(value)
+        if isinstance(value, list) and isinstance(key, slice):
+            return [follow(item, path[position + 1 :]) for item in value]
+        if isinstance(value, list) and is_index(str(key)):
+            if not -len(value) <= int(str(key)) < len(value):
+                raise LookupError(f"the list has {len(value)} items.")
+            value = value[int(str(key))]
+        elif isinstance(value, dict) and isinstance(key, str):
+            if key not in value:
+                raise LookupError(no_field(key, value))
+            value = value[key]
+        else:
+            raise LookupError(f"the value there is {preview(value, 200)}.")
+    return value
+
+
+def is_index(key: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,9}", key))
+
+
+def no_field(key: str, value: dict[str, Any]) -> str:
+    return f"there is no field {key!r} among {preview(list(value), 300)}.{suggest(key, value)}"
+
+
+def parsed_if_json(value: Any) -> Any:
+    """Many tools return JSON as text; a path may reach into it."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
