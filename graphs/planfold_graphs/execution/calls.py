@@ -15,14 +15,11 @@ from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
-from planfold_graphs.runtime.ledger import CUT_OFF
+from planfold_graphs.runtime.ledger import CUT_OFF, RESTORED
 from planfold_graphs.runtime.writes import told
 from planfold_graphs.tools.invocation import fingerprint, invoke, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
-_RESTORED = Error(
-    code="restored", message="The run was restored from a backup, and may have gone further since."
-)
 _HOW_TO_DECLARE = (
     "{0} is not declared: @tool would say that it only reads, and @tool(writes=True) that it writes"
 )
@@ -74,7 +71,7 @@ class Invocation:
         try:
             if own and own.attempts:
                 self.args, self.marks = own.write.args, own.marks
-                return await self._with_retries(tries, CUT_OFF)
+                return await self._with_retries(tries, own.write.error or CUT_OFF)
             self._check(fault)
             if given := await self._prepare(is_fresh=not tries):
                 return given[0]
@@ -218,7 +215,7 @@ class Invocation:
         """A call that may have done what this one is to do, and why nobody knows."""
         tool, work = self._tool, self._work
         if self._ledger.restored_at and (self._guard or not tool.repeatable):
-            return self.args, _RESTORED
+            return self.args, RESTORED
         if tool.repeatable:
             return None
         if self._guard:
@@ -236,6 +233,7 @@ class Invocation:
         text = sentences(
             f"{describe_call(name, args)} may or may not have taken effect",
             error.message,
+            RESTORED.message if restored_at and error != RESTORED else "",
             _HOW_TO_DECLARE.format(name) if self._tool.effect == "undeclared" else "",
             f"Run {again}?",
         )

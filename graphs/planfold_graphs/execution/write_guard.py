@@ -11,6 +11,7 @@ from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.plan.references import names_in
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
+from planfold_graphs.runtime.ledger import RESTORED
 from planfold_graphs.runtime.writes import ToolWrites, WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, shown
 from planfold_graphs.tools.tool import Args, Tool
@@ -116,6 +117,8 @@ class WriteGuard:
         if (replaced := self.replaced()) and self._is_another_write(replaced):
             said.append(f"It would take the place of {told(replaced.write)}")
             about["stands_in_for"] = replaced.write.for_event()
+        if self._ledger.restored_at:
+            said.insert(0, RESTORED.message)
         if repeated:
             said.insert(0, f"This may be the same write as {told(repeated.write)}")
             about["repeats"] = repeated.write.for_event()

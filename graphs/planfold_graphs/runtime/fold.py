@@ -37,6 +37,8 @@ class Fold:
                 self._count(event)
             case events.InputRequired():
                 fields = {name: getattr(event, name) for name in InputRequest.model_fields}
+                if self.ledger.restored_at and event.step_id:  # which asks again what it had asked
+                    self._withdraw_requests(event.step_id)
                 run.waiting_for.append(InputRequest(**{**fields, "args": entry.whole}))
                 if event.step_id:
                     step = self._step(event.step_id)

@@ -15,6 +15,9 @@ from planfold_graphs.runtime.writes import ToolWrites, WriteRecord
 from planfold_graphs.tools.tool import Args, Effect, Tool
 
 CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
+RESTORED = Error(
+    code="restored", message="The run was restored from a backup, and may have gone further since."
+)
 _NOT_DECIDED = Error(code="not_decided", message="Its step ended before the call was approved.")
 
 
@@ -191,8 +194,7 @@ class Ledger:
             return
         write = record.write
         if event.decision == "reject":
-            is_lost = event.kind == "unknown_outcome" and self.restored_at
-            write.outcome = "unknown" if is_lost else "rejected"
+            write.outcome = "unknown" if self.restored_at else "rejected"
             write.error = rejection(f"the call of {write.tool}", entry.whole).error
         elif event.decision == "edit":
             write.proposed_args, write.args = write.args, entry.whole
@@ -236,6 +238,8 @@ class Ledger:
         if record:
             self.open.pop(path, None)
             _settle(record, entry, has_returned, may_have_acted)
+            if self.restored_at and record.write.outcome == "withdrawn":
+                record.write.outcome, record.write.error = "unknown", RESTORED
         for tool in entry.data.get("dependants", ()):
             for record in (r for step in entry.data["wrote"] for r in self.by_step.get(step, ())):
                 group = record.write.tool if prefix_of(path).endswith("].") else None
