@@ -94,3 +94,13 @@ def test_a_write_that_was_made_is_not_made_again_by_a_replan(change):
         assert run.waiting_for[0].repeats == run.writes[0]
     else:
         assert (run.status, run.steps["again"].output) == ("completed", "paid")
+
+
+def test_an_approval_is_for_the_default_that_held_when_it_was_asked_for():
+    with deployed("first", []) as before:
+        run = before.run("Pay", plan=[call("p", "pay", ARGS)])
+
+    with deployed("other_default", []) as after:
+        run = after.resume(run.id, run.waiting_for[0].request_id, "approve")
+
+    assert run.writes[0].args == {**ARGS, "currency": "EUR"}

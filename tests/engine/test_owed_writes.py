@@ -1,10 +1,24 @@
 """`completed` is a promise about writes, and `writes` says what came of each."""
 
 import pytest
+from langchain_core.tools import StructuredTool, ToolException
 
 from planfold import ToolError, tool
 from planfold.testing import Call
-from tests.engine.shop import GOAL, agent, ask, broken, call, each, ending, llm, order, plan, refund
+from tests.engine.shop import (
+    GOAL,
+    agent,
+    ask,
+    broken,
+    call,
+    each,
+    ending,
+    llm,
+    order,
+    plan,
+    refund,
+    replan_because,
+)
 from tests.strategies.harness import tasks
 
 REFUND = Call("refund", {"order_id": "1", "amount": 10})
@@ -247,3 +261,62 @@ def test_each_item_of_a_long_loop_is_mailed_once_its_own_refund_is_made(desk):
 
     paid = [w.args["order_id"] for w in run.writes if (w.tool, w.outcome) == ("refund", "made")]
     assert (run.status, len(paid), sorted(shop.called("mail"))) == ("partial", 99, sorted(paid))
+
+
+def test_a_repair_that_pays_in_two_equal_parts_pays_both(desk):
+    shop = desk(repair=plan(refund("half", 25), refund("rest", 25, depends_on=["half"])))
+
+    run = shop.run(refund("pay", 50), goal=GOAL, approve="none")
+
+    assert (run.status, shop.called("refund")[1:]) == ("completed", [("1", 25)] * 2)
+
+
+def test_a_repair_in_a_loop_cannot_pay_another_item_in_this_ones_place(desk):
+    shop = desk(repair=plan(refund("other", order_id="9")))
+
+    run = shop.run(each("all", ["5"], refund("pay", order_id="${item}")), goal=GOAL, approve="none")
+
+    assert (run.status, shop.called("refund")) == ("failed", [("5", 10)])
+
+
+def test_a_call_that_was_to_follow_a_write_and_now_prepares_for_it_is_put_to_a_person(desk):
+    shop = desk(repair=plan(call("open", "tag", {"order_id": "open"}), refund("again", 9)))
+
+    run = shop.run(refund("pay"), call("t", "tag", depends_on=["pay"]), goal=GOAL, approve="none")
+
+    assert "was to follow refund(" in run.waiting_for[0].question
+    assert (shop.decide(run, "approve").status, shop.called("tag")) == ("completed", ["open", "1"])
+
+
+def test_what_was_to_follow_a_write_that_a_replan_drops_unapproved_does_not_run(desk):
+    shop = desk(verdict=replan_because("Drop it."), replan=plan(mail("m2")))
+
+    run = shop.run(refund("pay"), mail("m", "pay"), order("o", expect="One"), goal=GOAL)
+
+    assert (run.status, outcomes(run), shop.called("mail")) == ("partial", ["failed"], [])
+
+
+def test_a_partial_answer_cannot_deny_a_write(desk):
+    shop = desk(answer="Nothing was tagged.")
+
+    run = shop.run(call("t", "tag"), broken("b"), goal=GOAL, approve="none")
+
+    assert run.answer.endswith("overrules any words above: 1 made.")
+
+
+def test_a_langchain_write_that_handles_its_error_has_not_been_made(shop):
+    def pay() -> str:
+        raise ToolException("The card is declined.")
+
+    handled = StructuredTool.from_function(pay, description="Pay.", handle_tool_error=True)
+
+    run = shop.open(tool(handled, writes=True)).run(call("p", "pay"), approve="none")
+
+    assert (outcomes(run), run.writes[0].error.message) == (["failed"], "The card is declined.")
+
+
+def test_a_tools_own_error_code_means_nothing_to_the_engine(desk):
+    shop = desk(repair=plan(refund("less", 8)))
+    shop.faults["refund"] = [ToolError("No.", code="declined")]
+
+    assert shop.run(refund("pay"), goal=GOAL, approve="none").status == "completed"

@@ -229,3 +229,30 @@ def test_a_repair_that_leads_two_writes_of_a_plan_to_one_order_asks(shop, is_fir
     run = shop.run(broken("a"), led, own, goal=GOAL, approve="none")
 
     assert (run.waiting_for[0].repeats, len(shop.called("refund"))) == (run.writes[0], 1)
+
+
+def test_each_call_of_an_undeclared_tool_that_may_have_acted_is_asked_about(shop):
+    charged = []
+
+    async def charge(order_id: str) -> None:
+        charged.append(order_id)
+        raise OSError
+
+    def charges(prefix):
+        return [call(f"{prefix}{id_}", "charge", {"order_id": id_}) for id_ in "12"]
+
+    shop.open(charge, repair=plan(), replan=plan(*charges("again")))
+
+    run = shop.decide(shop.run(*charges("c"), goal=GOAL), "approve", step_id="again2")
+
+    assert (charged, run.waiting_for[0].args) == (["1", "2", "2"], {"order_id": "1"})
+
+
+def test_a_replan_that_lists_a_made_write_twice_asks_about_the_second(shop):
+    shop.open(
+        repair=plan(), replan=plan(refund("again"), each("all", [1], refund("too")), order("o"))
+    )
+
+    run = shop.run(*then_fails(refund("pay")), goal=GOAL, approve="none")
+
+    assert (run.waiting_for[0].repeats, len(shop.called("refund"))) == (run.writes[0], 1)

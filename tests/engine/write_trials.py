@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.request import Decision
+from planfold_graphs.contract.run import prefix_of
 from planfold_graphs.errors import StoreError
 from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.work import StepWork
@@ -197,7 +198,8 @@ def _follows(mail, failed, ride):
         seq[failed.step_id] < e.seq < seq[mail.step_id] for e in ride.events("plan.revised")
     )
     is_retry = sum(w.tool == "mail" and w.args == mail.args for w in ride.run.writes) > 1
-    return number == own + 1 or (is_later and not is_retry)
+    is_own = number == own + 1 and prefix_of(mail.step_id) == prefix_of(failed.step_id)
+    return is_own or (is_later and not is_retry)
 
 
 def _fee_in_doubt(log, ride):

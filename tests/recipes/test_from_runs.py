@@ -224,3 +224,11 @@ async def test_a_write_that_a_replan_restated_as_first_proposed_is_saved_once_as
     await shop.again(shop.recipe(done))
 
     assert shop.writes == [("pay", 30)]
+
+
+async def test_a_write_that_a_later_loop_restated_is_not_saved_twice(shop):
+    steps = plan(call("first", "write", what="a"), after(call("b", "broken"), "first"))
+    done = await shop.run(plan=steps, replan=plan(LOOP))
+
+    with pytest.raises(RequestError, match="would make it twice"):
+        shop.recipe(done)

@@ -83,3 +83,8 @@ def is_top_level(path: str) -> bool:
 
 def prefix_of(path: str) -> str:
     return re.sub(r"[^.]*$", "", path)
+
+
+def outermost(path: str) -> str:
+    """The id of the plan's own step that is, or holds, this one."""
+    return re.split(r"[.\[]", path)[0]

@@ -11,6 +11,7 @@ from planfold_graphs.basics.values import preview, shrink, to_text
 from planfold_graphs.contract.events import ToolCalled, ToolReturned
 from planfold_graphs.errors import Error, StepError
 from planfold_graphs.execution.calls import Invocation
+from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.simple_steps import unquoted_inputs
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
@@ -131,6 +132,7 @@ async def _run_call(
     journal, name = work.context.journal, wanted.name
     if recorded := journal.find(keys.call_return(key)):
         return recorded
+    uphold_rejection(work)
     event, data = ToolReturned(step_id=work.path, call_id=key, tool=name), {}
     if twin or name not in tools:
         called = ToolCalled(step_id=work.path, call_id=key, tool=name, args=wanted.args)

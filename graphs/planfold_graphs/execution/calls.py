@@ -7,7 +7,7 @@ from planfold_graphs.basics.backoff import backoff
 from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
 from planfold_graphs.errors import Error, StepError, ToolError, rejection
-from planfold_graphs.execution.owed import require_made, still_awaited
+from planfold_graphs.execution.owed import prepares_for, require_made, still_awaited
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.execution.write_guard import WriteGuard
 from planfold_graphs.plan.display import describe_call
@@ -16,7 +16,7 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.ledger import CUT_OFF, RESTORED
-from planfold_graphs.runtime.writes import told
+from planfold_graphs.runtime.writes import WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, invoke, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
@@ -65,9 +65,7 @@ class Invocation:
         tries = 0
         while self._journal.find(keys.call_attempt(self._key, tries + 1)):
             tries += 1
-        if (own := self._ledger.open.get(self._work.path)) and own.write.outcome == "rejected":
-            assert own.write.error
-            raise StepError(own.write.error.message, code="rejected")
+        own = self._ledger.open.get(self._work.path)
         try:
             if own and own.attempts:
                 self.args, self.marks = own.write.args, own.marks
@@ -97,19 +95,19 @@ class Invocation:
 
     async def _prepare(self, is_fresh: bool) -> tuple[Any] | None:
         """Clear the way for the call, or give the result that stands in its place."""
-        own = self._ledger.open.get(self._work.path)
+        own, follows = self._ledger.open.get(self._work.path), None
         if not self._turn:
             self._require_it_makes_good()
         if is_fresh and not own:
             if output := self._earlier_output():
                 return output
             self._uphold_rejections()
-            await self._wait_for_writes_before_it()
+            follows = await self._wait_for_writes_before_it()
         if self._guard:
             if not own and (output := self._earlier_output()):  # made while it waited
                 return output
             try:
-                await self._guard.get_approval()
+                await self._guard.get_approval(follows)
             finally:
                 self.args, self.marks = self._guard.args, self._own_marks()
             if not self._turn:
@@ -199,10 +197,15 @@ class Invocation:
             if is_of_this_tool and fingerprint(self._tool, asked.whole) == self.marks.call:
                 raise rejection(f"the call of {self._tool.name}", decided.whole)
 
-    async def _wait_for_writes_before_it(self) -> None:
-        """What was to follow a write still does, however new steps are ordered."""
-        if self.marks.replaces or not still_awaited(self._work, self._tool):
-            return
+    async def _wait_for_writes_before_it(self) -> WriteRecord | None:
+        """What was to follow a write still does, however new steps are ordered.
+
+        Gives that write if it is waiting for this call in turn, and so cannot be waited for.
+        """
+        if self.marks.replaces or not (record := still_awaited(self._work, self._tool)):
+            return None
+        if prepares_for(self._work, record.latest.write.tool):
+            return record
         self._work.slot.give_back()
         await self._work.scheduler.standstill()
         await self._work.slot.take()
@@ -210,6 +213,7 @@ class Invocation:
             self.marks = CallMarks()
             message = f"{self._tool.name} was to follow {told(record.latest.write)}."
             raise StepError(message, code="held_back")
+        return None
 
     def _doubt(self) -> tuple[Args, Error] | None:
         """A call that may have done what this one is to do, and why nobody knows."""
@@ -224,7 +228,8 @@ class Invocation:
         if work.context.people.was_asked(keys.call_outcome(self._key, 0)):
             return self.args, CUT_OFF  # its decision holds, though another has settled the doubt
         is_new = self._turn or work.scope.author or self._ledger.revision
-        return self._ledger.doubts.get(tool.name) if is_new else None
+        doubts = self._ledger.doubts[tool.name] if is_new else {}
+        return doubts.get(self.marks.call) or next(iter(doubts.values()), None)
 
     async def _put_to_person(self, tries: int, args: Args, error: Error) -> tuple[Any] | None:
         """The result that a person gives, or None if they want the call made again."""
@@ -236,6 +241,7 @@ class Invocation:
             RESTORED.message if restored_at and error != RESTORED else "",
             _HOW_TO_DECLARE.format(name) if self._tool.effect == "undeclared" else "",
             f"Run {again}?",
+            "" if args == self.args else "An answer is taken for its result, and it is not run",
         )
         # What was decided before a backup may have been acted on since.
         key = keys.call_outcome_restored if restored_at else keys.call_outcome

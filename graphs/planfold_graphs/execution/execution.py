@@ -241,7 +241,7 @@ class Execution:
         unmade = [record for record in unmade if not recorded or record.number < recorded.event.seq]
         if not (steps := await self._repair_of(work, error, unmade)):
             return self._fail(replace(work, marks=CallMarks()), error)
-        repair = Repair(unmade, owed.stand_in_among(steps, work))
+        repair = Repair(work.step.id, unmade, owed.stand_in_among(steps, work))
         scope = replace(work.scope, author=keys.repair(path), repair=repair, is_approved=False)
         last = replace(
             work, step=steps[-1], scope=scope, key=keys.repair_work(path), marks=CallMarks()
@@ -293,7 +293,8 @@ class Execution:
     def _paths_that_wrote(self, work: StepWork[Step]) -> list[str]:
         holds_steps = work.step.blocks or work.step.kind == "subtask"
         has_writes = holds_steps and self._journal.ledger.records
-        return [work.path, *(self._paths_inside(work) if has_writes else ())]
+        helpers = [work.scope.prefix + s.id for s in self._recorded_repair(work.path)[:-1]]
+        return [work.path, *helpers, *(self._paths_inside(work) if has_writes else ())]
 
     def _abandon_inner(self, work: StepWork[Step], reason: str) -> None:
         """Settle what a failed step leaves open inside it."""

@@ -1,6 +1,6 @@
 """The writes that a step owes: it cannot complete, nor its dependants run, until they are made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from planfold_graphs.errors import StepError
@@ -43,11 +43,16 @@ def dependants_of(work: StepWork[Step], paths: Iterable[str]) -> dict[str, Any]:
         any(r.is_outstanding for r in unmade_in(ledger, paths)) or work.marks.effect == "write"
     ):
         return {}
-    later = waiting_for(work.step.id, work.scope.steps.values())
-    tools = (tool for step in later for tool in tools_of(step, work.scope.tools))
-    names = sorted({tool.name for tool in tools if tool.effect != "read"})
     inside = [path for path in paths if path in ledger.by_step or path == work.path]
-    return {"dependants": names, "wrote": inside} if names else {}
+    return followers(work.step.id, work.scope.steps.values(), work.scope.tools, inside)
+
+
+def followers(
+    step_id: str, steps: Iterable[Step], tools: Mapping[str, Tool], wrote: list[str]
+) -> dict[str, Any]:
+    later = (tool for step in waiting_for(step_id, steps) for tool in tools_of(step, tools))
+    names = sorted({tool.name for tool in later if tool.effect != "read"})
+    return {"dependants": names, "wrote": wrote} if names else {}
 
 
 def still_awaited(work: StepWork[Step], tool: Tool) -> WriteRecord | None:
@@ -86,3 +91,19 @@ def as_called(step: Step, unmade: list[WriteRecord]) -> Step:
     if isinstance(step, ToolStep) and unmade and unmade[-1].write.proposed_args is not None:
         return step.model_copy(update={"args": escape(unmade[-1].write.args)})
     return step
+
+
+def prepares_for(work: StepWork[Step], write_tool: str) -> bool:
+    """Whether a step that may call that tool waits for this one."""
+    scope = work.scope
+    if scope.repair and scope.repair.stand_in == scope.prefix + scope.repair.step_id != work.path:
+        return True  # a repair's last step waits for all its others
+    later = waiting_for(work.step.id, scope.steps.values())
+    return any(tool.name == write_tool for step in later for tool in tools_of(step, scope.tools))
+
+
+def uphold_rejection(work: StepWork[Any]) -> None:
+    """Raise `StepError` if a person has rejected the step's call, whatever became of its tool."""
+    record = work.context.journal.ledger.open.get(work.path)
+    if record and record.write.error and record.write.error.code == "rejected":
+        raise StepError(record.write.error.message, code="rejected")

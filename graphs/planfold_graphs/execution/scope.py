@@ -16,6 +16,7 @@ Source = Literal["wording", "repair"]
 
 @dataclass(frozen=True)
 class Repair:
+    step_id: str
     # The writes that the failed step left unmade.
     unmade: list[WriteRecord]
     # The path of its last step that can write, if the failed step was itself one write.

@@ -1,9 +1,13 @@
 """Ending steps from outside, when their plan, their group or their run ends first."""
 
 from collections.abc import Collection
+from typing import Any
 
 from planfold_graphs.contract import events
 from planfold_graphs.contract.fields import SkipCause
+from planfold_graphs.contract.run import outermost, prefix_of
+from planfold_graphs.execution.owed import followers
+from planfold_graphs.plan.model import walk
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 
@@ -23,5 +27,12 @@ def settle_open_steps(
             doubt = " The call may still have taken effect." if may_have_acted else ""
             event = events.StepCancelled(step_id=path, reason=reason + doubt)
         # A write that a run goes on without is still owed.
-        data = {"dropped": True} if write and cause in ("replaced", "dependency") else {}
+        data: dict[str, Any] = (
+            {"dropped": True} if write and cause in ("replaced", "dependency") else {}
+        )
+        if write and cause == "replaced":
+            steps, own_id = journal.plan_as_written.steps, path.removeprefix(prefix_of(path))
+            is_planned = any(step.id == own_id for step in walk(steps))
+            step_id = own_id if is_planned else outermost(path)
+            data |= followers(step_id, steps, context.config.tools, [path])
         journal.add(event, keys.step_end(path), **data)

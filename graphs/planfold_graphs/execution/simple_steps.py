@@ -6,6 +6,7 @@ from typing import Any
 from planfold_graphs.contract.events import StepRetrying
 from planfold_graphs.errors import Error, StepError, rejection
 from planfold_graphs.execution.calls import Invocation
+from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.work import StepWork
 from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
@@ -19,6 +20,7 @@ from planfold_graphs.runtime.gateway import CallOptions
 
 async def run_tool(work: StepWork[ToolStep]) -> Any:
     step = work.step
+    uphold_rejection(work)
     if (tool := work.scope.tools.get(step.tool)) is None:
         work.start(tool=step.tool, args=step.args)
         raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")

@@ -9,6 +9,7 @@ from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import StepStarted
 from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
+from planfold_graphs.contract.run import StepResult
 from planfold_graphs.errors import StepError
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope, Source
@@ -17,6 +18,7 @@ from planfold_graphs.plan.references import names_in, needs, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
+from planfold_graphs.runtime.sameness import CLOCK
 from planfold_graphs.strategy import PolicyContext, Strategy
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
@@ -26,6 +28,11 @@ _VALUE_IN_TEXT = 48_000
 
 class InnerFailure(StepError):
     """A step inside this one failed, and has had its own chance of a repair."""
+
+
+def _is_clock(result: StepResult) -> bool:
+    """The built-in one, or a tool that is named like a clock and asks about nothing."""
+    return result.tool == "now" or bool(CLOCK.search(result.tool or "") and not result.args)
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class StepWork(Generic[S]):
             elif ending := journal.find(keys.step_end(path)):
                 result = scope.results[path]
                 found.update(ending.data.get("sources", ()))
-                if result.kind in MODEL_KINDS or result.tool == "now":
+                if result.kind in MODEL_KINDS or _is_clock(result):
                     found.add("wording")
                 if journal.find(keys.repair(path)):
                     found.add("repair")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from planfold_graphs.basics.values import sentences
+from planfold_graphs.basics.values import sentences, to_json
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import rejection
 from planfold_graphs.execution.work import AgentTurn, StepWork
@@ -12,9 +12,12 @@ from planfold_graphs.plan.references import names_in
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.ledger import RESTORED
-from planfold_graphs.runtime.writes import ToolWrites, WriteRecord, told
+from planfold_graphs.runtime.sameness import ToolWrites, is_named_in, leaves
+from planfold_graphs.runtime.writes import WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, shown
 from planfold_graphs.tools.tool import Args, Tool
+
+_MAY_HAVE_ACTED = ("made", "unknown", "pending")
 
 
 class WriteGuard:
@@ -25,7 +28,7 @@ class WriteGuard:
     ) -> None:
         self._work, self._tool, self.args, self._key, self._turn = work, tool, args, key, turn
         self._ledger, self._repair = work.context.journal.ledger, work.scope.repair
-        templates = work.step.args if isinstance(work.step, ToolStep) else {}
+        templates = leaves(work.step.args) if isinstance(work.step, ToolStep) else {}
         sources = {n: work.sources_of(names_in(templates[n]), work.scope) for n in templates}
         self._worded = [name for name in sources if "wording" in sources[name]]
         # The plan's author, and whoever approved it, did not mean a value that a repair brought.
@@ -47,26 +50,34 @@ class WriteGuard:
     def _own(self) -> WriteRecord | None:
         return self._ledger.open.get(self._work.path)
 
-    async def get_approval(self) -> None:
-        """Ask a person, if the call needs it or has been put to one. Raises `StepError`."""
+    async def get_approval(self, follows: WriteRecord | None = None) -> None:
+        """Ask a person, if the call needs it or has been put to one. Raises `StepError`.
+
+        A call always needs it to come before a write that it `follows`.
+        """
         # The request is found by its step, since a deployment may spell the same call another way.
         if (own := self._own) and own.request_id:
             decision = await self._work.decision(own.request_id)
-        elif (repeated := self._repeated()) or self._needs_approval:
-            decision = await self._ask(repeated or self.earlier())
+        elif (repeated := self._repeated()) or follows or self._needs_approval:
+            decision = await self._ask(repeated or self.earlier(), follows)
         else:
             return
         if decision.decision == "reject":
             raise rejection(f"the call of {self._tool.name}", decision.value)
         if decision.decision == "edit":
             self.args = self._tool.checked(decision.value)
+        # What was approved holds, though a deployment has changed a default since.
+        then, now = self._own.defaults if self._own else {}, self._defaults()
+        self.args = {**self.args, **{n: then[n] for n in now if then.get(n, now[n]) != now[n]}}
 
     def earlier(self) -> WriteRecord | None:
         """The equal write, made or of unknown outcome, that this call only comes back to."""
         if self._repair and (retried := self._retried()):
             # A plan may mean a write twice, and a repair of the second does not repeat the first.
             return retried if retried.write.outcome == "unknown" else None
-        equal = [record for record in self._equal() if not self._is_of_this_agent(record)]
+        equal = [
+            r for r in self._equal() if r.author != self._author and not self._is_of_this_agent(r)
+        ]
         made = [record for record in equal if record.write.outcome == "made"]
         lost = [r for r in equal if r.write.outcome == "unknown" and self._needs_stand_in(r)]
         return (
@@ -77,18 +88,14 @@ class WriteGuard:
         """The write that was not made, and in whose place this call stands."""
         if (lost := self.earlier()) or (lost := self._retried()):
             return lost
-        writes, args = self._writes, self.args
-        same = [
-            record
-            for record in filter(self._may_replace, writes.near(args, (), self._author))
-            if not (writes.has_subject(args) and writes.has_subject(record.write.args))
-            or writes.subject(record.write.args) == writes.subject(args)
-        ]
-        if same:
-            return max(same, key=lambda r: sum(r.write.args.get(n) == args[n] for n in args))
-        here = filter(self._may_replace, self._ledger.by_step[self._work.path])
+        near = filter(self._may_replace, self._writes.near(self.args, (), self._author))
+        if same := list(filter(self._has_subject_of, near)):
+            return max(
+                same, key=lambda r: sum(r.write.args.get(n) == v for n, v in self.args.items())
+            )
         if self._repair and self._work.path == self._repair.stand_in:
             return next(filter(self._is_repaired_by_it, self._repair.unmade), None)
+        here = filter(self._may_replace, self._ledger.by_step[self._work.path])
         return next(filter(self._is_slip, here), None)
 
     def marks(self) -> CallMarks:
@@ -111,12 +118,14 @@ class WriteGuard:
             replaces=replaced.number if replaced else 0,
         )
 
-    async def _ask(self, repeated: WriteRecord | None) -> Decision:
+    async def _ask(self, repeated: WriteRecord | None, follows: WriteRecord | None) -> Decision:
         said = [f"Run {describe_call(self._tool.name, self.args)}?"]
         about: dict[str, Any] = {"tool": self._tool.name, "args": shown(self.args)}
         if (replaced := self.replaced()) and self._is_another_write(replaced):
             said.append(f"It would take the place of {told(replaced.write)}")
             about["stands_in_for"] = replaced.write.for_event()
+        if follows:
+            said.insert(0, f"Such a call was to follow {told(follows.latest.write)}")
         if self._ledger.restored_at:
             said.insert(0, RESTORED.message)
         if repeated:
@@ -124,9 +133,15 @@ class WriteGuard:
             about["repeats"] = repeated.write.for_event()
         # A revision may give the id of a step that has not started to another call.
         key = keys.call_approval(self._key, fingerprint(self._tool, self.args))
-        return await self._work.ask(
-            key, "tool", sentences(*said), data=self.marks().stored(), **about
+        data = {**self.marks().stored(), "defaults": self._defaults()}
+        return await self._work.ask(key, "tool", sentences(*said), data=data, **about)
+
+    def _defaults(self) -> Args:
+        fields = self._tool.parameters.get("properties", {}).items()
+        left_out = (
+            (name, one) for name, one in fields if name not in self.args and isinstance(one, dict)
         )
+        return {name: one["default"] for name, one in left_out if "default" in one}
 
     def _repeated(self) -> WriteRecord | None:
         """A write that the run has made, or may have, and that this call may be the same as."""
@@ -136,18 +151,27 @@ class WriteGuard:
         is_safe_retry = retried and self._tool.idempotent
         if replaced and replaced.write.outcome == "unknown" and not is_safe_retry:
             return replaced
-        # A plan that lists a write more often than earlier ones made it means the rest too.
-        counted = {r for r in self._equal() if not self._author[1] and self._ledger.is_past(r)}
-        for record in self._writes.near(self.args, self._worded, self._author):
-            is_real = record.write.outcome in ("made", "unknown", "pending")
-            # The try that failed was cleared against these already.
-            is_cleared = (
+        writes, is_plans = self._writes, not self._author[1]
+        # What a repair made ahead of the plan is one of the times that the plan lists it.
+        counted = {r for r in self._equal() if is_plans and r.marks.ahead}
+        # The calls of one plan differ on purpose. So do those of one reply, but for a `key`.
+        for record in writes.near(self.args, self._worded, None if self._turn else self._author):
+            if (
+                record is self._own
+                or record in counted
+                or record.write.outcome not in _MAY_HAVE_ACTED
+            ):
+                continue
+            if (
                 retried
                 and retried.attempts
                 and (record.number <= retried.number or record.author == retried.author)
-            )
-            is_other = is_real and not (is_cleared or record is self._own or record in counted)
-            if is_other and self._writes.may_be_same(record, self.args, self._worded):
+            ):
+                continue  # the try that failed was cleared against it
+            if record.author == self._author and not writes.has_key_of(record, self.args):
+                continue
+            has_seen_it = self._is_of_this_agent(record)
+            if writes.may_be_same(record, self.args, self._worded, has_seen_it=has_seen_it):
                 return record
         return None
 
@@ -171,15 +195,34 @@ class WriteGuard:
         is_repaired = self._repair is not None and record in self._repair.unmade
         return self._needs_stand_in(record) and (is_past or is_repaired)
 
+    def _has_subject_of(self, record: WriteRecord) -> bool:
+        writes, earlier, scope = self._writes, record.write.args, self._work.scope
+        if writes.has_subject(earlier):
+            return writes.subject(earlier) == writes.subject(self.args)
+        # A bad argument or reference left it without one. What it held or pointed into must do.
+        names = names_in(earlier)
+        held = to_json([earlier, *map(scope.get, names)])
+        is_lost = not earlier or not all(name in scope for name in names)
+        return is_lost or is_named_in(writes.subject(self.args).values(), held)
+
+    def _changed_subject(self, record: WriteRecord) -> tuple[set[str], set[str]]:
+        """The values that only the earlier subject has, and those that only this one has."""
+        old, new = (
+            set(self._writes.subject(args).values()) for args in (record.write.args, self.args)
+        )
+        return old - new, new - old
+
     def _is_another_write(self, record: WriteRecord) -> bool:
-        """Whether it has another tool, or another subject than a `key` or the caller named."""
-        writes, earlier = self._writes, record.write.args
+        """Whether it has another tool, or leaves a subject that was surely meant."""
         if record.write.tool != self._tool.name:
             return True
-        if not writes.has_subject(earlier) or writes.subject(earlier) == writes.subject(self.args):
+        if self._has_subject_of(record) or self._is_slip(record):
             return False
-        is_meant = self._tool.key or writes.is_named_in(earlier, self._said)
-        return bool(is_meant) and not self._is_slip(record)
+        (old, new), scope = self._changed_subject(record), self._work.scope
+        leaves_item = "item" in scope and not is_named_in(new, to_json(scope["item"]))
+        if not self._writes.has_subject(record.write.args):
+            return leaves_item
+        return bool(self._tool.key) or leaves_item or any(is_named_in([v], self._said) for v in old)
 
     def _is_repaired_by_it(self, record: WriteRecord) -> bool:
         """Another write takes a person's word, and cannot be one that was to follow it."""
@@ -189,7 +232,13 @@ class WriteGuard:
 
     def _is_slip(self, record: WriteRecord) -> bool:
         """Whether an agent made up the subject of a call that failed, and was given this one's."""
-        given, write = f"{self._said} {self._turn.given}" if self._turn else "", record.write
-        is_new = self._writes.is_named_in(self.args, given)
-        has_failed = (write.tool, write.outcome) == (self._tool.name, "failed")
-        return has_failed and is_new and not self._writes.is_named_in(write.args, given)
+        if not self._turn or (record.write.tool, record.write.outcome) != (
+            self._tool.name,
+            "failed",
+        ):
+            return False
+        given, (old, new) = f"{self._said} {self._turn.given}", self._changed_subject(record)
+        is_clear = self._writes.has_subject(record.write.args)
+        return (
+            is_clear and is_named_in(new, given) and not any(is_named_in([v], given) for v in old)
+        )

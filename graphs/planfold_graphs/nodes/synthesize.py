@@ -67,7 +67,8 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
     if is_text and isinstance(answer, str):
         answer, citations = CitationChecker(state.results, request).check(answer)
         missing = missing_work(state) if stop and not is_handed_back else ""
-        owed = account_of_writes(journal.ledger) if journal.ledger.outstanding() else ""
+        is_short = missing or journal.ledger.outstanding()
+        owed = account_of_writes(journal.ledger) if is_short else ""
         answer = "\n\n".join(filter(None, (answer.strip(), sentences(missing, owed))))
     is_streamed = isinstance(answer, str) and (
         request.goal or shrink(answer, MAX_EVENT_VALUE) is answer

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from planfold_graphs.basics.values import to_text
-from planfold_graphs.contract.run import Run, is_top_level
+from planfold_graphs.contract.run import Run, is_top_level, outermost
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.complexity import tools_of
 from planfold_graphs.plan.editing import edited
@@ -71,19 +71,27 @@ def steps_that_worked(
 def _check_writes(run: Run, steps: list[Step], history: History) -> None:
     """Refuse a run whose writes these steps would not make as the run did."""
     kept = {step.id: step for step in walk(steps, into_loops=False)}
-    taken_over = {first for echo, first in history.echoes.items() if _outermost(echo) in kept}
-    for write in (write for write in run.writes if write.outcome == "made"):
-        holder, advice = _outermost(write.step_id), "Mend the run's plan, and save it as `plan`."
-        if holder not in kept and write.step_id not in taken_over:
+    taken_over = {first for echo, first in history.echoes.items() if outermost(echo) in kept}
+    made = {write.tool for write in run.writes if write.outcome == "made"}
+    # A loop cannot leave out the one item whose write it only restated.
+    restated = {
+        first
+        for echo, first in history.echoes.items()
+        if not is_top_level(echo) and outermost(echo) in kept
+    }
+    for write in run.writes:
+        path, holder, reason = write.step_id, outermost(write.step_id), None
+        if write.outcome != "made":
+            if holder not in kept and path.startswith(f"{holder}[") and write.tool not in made:
+                reason = f"{holder} did not complete, so a recipe would leave its writes out."
+        elif holder not in kept and path not in taken_over:
             reason = f"{holder} made writes and did not complete, so a recipe would leave them out."
-            raise RequestError(f"{reason} {advice}")
-        if write.proposed_args is not None and not isinstance(kept.get(write.step_id), ToolStep):
-            reason = f"A person edited the write of {write.step_id}, and a recipe would undo that."
-            raise RequestError(f"{reason} {advice}")
-
-
-def _outermost(path: str) -> str:
-    return re.split(r"[.\[]", path)[0]
+        elif write.proposed_args is not None and not isinstance(kept.get(path), ToolStep):
+            reason = f"A person edited the write of {path}, and a recipe would undo that."
+        elif holder in kept and path in restated:
+            reason = f"A later loop restates the write of {path}, and a recipe would make it twice."
+        if reason:
+            raise RequestError(f"{reason} Mend the run's plan, and save it as `plan`.")
 
 
 def _self_contained(steps: list[Step]) -> list[Step]:
@@ -100,7 +108,7 @@ def _without_echoes(steps: list[Step], history: History) -> list[Step]:
     """In one plan, a write that a revision only restated would be made twice."""
     for echo, first in history.echoes.items():
         kept = {step.id: step for step in walk(steps, into_loops=False)}
-        if echo not in kept or _outermost(first) not in kept:
+        if echo not in kept or outermost(first) not in kept:
             continue
         if isinstance(kept.get(first), ToolStep):
             steps = [redirect(step, {echo: first}) for step in steps]

@@ -11,7 +11,8 @@ from planfold_graphs.contract.fields import Write
 from planfold_graphs.contract.run import prefix_of
 from planfold_graphs.errors import Error, rejection
 from planfold_graphs.runtime.entries import CallMarks, Entry
-from planfold_graphs.runtime.writes import ToolWrites, WriteRecord
+from planfold_graphs.runtime.sameness import ToolWrites
+from planfold_graphs.runtime.writes import WriteRecord
 from planfold_graphs.tools.tool import Args, Effect, Tool
 
 CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
@@ -54,8 +55,8 @@ class Ledger:
         self.last_seq: dict[Effect, int] = {}
         # Each request that a person rejected, and the entry of their decision.
         self.rejections: list[tuple[Entry, Entry]] = []
-        # By undeclared tool: the arguments and the error of a call that may have acted.
-        self.doubts: dict[str, tuple[Args, Error]] = {}
+        # By undeclared tool, and then by fingerprint: the calls that may have acted, and why.
+        self.doubts: dict[str, dict[str | None, tuple[Args, Error]]] = defaultdict(dict)
         # By tool: the writes that one of its steps was waiting for when they went wrong. Where both
         # were in one iteration of a loop, they stand under the name of the write's tool.
         self.awaited: dict[str, dict[str | None, list[WriteRecord]]] = defaultdict(dict)
@@ -173,7 +174,8 @@ class Ledger:
         if event.kind == "tool":
             if record:  # it was asked about for another reason
                 self._forget(record)
-            self._open(path, entry, marks).request_id = event.request_id
+            record = self._open(path, entry, marks)
+            record.request_id, record.defaults = event.request_id, entry.data.get("defaults", {})
         elif record and record.attempts:
             record.write.outcome = "unknown"
             record.write.error = Error.model_validate(entry.data.get("error", CUT_OFF))
@@ -185,7 +187,7 @@ class Ledger:
         if event.decision == "reject":
             self.rejections.append((asked, entry))
         if event.decision == "approve" and event.kind == "unknown_outcome":
-            self.doubts.pop(getattr(asked.event, "tool", ""), None)
+            self.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
         if (
             record is None
             or record.attempts
@@ -221,7 +223,8 @@ class Ledger:
         has_returned = bool(marks.effect and entry.data.get("returned"))
         may_have_acted = not has_returned and not (marks.effect and is_refusal(error))
         if started and started.data.get("effect") == "undeclared" and may_have_acted:
-            self.doubts[getattr(started.event, "tool", "")] = started.whole, error or CUT_OFF
+            doubts = self.doubts[getattr(started.event, "tool", "")]
+            doubts[started.data.get("call")] = started.whole, error or CUT_OFF
         if marks.effect == "write" and not (record and record.attempts):
             earlier = self._by_origin.get(marks.origin)
             if marks.reused or earlier:

@@ -13,6 +13,8 @@ from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
+# These mean something to the engine, which a tool's own code must not.
+_ENGINE_CODES = {"rejected", "budget", "declined", "needs_input", "held_back", "timeout"}
 # The store takes 255 levels, and arguments, loops and events add theirs to a result's.
 _MAX_NESTING = 128
 _CLEAN_UP_SECONDS = 0.4
@@ -44,7 +46,8 @@ async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
             [v async for v in value] if isinstance(value, AsyncIterable) else value
         )
     except ToolError as error:
-        raise ToolError(_message(error), code=str(error.code)) from None
+        code = str(error.code)
+        raise ToolError(_message(error), code=None if code in _ENGINE_CODES else code) from None
     except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
         raise
     except BaseException as error:

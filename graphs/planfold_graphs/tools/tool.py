@@ -200,6 +200,9 @@ def _from_langchain(source: Any, name: str) -> Tool:
     from langchain_core.tools import ToolException
     from langchain_core.utils.function_calling import convert_to_openai_function
 
+    # A handled error would come back as the result, and a refused write would pass for made.
+    source = source.model_copy(update={"handle_tool_error": False})
+
     async def run(args: Args, context: ToolContext) -> Any:
         try:
             if getattr(source, "func", None) and not getattr(source, "coroutine", None):
