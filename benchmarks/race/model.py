@@ -45,8 +45,9 @@ def plan_reply(task, schema):
             if step["tool"] in form["properties"].get("tool", {}).get("enum", ())
         )
         steps.append({field: known.get(field) for field in form["required"]})
-    jsonschema.validate({"steps": steps}, schema)
-    return {"content": compact({"steps": steps})}
+    reply = {"steps": steps, "more": False, "answer": None}
+    jsonschema.validate(reply, schema)
+    return {"content": compact(reply)}
 
 
 def loop_reply(task, messages):

@@ -31,6 +31,9 @@ async def write_plan(
         raise RequestError("Planning takes a `goal`, and no `plan` or `recipe`.")
     request = admit(request, config)
     journal, strategy = Journal(Run(id="", goal=request.goal)), STRATEGIES[request.strategy]
+    # No stage can follow, so the plan must be whole.
+    limits = request.limits.model_copy(update={"max_rounds": 1})
+    request = request.model_copy(update={"limits": limits}) if strategy.has_stages else request
     run = RunContext(config, request, journal, owner)
     context = strategy.context(run)
     async with run.cancel_scope():

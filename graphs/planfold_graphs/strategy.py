@@ -110,6 +110,8 @@ class Strategy(Generic[OptionsT]):
     limits: Mapping[str, int] = field(default_factory=dict)
     # Whether its judge reads `expect` and `judge: every_step`, so that the executor pauses for it.
     reviews_steps: bool = False
+    # Whether its rounds are stages: reads start while one is written, and an empty one is the end.
+    has_stages: bool = False
     # Whether it may use only the tools that are declared read-only.
     read_only: bool = False
     # The kinds of step that a model may write, of those that the operator offers.

@@ -54,7 +54,7 @@ def line_for(event: Event) -> str | None:
         case events.PlanCreated():
             return f"plan: {counted(len(event.plan.steps), 'step')}"
         case events.PlanRevised():
-            return f"plan revised: {event.reason}"
+            return f"stage {event.stage}" if event.stage else f"plan revised: {event.reason}"
         case events.StepStarted():
             return f"{event.step_id} started: {call_of(event.tool, event.args) or event.kind}"
         case events.StepRetrying():
@@ -77,7 +77,7 @@ def line_for(event: Event) -> str | None:
             result = event.error.message if event.error else preview(event.output, _PREVIEW)
             return f"{event.step_id} got from {event.tool}: {result}"
         case events.JudgeVerdict():
-            return f"judge: {event.verdict}. {event.reason}"
+            return f"judge: {'another round' if event.is_round else event.verdict}. {event.reason}"
         case events.InputRequired():
             return f"{event.step_id or 'plan'} waits: {event.question}"
         case events.InputReceived():

@@ -111,7 +111,9 @@ class LiveView:
                 self._answer += event.text
             case events.AnswerReset():
                 self._answer = ""
-        is_routine = isinstance(event, events.JudgeVerdict) and event.verdict != "replan"
+        is_routine = isinstance(event, events.JudgeVerdict) and (
+            event.verdict != "replan" or event.is_round
+        )
         if not (is_routine or event.type.startswith(_NO_NOTE)) and (line := line_for(event)):
             self._notes.append(one_line(line))
 

@@ -64,6 +64,7 @@ def assemble(
     engine = EngineConfig(
         models=opened,
         tools=toolset,
+        instructions=settings.instructions.strip(),
         checks=rules,
         specialists=settings.specialists,
         step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),

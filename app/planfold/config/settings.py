@@ -85,6 +85,8 @@ class Settings(BaseModel):
     prices: Annotated[Prices, BeforeValidator(_table)] = {}
     step_kinds: Annotated[Names, AfterValidator(_known_kinds)] | None = None
 
+    instructions: str = ""
+
     tools: Names = []
     builtin_tools: Annotated[list[Literal["calculate", "now", "python"]], Listed] = [
         "calculate",

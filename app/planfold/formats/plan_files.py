@@ -11,7 +11,8 @@ import yaml
 
 from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.plan.model import AgentStep, LlmStep, Plan, Step, ToolStep
-from planfold_graphs.plan.references import NAME, brace, escape
+from planfold_graphs.plan.references import brace, escape
+from planfold_graphs.plan.scanning import NAME
 from planfold_graphs.tools.tool import Tool
 
 _REWOO = re.compile(rf"[#$]?(?P<id>{NAME})\s*=\s*(?P<tool>[\w.-]+)\s*\[(?P<input>.*)\]")

@@ -84,6 +84,8 @@ class PlanRevised(Event):
     plan: Annotated[Plan, Open]
     reason: str
     replan_count: int
+    # The number of the stage that it adds, from 2.
+    stage: int | None = if_set()
 
 
 class StepStarted(CutEvent):
@@ -191,6 +193,8 @@ class JudgeVerdict(Event):
     type: Literal["judge.verdict"] = "judge.verdict"
     verdict: fields.VerdictKind
     reason: str
+    # Set on a `replan` that is a planned round or stage, and mends nothing.
+    is_round: bool | None = if_set()
 
 
 class SearchAdded(Event):

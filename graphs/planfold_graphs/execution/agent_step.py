@@ -17,7 +17,6 @@ from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
 from planfold_graphs.llm.replies import without_thoughts
 from planfold_graphs.plan.model import AgentStep
-from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.prompter import raise_if_handed_back
 from planfold_graphs.prompts.toolbox import briefings, relevant
 from planfold_graphs.runtime import keys
@@ -38,14 +37,14 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
     tools = {n: t for n, t in work.scope.tools.items() if step.tools is None or n in step.tools}
     offered = relevant(tools, goal)
     specs = [ToolSpec(tool.name, tool.description, tool.parameters) for tool in offered.values()]
-    messages = conversation(
+    messages = work.policy_context.prompt(
+        "executor",
         "agent_step",
         goal=goal,
         inputs=unquoted_inputs(work),
-        background=work.policy_context.background,
         may_hand_back=context.config.answer_may_object,
         briefings=await briefings(offered.values()),
-    )
+    ).messages
     has_evidence, given = work.strategy.judges_agent_replies, messages[-1].content
     for turn in range(1, step.max_turns + 1):
         if context.is_draining:

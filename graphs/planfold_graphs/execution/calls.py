@@ -140,9 +140,9 @@ class Invocation:
 
     async def _attempt(self, number: int, error: Error | None) -> Any:
         context, step, marks = self._work.context, self._work.step, self.marks
-        # An early result is stale once anything was changed.
-        is_fresh = number == 1 and self._ledger.last_seq.keys() <= {"read"}
-        early = context.early_calls.pop(str(marks.call), None) if is_fresh else None
+        if self._tool.effect != "read":
+            context.drop_early_calls()  # whose results would be stale
+        early = context.early_calls.pop(str(marks.call), None)
         self._announce(number, error, tool_calls=int(not early), **marks.stored())
         if early:
             return await early
@@ -175,12 +175,8 @@ class Invocation:
             tried = ledger.tries.get(self.marks.call)
             if not (tried and tried.is_completed) or tried.marks.effect == "write":
                 return None
-            changes = {"write", "undeclared"} - {self._tool.effect}
-            changed = [seq for effect, seq in ledger.last_seq.items() if effect in changes]
-            is_stale = scope.is_polling or max(changed, default=0) > tried.entry.event.seq
-            if (is_stale and not self._guard) or not (
-                scope.repair or tried.revision < ledger.revision
-            ):
+            is_stale = not self._guard and (scope.is_polling or ledger.is_stale(tried))
+            if is_stale or not (scope.repair or tried.revision < ledger.revision):
                 return None
             self.marks, output = CallMarks(self.marks.call, tried.marks.effect), tried.entry.whole
         self._announce(1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from planfold_graphs.basics.values import preview
+from planfold_graphs.basics.values import preview, shrink
 from planfold_graphs.contract.events import StepSkipped
 from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.errors import StepError
@@ -13,7 +13,8 @@ from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.expressions import holds
 from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
-from planfold_graphs.plan.references import bind, parsed_if_json, resolve
+from planfold_graphs.plan.paths import parsed_if_json
+from planfold_graphs.plan.references import bind, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.state import FINAL_CODES
 
@@ -33,7 +34,7 @@ async def run_condition(work: StepWork[ConditionStep]) -> Any:
     work.start()
     is_true = holds(bind(step.if_, work.values))
     taken, other = (step.then, step.else_) if is_true else (step.else_, step.then)
-    reason = f"The condition of {work.path} is {'true' if is_true else 'false'}."
+    reason = f"The condition of {work.path}, {shrink(step.if_, 200)}, is {str(is_true).lower()}."
     for unused in walk(other, into_loops=False):
         path = scope.prefix + unused.id
         event = StepSkipped(step_id=path, reason=reason, cause="not_taken")

@@ -1,9 +1,9 @@
-"""Starts read-only calls while the first plan is still being written."""
+"""Starts read-only calls while a plan or a stage is still being written."""
 
 import asyncio
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,13 +25,15 @@ _decoder = json.JSONDecoder(strict=False)
 
 
 @contextmanager
-def early_start(context: RunContext, bounds: PlanBounds) -> Iterator[Listener | None]:
+def early_start(
+    context: RunContext, bounds: PlanBounds, known: Mapping[str, Any]
+) -> Iterator[Listener | None]:
     """A listener for the planner's stream, unless someone is to see the steps before they run."""
     request = context.request
     if not context.config.early_start or request.approve == "plan" or request.judge == "every_step":
         yield None
         return
-    listener = _PlanListener(context, bounds)
+    listener = _PlanListener(context, bounds, known)
     try:
         yield listener
     finally:
@@ -39,7 +41,8 @@ def early_start(context: RunContext, bounds: PlanBounds) -> Iterator[Listener | 
 
 
 class _PlanListener:
-    def __init__(self, context: RunContext, bounds: PlanBounds) -> None:
+    def __init__(self, context: RunContext, bounds: PlanBounds, known: Mapping[str, Any]) -> None:
+        self._known = known
         self._context, self._bounds, self._calls = context, bounds, context.early_calls
         self._most_calls = min(context.request.limits.max_steps, bounds.max_steps)
         self.restart()
@@ -84,7 +87,7 @@ class _PlanListener:
     def _take(self, item: Any) -> None:
         ids = [step.id for step in self._steps]
         try:
-            [step] = read_steps([item], self._bounds.tools, ids)
+            [step] = read_steps([item], self._bounds.tools, [*self._known, *ids])
         except PlanError:
             self._is_open = False
             return
@@ -93,12 +96,19 @@ class _PlanListener:
         if step.id in ids or any(any(check(so_far)) for check in self._bounds.checks):
             self._is_open = False
         elif isinstance(step, ToolStep) and not step.expect:
-            is_valid = not find_issues([step], replace(self._bounds, known=ids, checks=()))
-            if is_valid and self._bounds.tools[step.tool].effect == "read":
+            is_valid = not find_issues(
+                [step], replace(self._bounds, known=[*self._known, *ids], checks=())
+            )
+            if (
+                is_valid
+                and self._context.journal.ledger.as_recorded(self._bounds.tools[step.tool]).effect
+                == "read"
+            ):
                 self._waiting.append(step)
 
     def _start_ready(self, _: object = None) -> None:
-        outputs = {
+        own = {step.id for step in self._steps}
+        outputs = {name: value for name, value in self._known.items() if name not in own} | {
             step_id: call.result()
             for step_id, call in self._call_of.items()
             if call.done() and not call.cancelled() and call.exception() is None
@@ -118,6 +128,9 @@ class _PlanListener:
             args = tool.checked(resolve_args(step.args, values, tool.code_argument))
         except StepError:
             return
-        if len(self._calls) < self._most_calls or fingerprint(tool, args) in self._calls:
+        ledger, call = context.journal.ledger, fingerprint(tool, args)
+        if (tried := ledger.tries.get(call)) and not ledger.is_stale(tried):
+            return
+        if len(self._calls) < self._most_calls or call in self._calls:
             self._call_of[step.id] = start_early(context, step, tool, args)
             self._call_of[step.id].add_done_callback(self._start_ready)

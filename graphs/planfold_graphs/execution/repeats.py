@@ -36,9 +36,16 @@ def step_fingerprint(step: Step, values: Mapping[str, Any], tools: Mapping[str, 
 
 
 def are_all_tried(
-    steps: list[Step], values: Mapping[str, Any], tools: Mapping[str, Tool], ledger: Ledger
+    steps: list[Step],
+    values: Mapping[str, Any],
+    tools: Mapping[str, Tool],
+    ledger: Ledger,
+    may_read_again: bool = False,
 ) -> bool:
-    """Whether each step was tried already, or waits for one that was tried and failed."""
+    """Whether each step was tried already, or waits for one that was tried and failed.
+
+    With `may_read_again`, a read is new work once something has changed since it was made.
+    """
     known: dict[str, Any] = {}
     doomed: set[str] = set()
     for step in in_order(steps):
@@ -46,6 +53,8 @@ def are_all_tried(
         if doomed.isdisjoint(name for inner in walk([step]) for name in needs(inner)):
             tried = ledger.tries.get(step_fingerprint(step, ChainMap(known, values), tools))  # type: ignore[arg-type]
             if tried is None or tried.is_open_question:
+                return False
+            if may_read_again and tried.marks.effect == "read" and ledger.is_stale(tried):
                 return False
             if tried.is_completed:
                 known[step.id] = tried.entry.whole

@@ -1,5 +1,6 @@
 """The steps that are one call: to a tool, to a model, or to a person."""
 
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -8,10 +9,8 @@ from planfold_graphs.errors import Error, StepError, rejection
 from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.work import StepWork
-from planfold_graphs.llm.model import ModelRequest
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
 from planfold_graphs.plan.references import references, resolve_args
-from planfold_graphs.prompts import conversation
 from planfold_graphs.prompts.evidence import FULL, listed_values
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
@@ -46,14 +45,11 @@ async def run_llm(work: StepWork[LlmStep]) -> Any:
     def on_retry(error: Error) -> None:
         context.journal.add(StepRetrying(step_id=work.path, attempt=next(attempts), error=error))
 
-    messages = conversation(
-        "llm_step",
-        prompt=work.text(step.prompt),
-        memory=work.policy_context.recalled,
-        inputs=unquoted_inputs(work),
-        structured=step.output_schema is not None,
+    values = {"inputs": unquoted_inputs(work), "structured": step.output_schema is not None}
+    request = work.policy_context.prompt(
+        "executor", "llm_step", goal=work.text(step.prompt), **values
     )
-    request = ModelRequest(role="executor", purpose="step", step_id=work.path, messages=messages)
+    request = replace(request, purpose="step", step_id=work.path)
     how = CallOptions(
         key=work.key, retries=step.max_retries, timeout_s=step.timeout_s, on_retry=on_retry
     )

@@ -14,7 +14,7 @@ from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.evidence import FULL, Evidence, evidence, listed_values
 from planfold_graphs.prompts.prompter import MISSING, raise_if_handed_back
-from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.prompts.steps import ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 
@@ -73,7 +73,7 @@ async def _planned(work: StepWork[SubtaskStep], goal: str, bounds: PlanBounds) -
         p.removeprefix(f"{work.path}.") for p in journal.run.steps if p.startswith(f"{work.path}.")
     )
     taken = [*bounds.known, *filter(is_top_level, inside)]
-    steps = await write_steps(
+    reply = await ask_planner(
         work.policy_context,
         "plan",
         CallOptions(key=keys.subtask_plan(work.key), retries=work.step.max_retries),
@@ -82,7 +82,6 @@ async def _planned(work: StepWork[SubtaskStep], goal: str, bounds: PlanBounds) -
         step_id=work.path,
         goal=goal,
         inputs=listed_values(work.inputs),
-        advice="",
     )
-    journal.add(StepPlanned(step_id=work.path, steps=steps), key)
-    return steps
+    journal.add(StepPlanned(step_id=work.path, steps=reply.steps), key)
+    return reply.steps

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from planfold_graphs.basics.schemas import Schema, coerce, mismatches
 from planfold_graphs.basics.values import to_json_value
+from planfold_graphs.llm.strict import from_strict
 
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.IGNORECASE)
 _THOUGHT_START = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[think\])", re.IGNORECASE)
@@ -72,3 +74,16 @@ def _wrapped(value: Any) -> Iterator[dict[str, Any]]:
             yield value
             yield from (inner for inner in inside if isinstance(inner, dict))
         value = inside[0] if len(inside) == 1 else None
+
+
+def value_in(text: str, schema: Schema, is_wrapped: bool = False) -> Any:
+    """The value in a reply that satisfies `schema`. It `is_wrapped` if asked for as `value`."""
+    value = (json_values(text) or [without_thoughts(text).strip()])[0]
+    if is_wrapped and isinstance(value, dict) and list(value) == ["value"]:
+        value = value["value"]
+    elif not is_wrapped and (required := schema.get("required")):
+        value = json_object(text, required[0])
+    value = coerce(from_strict(value, schema), schema, schema)
+    if problems := mismatches(value, schema):
+        raise UnusableReply(f"The reply misses its schema: {'; '.join(problems[:8])}")
+    return value

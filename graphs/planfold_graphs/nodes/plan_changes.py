@@ -32,13 +32,15 @@ def revise_plan(
     reason: str,
     *,
     needs_approval: bool = False,
+    is_stage: bool = False,
 ) -> None:
     """Make the plan its finished steps and then `steps`. The counts and notes are `state`'s."""
     plan = Plan(steps=[*state.finished_steps(), *steps])
     kept = {step.id for step in walk(steps)}
     dropped = [path for path in state.results if path not in kept]
     settle_open_steps(context, dropped, "replaced", "The plan was revised.")
-    event = PlanRevised(plan=plan, reason=reason, replan_count=state.replan_count)
+    stage = state.rounds if is_stage else None
+    event = PlanRevised(plan=plan, reason=reason, replan_count=state.replan_count, stage=stage)
     saved = Checkpoint(
         rounds=state.rounds,
         reviewed=[*state.outputs()],

@@ -34,5 +34,5 @@ async def _first_steps(state: RunState, context: RunContext, strategy: Strategy)
     await recall(given)
     if isinstance(ready := context.request.plan, Plan):
         return ready.steps
-    with early_start(context, given.model_bounds) as listener:
+    with early_start(context, given.model_bounds, {}) as listener:
         return await strategy.plan(state, replace(given, plan_listener=listener))

@@ -17,7 +17,9 @@ from planfold_graphs.strategy import Strategy
 async def progress_judge(state: RunState, context: RunContext, strategy: Strategy) -> Update:
     key, own = keys.at(state, "judged"), state.for_policy()
     verdict = Verdict.ending(state.stop) if state.stop else await _judge(own, context, strategy)
-    event = JudgeVerdict(verdict=verdict.verdict, reason=verdict.reason)
+    event = JudgeVerdict(
+        verdict=verdict.verdict, reason=verdict.reason, is_round=verdict.is_round or None
+    )
     update = {"verdict": verdict, "stop": verdict.stop, "notes": own.notes}
     if verdict.verdict != "continue":
         context.journal.add(event, keys.named(key, verdict.verdict))

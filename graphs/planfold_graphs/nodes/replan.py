@@ -1,10 +1,14 @@
 """Replaces what is left of the plan. Finished work is kept, and nothing is merely tried again."""
 
 from collections.abc import Container
+from contextlib import nullcontext
+from dataclasses import replace
 
 from planfold_graphs.basics.values import sentences
 from planfold_graphs.contract.events import JudgeVerdict
+from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.errors import Error, PlanfoldError
+from planfold_graphs.execution.early_start import early_start
 from planfold_graphs.nodes.plan_changes import await_approval, revise_plan, stop_for_rejection
 from planfold_graphs.plan.complexity import may_write
 from planfold_graphs.plan.model import Step, walk
@@ -21,23 +25,37 @@ async def replan(state: RunState, context: RunContext, strategy: Strategy) -> Up
     verdict, ledger, own = state.verdict, context.journal.ledger, state.for_policy()
     assert verdict is not None and strategy.revise is not None
     given, stop = strategy.context(context), None
+    is_stage = verdict.is_round and strategy.has_stages
     try:
         # Studio runs this node again from its top once a person has decided on the revision.
         if ledger.revision == state.revision:
             async with context.cancel_scope():
-                steps = await strategy.revise(own, given)
+                eager = early_start(context, given.model_bounds, state.outputs())
+                with eager if is_stage else nullcontext() as listener:
+                    steps = await strategy.revise(own, replace(given, plan_listener=listener))
             if stop := stop_for_rejection(ledger):  # which came while the model wrote
                 return {"stop": stop, "notes": own.notes}
             if not verdict.is_round and _leads_nowhere(steps, state, given):
                 return {**_give_up(verdict, state, context.journal), "notes": own.notes}
+            if (
+                is_stage and not steps
+            ):  # the stages have shown enough, so the judge has the last word
+                return {"notes": own.notes, "reviewed": [*state.outputs()]}
             count = "rounds" if verdict.is_round else "replan_count"
             counted = own.model_copy(update={count: getattr(state, count) + 1})
             needs_approval = _adds_a_write(steps, state, given)
-            revise_plan(counted, context, steps, verdict.reason, needs_approval=needs_approval)
+            revise_plan(
+                counted,
+                context,
+                steps,
+                verdict.reason,
+                needs_approval=needs_approval,
+                is_stage=is_stage,
+            )
         await await_approval(context, strategy)
     except PlanfoldError as error:
         stop = Stop.of(error)
-        if stop.reason != "cancelled":
+        if not is_stage and stop.reason not in ("cancelled", *HANDED_BACK):
             message = sentences(verdict.reason, f"The replan failed: {error}")
             stop = Stop(reason=stop.reason, error=Error(code=stop.error.code, message=message))
     if ledger.revision == state.revision:

@@ -1,6 +1,6 @@
 """Answers, and ends the run with an honest account of how it went."""
 
-from typing import Any, cast
+from typing import Any
 
 from planfold_graphs.basics.values import sentences, shrink
 from planfold_graphs.contract.events import RunFinished
@@ -10,7 +10,6 @@ from planfold_graphs.contract.fields import (
     Citation,
     RunStatus,
     SkipCause,
-    StopReason,
 )
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import PlanfoldError
@@ -18,7 +17,7 @@ from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, missing_work, without_a_model
 from planfold_graphs.prompts.citations import CitationChecker
-from planfold_graphs.prompts.prompter import HANDING_BACK
+from planfold_graphs.prompts.prompter import handed_back
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.strategy import Strategy
@@ -55,9 +54,8 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
     state = _with_steps_closed(state, context)
     request, stop, journal = context.request, state.stop, context.journal
     is_text = request.goal and request.output_schema is None
-    if is_text and isinstance(answer, str) and (mark := HANDING_BACK.match(answer)):
-        answer = answer[mark.end() :]
-        stop = stop or Stop.because(cast(StopReason, mark["reason"].lower()), answer)
+    if is_text and isinstance(answer, str) and (said := handed_back(answer)):
+        answer, stop = said.error.message, stop or said
     status, citations = _status(state, stop), list[Citation]()
     is_handed_back = stop is not None and stop.reason in HANDED_BACK
     if stop and is_handed_back:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import count
 
 from planfold_graphs.plan.model import RESERVED, GroupStep, LoopStep, Step, walk
-from planfold_graphs.plan.references import NAME, needs, redirect
+from planfold_graphs.plan.references import needs, redirect
+from planfold_graphs.plan.scanning import NAME
 
 
 def finished_steps(steps: list[Step], is_completed: Callable[[str], bool]) -> Iterator[Step]:

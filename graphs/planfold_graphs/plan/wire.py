@@ -39,23 +39,33 @@ _MAX_ENUM_VALUES = 700
 
 
 def plan_schema(
-    tools: Mapping[str, Tool], kinds: Collection[str], *, has_unlisted_tools: bool = False
+    tools: Mapping[str, Tool],
+    kinds: Collection[str],
+    *,
+    has_unlisted_tools: bool = False,
+    is_staged: bool = False,
 ) -> Schema:
-    """One branch a tool and one a kind of step. Very large tools share a free-form branch."""
+    """A branch for each shape of arguments or step. Very large tools share a free-form branch."""
     # References order the reads. Only where something changes the world does order need saying.
     changes = any(tool.effect != "read" for tool in tools.values())
     order = {"depends_on": array(TEXT)} if changes else {}
-    branches, size, enum_values, has_odd_tools = [], 0, 0, has_unlisted_tools
+    size, enum_values, has_odd_tools = 0, 0, has_unlisted_tools
+    # Tools that take the same arguments share a branch.
+    names_by_args: dict[str, list[str]] = {}
     for tool in tools.values() if "tool" in kinds else ():
         parameters = {"type": "object", "properties": {}, **tool.parameters}
         args = to_strict(parameters, levels=_ARGUMENT_LEVELS, stand_in={"$ref": "#/$defs/ref"})
-        cost, values = len(json.dumps(args)), _enum_values(args)
+        cost, values = len(text := json.dumps(args)), _enum_values(args)
         fits = size + cost <= _MAX_SCHEMA_BYTES and enum_values + values <= _MAX_ENUM_VALUES
         if fits and cost <= _MAX_TOOL_BYTES:
             size, enum_values = size + cost, enum_values + values + 1
-            branches.append(record(id=_ID, tool=choice(tool.name), args=args, **order))
+            names_by_args.setdefault(text, []).append(tool.name)
         else:
             has_odd_tools = True
+    branches = [
+        record(id=_ID, tool=choice(*names), args=json.loads(text), **order)
+        for text, names in names_by_args.items()
+    ]
     if has_odd_tools:
         branches.append(record(id=_ID, tool=TEXT, args=BOXED, **order))
 
@@ -73,7 +83,14 @@ def plan_schema(
         if offered := [name for name in names if name in kinds]:
             branches.append(record(id=_ID, kind=choice(*offered), **fields))
     step = union(branches or [record(id=_ID, kind=choice("llm"), prompt=TEXT)])
-    return {**record(steps=steps), "$defs": {"step": step, "id": _IDENTIFIER, "ref": _REFERENCE}}
+    # `steps` comes first, so that reads can start while the rest is written.
+    stage: Schema = (
+        {"more": {"type": "boolean"}, "answer": {"type": ["string", "null"]}} if is_staged else {}
+    )
+    return {
+        **record(steps=steps, **stage),
+        "$defs": {"step": step, "id": _IDENTIFIER, "ref": _REFERENCE},
+    }
 
 
 def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str]) -> list[Step]:

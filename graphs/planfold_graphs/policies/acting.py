@@ -7,7 +7,6 @@ from planfold_graphs.contract.events import ToolReturned
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import AgentStep, LlmStep, Step
 from planfold_graphs.plan.references import escape
-from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import BRIEF
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import Entry
@@ -30,8 +29,7 @@ def acting_step(
     """A tool loop on `task`, or one model call where there is no tool to loop over."""
     about = shrink(title, 200)
     if not tools:
-        prompt = escape(render("unaided", background=context.stated, task=task))
-        return LlmStep(id=step_id, description=about, depends_on=[*after], prompt=prompt)
+        return LlmStep(id=step_id, description=about, depends_on=[*after], prompt=escape(task))
     return AgentStep(
         id=step_id,
         description=about,

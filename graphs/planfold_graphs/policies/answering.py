@@ -59,9 +59,12 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
     )
     if schema is not None:
         return Draft(await context.gateway.data(request, how, "answer", schema))
-    checker = CitationChecker(state.results, context.request)
-    stream = AnswerStream(context.journal, lambda text: checker.check(text)[0])
-    text = await context.gateway.text(request, replace(how, listener=stream))
+    text = await context.gateway.text(request, replace(how, listener=answer_stream(state, context)))
     if lack := MISSING.match(text):
         return Draft(lack["rest"], lack["what"] or "the model did not say what")
     return Draft(text)
+
+
+def answer_stream(state: RunState, context: PolicyContext) -> AnswerStream:
+    checker = CitationChecker(state.results, context.request)
+    return AnswerStream(context.journal, lambda text: checker.check(text)[0])

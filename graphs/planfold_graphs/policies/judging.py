@@ -30,7 +30,9 @@ async def by_rules(state: RunState, context: PolicyContext) -> Verdict:
     return Verdict(verdict="finish", reason=reason)
 
 
-async def by_evidence(state: RunState, context: PolicyContext) -> Verdict:
+async def by_evidence(
+    state: RunState, context: PolicyContext, *, has_more: bool = False
+) -> Verdict:
     """The rules, and then a model where there are criteria, a review is due or there is doubt."""
     ruled = await by_rules(state, context)
     if state.missing_evidence is not None or context.request.judge == "rules":
@@ -46,7 +48,7 @@ async def by_evidence(state: RunState, context: PolicyContext) -> Verdict:
             if said.get("verdict") == "replan":
                 return Verdict(verdict="replan", reason=sentences(ruled.reason, said["reason"]))
         return ruled
-    is_last = ruled.verdict == "finish"
+    is_last = ruled.verdict == "finish" and not has_more
     has_news = any(state.results[path].kind not in GROUPS for path in fresh)
     is_owed = bool(
         expectations

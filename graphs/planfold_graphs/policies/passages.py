@@ -8,7 +8,7 @@ from typing import Any
 from planfold_graphs.basics.values import is_empty, preview
 from planfold_graphs.contract.fields import Citation
 from planfold_graphs.contract.run import StepResult, is_top_level
-from planfold_graphs.plan.references import parsed_if_json
+from planfold_graphs.plan.paths import parsed_if_json
 
 _HITS_A_SEARCH = 10
 _SOURCE_FIELDS = ("source", "url", "path", "id")

@@ -10,7 +10,7 @@ from planfold_graphs.plan.model import LoopStep, Step, walk
 from planfold_graphs.plan.references import needs, redirect
 from planfold_graphs.plan.revision import with_fresh_ids, without_repeats
 from planfold_graphs.prompts.evidence import evidence, listed_steps, listed_values
-from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.prompts.steps import PlanReply, ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
@@ -18,34 +18,54 @@ from planfold_graphs.strategy import Failure, PolicyContext
 
 
 async def first_plan(state: RunState, context: PolicyContext) -> list[Step]:
+    return (await first_reply(state, context)).steps
+
+
+async def first_reply(state: RunState, context: PolicyContext, **how: Any) -> PlanReply:
     # With one call in all, a plan and an answer put together from its results beat no plan.
-    how = CallOptions(key=keys.at(state, "plan"), listener=context.plan_listener, may_be_last=True)
-    return await write_steps(context, "plan", how, context.model_bounds, inputs="", advice="")
+    call = CallOptions(key=keys.at(state, "plan"), listener=context.plan_listener, may_be_last=True)
+    return await ask_planner(context, "plan", call, context.model_bounds, **how)
 
 
 async def rest_of_plan(
-    state: RunState,
-    context: PolicyContext,
-    reason: str = "",
-    *,
-    purpose: str = "replan",
-    key: str = "replan",
-    **how: Any,
+    state: RunState, context: PolicyContext, reason: str = "", **how: Any
 ) -> list[Step]:
-    """The steps still to do, for `reason` or else for the judge's. `how` is for `write_steps`."""
-    done = [path for path in state.outputs() if is_top_level(path)]
-    finished = state.finished_steps()
-    taken = {path for path, result in state.results.items() if result.status != "pending"}
-    taken |= {step.id for step in walk(finished)}
-    return await write_steps(
+    """The steps still to do, for `reason` or else for the judge's."""
+    return (await replan_reply(state, context, reason, **how)).steps
+
+
+async def replan_reply(
+    state: RunState, context: PolicyContext, reason: str = "", purpose: str = "replan", **how: Any
+) -> PlanReply:
+    return await further_steps(
+        state,
         context,
         purpose,
-        CallOptions(key=keys.at(state, key)),
+        evidence=evidence(state.plan.steps, state.results).text,
+        unfinished=listed_steps(
+            s for s in state.plan.steps if state.results[s.id].status != "completed"
+        ),
+        reason=reason or (state.verdict.reason if state.verdict else ""),
+        **how,
+    )
+
+
+async def further_steps(
+    state: RunState, context: PolicyContext, purpose: str, key: str = "replan", **how: Any
+) -> PlanReply:
+    """Steps under unused ids, which may refer to the finished ones. `how` is for `ask_planner`."""
+    done, finished = (
+        [path for path in state.outputs() if is_top_level(path)],
+        state.finished_steps(),
+    )
+    taken = {path for path, result in state.results.items() if result.status != "pending"}
+    taken |= {step.id for step in walk(finished)}
+    return await ask_planner(
+        context,
+        purpose,
+        CallOptions(key=keys.at(state, key), listener=context.plan_listener),
         replace(context.model_bounds, known=done),
         fit=lambda steps: with_fresh_ids(without_repeats(steps, finished), taken),
-        evidence=evidence(state.plan.steps, state.results).text,
-        unfinished=listed_steps(step for step in state.plan.steps if step.id not in done),
-        reason=reason or (state.verdict.reason if state.verdict else ""),
         **how,
     )
 
@@ -53,7 +73,7 @@ async def rest_of_plan(
 async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     near = [*needs(failure.step), "item", "index", "previous"]
     names = [name for name in failure.values if name not in near][-12:] + near
-    return await write_steps(
+    reply = await ask_planner(
         context,
         "repair",
         CallOptions(key=keys.repair(failure.path)),
@@ -66,6 +86,7 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         inputs=listed_values({n: failure.values[n] for n in names if n in failure.values}, 12_000),
         dependants=listed_steps(failure.dependants, 2_000),
     )
+    return reply.steps
 
 
 def as_replacement(steps: list[Step], failure: Failure, run_paths: Iterable[str]) -> list[Step]:
@@ -96,6 +117,8 @@ def _is_needed(step: Step, steps: list[Step]) -> bool:
     return not {inner.id for inner in walk([step])}.isdisjoint(n for s in others for n in needs(s))
 
 
-def was_tried(steps: list[Step], state: RunState, context: PolicyContext) -> bool:
+def was_tried(
+    steps: list[Step], state: RunState, context: PolicyContext, *, may_read_again: bool = False
+) -> bool:
     values = {**state.outputs(), "params": context.request.params}
-    return are_all_tried(steps, values, context.tools, context.journal.ledger)
+    return are_all_tried(steps, values, context.tools, context.journal.ledger, may_read_again)

@@ -7,7 +7,7 @@ from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.fields import Citation
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.contract.run import StepResult
-from planfold_graphs.plan.references import NAME
+from planfold_graphs.plan.scanning import NAME
 
 _PATH = rf"{NAME}(?:\[\d+\])?(?:\.{NAME}(?:\[\d+\])?)*"
 # Code is matched first so that it is left alone.

@@ -4,18 +4,20 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from planfold_graphs.basics.values import preview, to_json
-from planfold_graphs.contract.run import StepResult, is_top_level
+from planfold_graphs.basics.values import preview, shrink, to_json
+from planfold_graphs.contract.run import StepResult, is_top_level, outermost
 from planfold_graphs.plan.display import describe, describe_call
 from planfold_graphs.plan.model import Step, walk
-from planfold_graphs.plan.references import needs
+from planfold_graphs.plan.paths import parsed_if_json
+from planfold_graphs.plan.references import map_texts, names_in, needs
 
 BRIEF = 24_000
 FULL = 96_000
 # Below this, saving tokens is not worth the risk of cutting what the answer needs.
 _SHOW_ALL = 6_000
 _PASSED_ON_WHOLE = 1_200
-_PASSED_ON = 500
+_PASSED_ON = 300
+_SHORT_ARGUMENT = 100
 _LEAST = 160
 GROUPS = ("sequence", "parallel", "condition")
 
@@ -33,36 +35,54 @@ def evidence(
     size: int = BRIEF,
     focus: Collection[str] = (),
 ) -> Evidence:
-    """What ran and what failed. At `BRIEF`, results that only fed other steps are kept short."""
-    planned = {step.id: step for step in walk(steps, into_loops=False)}
-    shown = {
-        path: result
-        for path, result in results.items()
-        if result.status in ("completed", "failed", "cancelled") and result.kind not in GROUPS
+    """What ran, failed or was skipped. At `BRIEF`, long texts that only fed others are cut."""
+    planned = {step.id: step for step in walk(steps)}
+    finals, most = {*final_steps(steps, results), *focus}, size // (2 * _LEAST)
+    shown = _each_once({path: r for path, r in results.items() if _is_news(r)}, most)
+    paths = _within(shown, finals, most)
+    whole = {
+        path: parsed_if_json(shown[path].output)
+        for path in paths
+        if shown[path].status == "completed"
     }
-    finals = {*final_steps(steps, results), *focus}
-    paths = _within(shown, finals, most=size // (2 * _LEAST))
-    outputs = {path: shown[path].output for path in paths if shown[path].status == "completed"}
+    outputs = dict(whole)
+    if size <= BRIEF and len(to_json(whole)) > _SHOW_ALL:
+        outputs |= {p: map_texts(whole[p], _passed_on) for p in whole if outermost(p) not in finals}
     sizes = {path: len(to_json(output).encode()) for path, output in outputs.items()}
-    wanted = dict(sizes)
-    if size <= BRIEF and sum(sizes.values()) > _SHOW_ALL:
-        wanted |= {
-            p: _PASSED_ON for p, n in sizes.items() if p not in finals and n > _PASSED_ON_WHOLE
-        }
-    room = _shares(wanted, size)
-    lines = []
+    room, lines = _shares(sizes, size), []
     for path in paths:
         result = shown[path]
         if path in outputs:
-            outcome = f"= {preview(result.output, room[path])}"
+            outcome = f"= {preview(outputs[path], room[path])}"
         else:
             why = result.error.message if result.error else result.reason
             outcome = f"{result.status.upper()}: {preview(why, 600)}"
-        lines.append(f"[{path}] {_label(result, planned.get(path))} {outcome}")
+        lines.append(f"[{path}] {_label(result, planned.get(path.rpartition('.')[2]))} {outcome}")
     if left_out := len(shown) - len(paths):
         lines.append(f"({left_out} more steps are not shown)")
-    is_cut = left_out > 0 or any(room[path] < sizes[path] for path in sizes)
+    is_cut = left_out > 0 or outputs != whole or any(room[path] < sizes[path] for path in sizes)
     return Evidence(fenced("\n".join(lines)), is_cut)
+
+
+def _is_news(result: StepResult) -> bool:
+    has_ended = result.status in ("completed", "failed", "cancelled") or result.cause == "not_taken"
+    return has_ended and result.kind not in GROUPS
+
+
+def _each_once(shown: dict[str, StepResult], most: int) -> dict[str, StepResult]:
+    """A loop repeats the results of its iterations, which stand for it unless they are many."""
+    loops = {p for p, result in shown.items() if result.kind == "loop" and result.output}
+    if len(shown) - len(loops) <= most:
+        return {path: result for path, result in shown.items() if path not in loops}
+    return {
+        p: result
+        for p, result in shown.items()
+        if (p in loops and is_top_level(p)) or outermost(p) not in loops
+    }
+
+
+def _passed_on(text: str) -> Any:
+    return shrink(text, _PASSED_ON) if len(text) > _PASSED_ON_WHOLE else text
 
 
 def final_steps(steps: list[Step], results: Mapping[str, StepResult]) -> list[str]:
@@ -92,7 +112,12 @@ def fenced(text: str) -> str:
 
 def _label(result: StepResult, step: Step | None) -> str:
     if result.tool and isinstance(result.args, dict):
-        return describe_call(result.tool, dict(list(result.args.items())[:12]), 300)
+        args, written = dict(list(result.args.items())[:12]), getattr(step, "args", {})
+        # A large value that came from another step is shown there.
+        for name in args.keys() & written.keys():
+            if len(to_json(args[name])) > _SHORT_ARGUMENT and names_in(written[name]):
+                args[name] = written[name]
+        return describe_call(result.tool, args, 300)
     return describe(step) if step else result.kind
 
 

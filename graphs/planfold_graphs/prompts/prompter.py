@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink, to_json
+from planfold_graphs.contract.fields import StopReason
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import StepError
 from planfold_graphs.llm.model import ModelRequest, Role
@@ -14,15 +16,23 @@ from planfold_graphs.prompts.evidence import Evidence
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions, Gateway
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.state import Stop
 
 MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
 HANDING_BACK = re.compile(r"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT)[*_]*:[*_]*\s*")
 
 
-def raise_if_handed_back(text: str) -> None:
-    """A step whose model declines the goal, or asks the user something, ends the run that way."""
+def handed_back(text: str) -> Stop | None:
+    """The end that a reply brings which declines the goal, or asks the user something."""
     if mark := HANDING_BACK.match(text):
-        raise StepError(shrink(text[mark.end() :], 8000), code=mark["reason"].lower())
+        reason: StopReason = "declined" if mark["reason"] == "DECLINED" else "needs_input"
+        return Stop.because(reason, text[mark.end() :])
+    return None
+
+
+def raise_if_handed_back(text: str) -> None:
+    if stop := handed_back(text):
+        raise StepError(shrink(stop.error.message, 8000), code=stop.reason)
 
 
 @dataclass(frozen=True)
@@ -33,10 +43,11 @@ class Prompter:
 
     @property
     def background(self) -> list[tuple[str, Any]]:
-        return [*self.recalled, *self.stated]
+        # The date comes last, so that what stands before it stays cached from day to day.
+        return [*self._recalled, *self._stated, ("Today", f"{datetime.now():%A %Y-%m-%d}")]
 
     @property
-    def stated(self) -> list[tuple[str, Any]]:
+    def _stated(self) -> list[tuple[str, Any]]:
         """What the caller said beside the goal, as titled parts of a prompt."""
         parts = {
             "Context": self.request.context,
@@ -48,7 +59,7 @@ class Prompter:
         return [(title, value) for title, value in parts.items() if value not in (None, "", [], {})]
 
     @property
-    def recalled(self) -> list[tuple[str, Any]]:
+    def _recalled(self) -> list[tuple[str, Any]]:
         """The run's memory, as titled parts of a prompt."""
         if (entry := self.journal.find(keys.MEMORY)) is None:
             return []
@@ -60,7 +71,10 @@ class Prompter:
 
     def prompt(self, role: Role, template: str, **values: Any) -> ModelRequest:
         """A request whose purpose is the template's name."""
-        given = {"goal": self.request.goal, "background": self.background, **values}
+        whole, background = self.request.goal, self.background
+        if whole and whole not in values.get("goal", whole):
+            background.append(("This is one part of a larger goal", whole))
+        given = {"goal": whole, "background": background, **values}
         return ModelRequest(role=role, purpose=template, messages=conversation(template, **given))
 
     async def ask(self, role: Role, template: str, key: str, schema: Schema, **values: Any) -> Any:

@@ -1,11 +1,11 @@
 """Having a model write valid steps."""
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from planfold_graphs.basics.values import to_text
-from planfold_graphs.llm.model import ReplySchema
+from planfold_graphs.basics.values import is_empty, to_json, to_text
+from planfold_graphs.llm.model import Message, ReplySchema
 from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.revision import with_fresh_ids
@@ -16,7 +16,19 @@ from planfold_graphs.prompts.toolbox import toolbox
 from planfold_graphs.runtime.gateway import CallOptions
 
 
-async def write_steps(
+@dataclass(frozen=True)
+class PlanReply:
+    steps: list[Step]
+    # Whether the planner wants to see their results, and be asked again.
+    more: bool
+    # Only where the reply lists no steps.
+    answer: str | None
+    # Whether it listed steps that only restate finished ones.
+    is_restated: bool
+    text: str
+
+
+async def ask_planner(
     prompter: Prompter,
     purpose: str,
     how: CallOptions,
@@ -26,41 +38,59 @@ async def write_steps(
     step_id: str | None = None,
     temperature: float | None = None,
     offer: Collection[str] = (),
+    is_staged: bool = False,
+    turns: Sequence[Message] = (),
     **values: Any,
-) -> list[Step]:
+) -> PlanReply:
     """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues.
 
-    `offer` names the kinds of step to ask for, in the place of all that the bounds allow.
+    `offer` names the kinds of step to ask for, in the place of all that the bounds allow. `turns`
+    follow the prompt.
     """
     kinds = offer or bounds.kinds
     bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
-    values = {"goal": prompter.request.goal, "background": prompter.background, **values}
-    box = await toolbox(bounds.tools, " ".join(to_text(value) for value in values.values()))
-    schema = plan_schema(box.offered, kinds, has_unlisted_tools=box.has_unlisted)
+    need = [prompter.request.goal, prompter.background, *values.values()]
+    box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
+    schema = plan_schema(
+        box.offered, kinds, has_unlisted_tools=box.has_unlisted, is_staged=is_staged
+    )
+    request = prompter.prompt(
+        "planner", purpose, toolbox=box, kinds=kinds, is_staged=is_staged, **values
+    )
     request = replace(
-        prompter.prompt("planner", purpose, toolbox=box, kinds=kinds, **values),
+        request,
+        messages=[*request.messages, *turns],
         step_id=step_id,
         schema=ReplySchema("repair" if purpose == "repair" else "plan", schema),
         temperature=temperature,
     )
 
-    def read(text: str) -> list[Step]:
-        steps = fit(read_steps(_listed(text), bounds.tools, _referable(bounds)))
-        return validated(steps, bounds).steps
+    def read(text: str) -> PlanReply:
+        said = _plan_in(text, is_staged)
+        steps = validated(
+            fit(read_steps(said["steps"], bounds.tools, _referable(bounds))), bounds
+        ).steps
+        answer = None if said["steps"] or is_empty(said.get("answer")) else to_text(said["answer"])
+        more = bool(steps) and said.get("more") in (True, "true")
+        return PlanReply(steps, more, answer, bool(said["steps"]) and not steps, to_json(said))
 
     return await prompter.gateway.read(request, how, read)
 
 
-def _listed(text: str) -> list[Any]:
+def _plan_in(text: str, may_answer: bool) -> dict[str, Any]:
     try:
-        steps = json_object(text, "steps")["steps"]
+        said = json_object(text, "steps")
     except UnusableReply:
         lists = (v for v in json_values(text) if isinstance(v, list) and v)
-        if not (steps := next((v for v in lists if all(isinstance(i, dict) for i in v)), None)):
-            raise
-    if not isinstance(steps, list):
+        if steps := next((v for v in lists if all(isinstance(i, dict) for i in v)), None):
+            return {"steps": steps}
+        # A server that ignores the schema lets a model leave out the empty list.
+        if may_answer and any(isinstance(v, dict) and v.get("answer") for v in json_values(text)):
+            return {**json_object(text, "answer"), "steps": []}
+        raise
+    if not isinstance(said["steps"], list):
         raise UnusableReply('"steps" must be a list.')
-    return steps
+    return said
 
 
 def _referable(bounds: PlanBounds) -> Collection[str]:

@@ -8,7 +8,9 @@ from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview, to_json, to_text
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Step, ToolStep, walk
-from planfold_graphs.plan.references import NAME, references, resolve, segments
+from planfold_graphs.plan.paths import segments
+from planfold_graphs.plan.references import references, resolve
+from planfold_graphs.plan.scanning import NAME
 from planfold_graphs.recipes.places import (
     Place,
     as_number,

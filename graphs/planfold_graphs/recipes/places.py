@@ -7,8 +7,8 @@ from typing import Any
 
 from planfold_graphs.basics.values import to_json, to_text
 from planfold_graphs.plan.model import Step, ToolStep
-from planfold_graphs.plan.references import NAME, escape, filter_literals
-from planfold_graphs.plan.scanning import Token, replace_tokens, scan
+from planfold_graphs.plan.references import escape, filter_literals
+from planfold_graphs.plan.scanning import NAME, Token, replace_tokens, scan
 from planfold_graphs.tools.tool import Tool
 
 Path = tuple[str | int, ...]

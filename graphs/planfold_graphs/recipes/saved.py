@@ -9,6 +9,7 @@ from planfold_graphs.basics.schemas import Schema, alternatives, coerce, mismatc
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import Issue, PlanError, StepError
 from planfold_graphs.plan.model import Plan, Step, ToolStep, walk
+from planfold_graphs.plan.paths import segments
 from planfold_graphs.plan.references import (
     escape,
     has_reference,
@@ -16,7 +17,6 @@ from planfold_graphs.plan.references import (
     map_texts,
     references,
     resolve,
-    segments,
 )
 from planfold_graphs.recipes.model import Recipe
 from planfold_graphs.recipes.parameters import parameters_of

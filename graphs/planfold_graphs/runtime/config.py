@@ -46,6 +46,8 @@ class EngineConfig:
     # Empty, or a model for every role.
     models: Mapping[Role, Model] = field(default_factory=dict)
     tools: Mapping[str, Tool] = field(default_factory=dict)
+    # Standing rules and tone, for every model call.
+    instructions: str = ""
     checks: Sequence[PlanCheck] = ()
     specialists: Mapping[str, Specialist] = field(default_factory=dict)
     # The kinds of step that models are offered.

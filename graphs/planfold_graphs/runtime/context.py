@@ -24,7 +24,7 @@ class RunContext:
     ) -> None:
         self.config, self.request, self.journal, self.owner = config, request, journal, owner
         self.budget = Budget(request.limits, journal, answers=request.goal is not None)
-        self.gateway = Gateway(config.models, self.budget, journal)
+        self.gateway = Gateway(config.models, self.budget, journal, config.instructions)
         self.people = People(journal)
         # By fingerprint: reads that began while the plan was written, until a step takes them.
         self.early_calls: dict[str, asyncio.Task[Any]] = {}

@@ -4,16 +4,17 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from planfold_graphs.basics.backoff import backoff
-from planfold_graphs.basics.schemas import Schema, coerce, mismatches
+from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink, to_json, to_json_value
 from planfold_graphs.contract.events import ModelCalled
 from planfold_graphs.errors import Error, ModelError, PlanError
 from planfold_graphs.llm.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
-from planfold_graphs.llm.replies import UnusableReply, json_object, json_values, without_thoughts
-from planfold_graphs.llm.strict import from_strict, record, to_strict
+from planfold_graphs.llm.replies import UnusableReply, value_in, without_thoughts
+from planfold_graphs.llm.strict import record, to_strict
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.journal import Journal
@@ -48,7 +49,10 @@ class CallOptions:
 
 
 class Gateway:
-    def __init__(self, models: Mapping[Role, Model], budget: Budget, journal: Journal) -> None:
+    def __init__(
+        self, models: Mapping[Role, Model], budget: Budget, journal: Journal, instructions: str = ""
+    ) -> None:
+        self._instructions = instructions
         self._models, self._budget, self._journal = models, budget, journal
 
     async def text(self, request: ModelRequest, how: CallOptions) -> str:
@@ -59,21 +63,9 @@ class Gateway:
         strict = to_strict(schema, levels=_SCHEMA_LEVELS)
         # Strict mode wants an object at the root.
         is_wrapped = not (strict.get("type") == "object" and "properties" in schema)
-        wire = record(value=strict) if is_wrapped else strict
-
-        def read(text: str) -> Any:
-            found = json_values(text) or [without_thoughts(text).strip()]
-            value = found[0]
-            if is_wrapped and isinstance(value, dict) and list(value) == ["value"]:
-                value = value["value"]
-            elif not is_wrapped and (required := schema.get("required")):
-                value = json_object(text, required[0])
-            value = coerce(from_strict(value, schema), schema, schema)
-            if problems := mismatches(value, schema):
-                raise UnusableReply(f"The reply misses its schema: {'; '.join(problems[:8])}")
-            return value
-
-        return await self.read(replace(request, schema=ReplySchema(name, wire)), how, read)
+        wire = ReplySchema(name, record(value=strict) if is_wrapped else strict)
+        read = partial(value_in, schema=schema, is_wrapped=is_wrapped)
+        return await self.read(replace(request, schema=wire), how, read)
 
     async def read(self, request: ModelRequest, how: CallOptions, read: Callable[[str], T]) -> T:
         """What `read` makes of the reply. A reply that it refuses goes back with the reason."""
@@ -97,6 +89,12 @@ class Gateway:
         """One reply, however many tries it takes. Raises `ModelError` or `BudgetError`."""
         if recorded := self._journal.find(keys.model_reply(how.key)):
             return ModelReply.model_validate(recorded.data["reply"])
+        if self._instructions:
+            first, *rest = request.messages
+            system = first.model_copy(
+                update={"content": f"{self._instructions}\n\n{first.content}"}
+            )
+            request = replace(request, messages=[system, *rest])
         failures = adaptations = cuts = 0
         while True:
             try:

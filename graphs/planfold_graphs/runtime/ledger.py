@@ -75,6 +75,11 @@ class Ledger:
     def outstanding(self) -> list[WriteRecord]:
         return [record for record in self.records.values() if record.is_outstanding]
 
+    def is_stale(self, tried: LastTry) -> bool:
+        """Whether another kind of tool may have changed something since."""
+        changes = {"write", "undeclared"} - {tried.marks.effect}
+        return any(e in changes and seq > tried.entry.event.seq for e, seq in self.last_seq.items())
+
     def as_recorded(self, tool: Tool) -> Tool:
         """A tool that wrote in this run writes to its end, whatever a later deployment says."""
         has_changed = tool.effect != "write" and tool.name in self._unindexed

@@ -12,7 +12,7 @@ from planfold_graphs.policies import answering, judging, planning, search
 from planfold_graphs.policies.rounds import clipped, side_by_side
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import evidence, listed_steps
-from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.prompts.steps import ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
@@ -105,9 +105,8 @@ async def _candidate(
             state, context, reason, key=name, temperature=temperature
         )
     how, bounds = CallOptions(key=name), context.model_bounds
-    return await write_steps(
-        context, "plan", how, bounds, temperature=temperature, inputs="", advice=advice
-    )
+    reply = await ask_planner(context, "plan", how, bounds, temperature=temperature, advice=advice)
+    return reply.steps
 
 
 def _shape(steps: list[Step]) -> str:

@@ -4,7 +4,7 @@ from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.policies import answering, judging, planning
-from planfold_graphs.prompts.steps import write_steps
+from planfold_graphs.prompts.steps import ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
@@ -20,7 +20,7 @@ class HierarchicalOptions(Options):
 
 
 async def decompose(state: RunState, context: PolicyContext) -> list[Step]:
-    return await write_steps(
+    reply = await ask_planner(
         context,
         "subtasks",
         CallOptions(key=keys.at(state, "subtasks")),
@@ -30,6 +30,7 @@ async def decompose(state: RunState, context: PolicyContext) -> list[Step]:
         unfinished="",
         reason="",
     )
+    return reply.steps
 
 
 async def decompose_the_rest(state: RunState, context: PolicyContext) -> list[Step]:

@@ -1,15 +1,17 @@
-"""Plan, execute, and recover by the cheapest means: retry, repair, replan."""
+"""Plan as far as the facts allow, and recover by the cheapest means: retry, repair, replan."""
 
-from planfold_graphs.policies import answering, judging, planning
+from planfold_graphs.policies import planning, stages
 from planfold_graphs.strategy import Strategy
 
 STRATEGY = Strategy(
     name="plan_execute",
-    description="One plan, run in parallel. A failed step is repaired, then the rest is replanned.",
-    plan=planning.first_plan,
-    judge=judging.by_evidence,
-    revise=planning.rest_of_plan,
-    answer=answering.from_evidence,
+    description="A plan, in stages if need be. A failure is repaired, then the rest replanned.",
+    plan=stages.first,
+    judge=stages.judge,
+    revise=stages.revise,
+    answer=stages.answer,
     mend=planning.repair,
+    limits={"max_rounds": 8},
     reviews_steps=True,
+    has_stages=True,
 )

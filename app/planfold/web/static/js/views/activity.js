@@ -16,6 +16,8 @@ const DECIDED = {
   answer: "Answered",
 };
 const HANDED_BACK = { declined: "Declined", needs_input: "Needs input" };
+const revisionTitle = (e) =>
+  e.stage ? `Stage ${e.stage}` : e.isReplan ? "Replanned" : "Plan revised";
 const VERDICTS = { replan: "waiting", no_progress: "failed" };
 
 const sized = (steps) => count([...walk(steps, { intoLoops: true })].length, "step");
@@ -37,7 +39,7 @@ const TELLERS = {
   "plan.revised": (e) => ({
     symbol: "plan",
     tone: e.isReplan ? "waiting" : "",
-    title: `${e.isReplan ? "Replanned" : "Plan revised"}: version ${e.version}`,
+    title: `${revisionTitle(e)}: version ${e.version}`,
     text: e.reason,
     more: changesView([...e.changes]),
   }),
@@ -65,8 +67,8 @@ const TELLERS = {
   },
   "judge.verdict": (e) => ({
     symbol: "judge",
-    tone: VERDICTS[e.verdict],
-    title: `Judge: ${words(e.verdict)}`,
+    tone: e.is_round ? "" : VERDICTS[e.verdict],
+    title: `Judge: ${e.is_round ? "another round" : words(e.verdict)}`,
     text: e.reason,
   }),
   "input.received": (e) => ({

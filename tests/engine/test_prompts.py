@@ -1,0 +1,118 @@
+"""What a model is shown."""
+
+import json
+from datetime import date
+
+import pytest
+
+from planfold import Agent
+from tests.engine.shop import (
+    GOAL,
+    agent,
+    call,
+    condition,
+    each,
+    echo,
+    llm,
+    order,
+    plan,
+    refund,
+    subtask,
+    track,
+)
+from tests.strategies.harness import ride
+from tests.strategies.scenarios import OPTIONS, SCRIPTS, library, scripted
+
+GIVEN = {"context": "a regular customer", "constraints": "write in French"}
+
+
+def assert_all_see_the_request(model, goal):
+    for asked in model.calls:
+        assert asked.prompt.startswith("Sign as Desk.")
+        for part in (goal, *GIVEN.values(), date.today().isoformat()):
+            assert part in asked.prompt, (asked.purpose, asked.step_id)
+
+
+@pytest.mark.parametrize("strategy", SCRIPTS)
+async def test_every_call_of_a_strategy_sees_the_instructions_request_and_date(strategy):
+    model, operator = scripted(strategy), {"instructions": "Sign as Desk."}
+
+    await ride(
+        strategy, model, [library()[0]], operator=operator, options=OPTIONS.get(strategy), **GIVEN
+    )
+
+    assert_all_see_the_request(model, "Find it.")
+
+
+def test_every_kind_of_step_sees_them_too(shop):
+    settings = {"instructions": "Sign as Desk."}
+    shop.open(settings=settings, plan=plan(), steps={"w": "Hi", "a": "FAILED: no", "s": "Hi"})
+
+    shop.run(
+        llm("w", "Word it"), agent("a", "Look", None), subtask("s", "Look"), goal=GOAL, **GIVEN
+    )
+
+    assert {asked.step_id for asked in shop.model.calls} >= {"w", "a", "s"}
+    assert_all_see_the_request(shop.model, GOAL)
+
+
+def test_instructions_are_a_setting(monkeypatch):
+    monkeypatch.setenv("PLANFOLD_INSTRUCTIONS", "Sign as Desk.")
+    model = scripted("rewoo", plan=plan())
+
+    Agent(model).run(GOAL, **GIVEN)
+
+    assert_all_see_the_request(model, GOAL)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_nested_result_within_the_budget_is_shown_whole(shop, as_text):
+    rows = {
+        "shop": {
+            "orders": [{"lines": [{"sku": f"sku-{n}", "n": n, "gift": False}]} for n in range(200)]
+        }
+    }
+
+    async def orders():
+        return json.dumps(rows) if as_text else rows
+
+    shop.open(orders, answer="Done.")
+    shop.run(call("o", "orders"), echo("e", "${o.shop.orders[0].lines[0].n}"), goal=GOAL)
+
+    assert json.dumps(rows, separators=(",", ":")) in shop.prompt("answer")
+
+
+@pytest.mark.parametrize("items", [3, 300])
+def test_a_loops_results_are_shown_once(shop, items):
+    shop.open(answer="Done.").run(each("all", [*range(items)], track("t", "van${item}")), goal=GOAL)
+
+    assert [shop.prompt("answer").count(f"van{n} is in Lyon") for n in range(items)] == [1] * items
+
+
+def test_code_is_shown_with_its_references_and_not_their_data(shop):
+    async def names():
+        return [f"customer-{n}" for n in range(12)]
+
+    shop.open(names, answer="Done.")
+    shop.run(call("n", "names"), call("c", "python", {"code": "len(${n})"}), goal=GOAL)
+
+    assert shop.prompt("answer").count("customer-3") == 1
+    assert 'python(code="len(${n})") = 12' in shop.prompt("answer")
+
+
+def test_the_writer_is_told_what_a_condition_skipped_and_why(shop):
+    shop.open(answer="Done.").run(
+        order("a"), condition("c", "${a.total} < 50", [refund("r")]), goal=GOAL
+    )
+
+    [line] = [line for line in shop.prompt("answer").splitlines() if line.startswith("[r] refund(")]
+    assert "SKIPPED" in line and "${a.total} < 50, is false" in line
+
+
+def test_a_repair_sees_the_result_that_a_bad_reference_pointed_into(shop):
+    shop.open(repair=plan(order("again"), track("t", "${again.courier}")))
+
+    run = shop.run(order("a"), track("t", "${a.carrier}"), goal=GOAL)
+
+    assert '${a} = {"id":"1","courier":"kestrel","total":120}' in shop.prompt("repair")
+    assert (run.status, shop.called("get_order")) == ("completed", ["1"])
