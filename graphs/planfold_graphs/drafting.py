@@ -18,6 +18,7 @@ from planfold_graphs.policies.recalling import recall
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.seen_shapes import with_seen_shapes
 from planfold_graphs.state import RunState
 from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.tools.tool import Tool
@@ -34,7 +35,7 @@ async def write_plan(
     # No stage can follow, so the plan must be whole.
     limits = request.limits.model_copy(update={"max_rounds": 1})
     request = request.model_copy(update={"limits": limits}) if strategy.has_stages else request
-    run = RunContext(config, request, journal, owner)
+    run = RunContext(await with_seen_shapes(config, owner), request, journal, owner)
     context = strategy.context(run)
     async with run.cancel_scope():
         await recall(context)

@@ -15,6 +15,7 @@ from planfold_graphs.nodes.synthesize import finish
 from planfold_graphs.runtime.context import RunContext, WorkerStopping
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.people import WaitingForInput
+from planfold_graphs.runtime.seen_shapes import with_seen_shapes
 from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.strategies import STRATEGIES
 
@@ -30,6 +31,8 @@ async def drive(context: RunContext, decisions: Iterable[tuple[Decision, str | N
     for decision, owner in decisions:
         context.people.receive(decision, owner)
     try:
+        if context.request.goal:
+            context.config = await with_seen_shapes(context.config, context.owner)
         while not (journal.run.has_ended or journal.run.status == "waiting"):
             await _through_the_graph(context)
     except WorkerStopping:

@@ -1,5 +1,6 @@
 """Answers, and ends the run with an honest account of how it went."""
 
+from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.values import sentences, shrink
@@ -12,13 +13,14 @@ from planfold_graphs.contract.fields import (
     SkipCause,
 )
 from planfold_graphs.contract.request import RunRequest
-from planfold_graphs.errors import PlanfoldError
+from planfold_graphs.errors import PlanfoldError, StoreError
 from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, missing_work, without_a_model
 from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.prompter import handed_back
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.seen_shapes import learn_shapes
 from planfold_graphs.state import RunState, Stop, Update
 from planfold_graphs.strategy import Strategy
 
@@ -46,6 +48,8 @@ async def synthesize(state: RunState, context: RunContext, strategy: Strategy) -
         and context.request.output_schema is None
     ):
         answer = strategy.best_so_far(own, context.journal)
+    with suppress(StoreError):  # the run has no need of them
+        await learn_shapes(context.config, context.owner, context.journal)
     return finish(own.model_copy(update={"stop": stop}), context, answer)
 
 

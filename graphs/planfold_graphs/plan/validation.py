@@ -25,6 +25,7 @@ from planfold_graphs.plan.model import (
     walk,
 )
 from planfold_graphs.plan.order import cycles
+from planfold_graphs.plan.result_fields import unknown_fields
 from planfold_graphs.tools.tool import Tool
 
 MAX_NESTING = 10
@@ -120,6 +121,7 @@ def _issues(steps: list[Step], bounds: PlanBounds) -> Iterator[Issue]:
             message = f"{count} steps have the id {step_id}. Give each its own."
             yield Issue(step_id=step_id, code="duplicate_id", message=message)
     yield from _block_issues(steps, {*bounds.known, *_ids_in_scope(steps)}, ids, bounds, 1)
+    yield from unknown_fields(steps, bounds.tools)
     for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
         if len(set(cycle)) == 1:

@@ -67,8 +67,9 @@ async def briefings(tools: Iterable[Tool]) -> list[str]:
 def signature(tool: Tool) -> str:
     root = tool.parameters
     line = f"{tool.name}({_fields(resolve(root, root), root, 3)})"
-    if tool.returns and (shape := _shape(tool.returns, tool.returns, 3, True)) != "any":
-        line += f" -> {shrink(shape, 500)}"
+    returns = tool.seen_returns or tool.returns
+    if returns and (shape := _shape(returns, returns, 5, True)) != "any":
+        line += f" -> {shrink(shape, 800)}"
     about = shrink(" ".join(tool.description.split()), _DESCRIPTION_BYTES)
     writes = " Changes things." if tool.effect == "write" else ""
     return f"- {shrink(line, _ENTRY_BYTES)} {about}{writes}".rstrip()
@@ -96,6 +97,8 @@ def _shape(schema: Any, root: Schema, depth: int, is_result: bool) -> str:
             return "|".join(preview(value, 60) for value in values[:30])
         if depth and part.get("properties"):
             return f"{{{_fields(part, root, depth - 1, is_result)}}}"
+        if depth and is_result and isinstance(values := part.get("additionalProperties"), dict):
+            return f"{{*: {_shape(values, root, depth - 1, is_result)}}}"
         if depth and part.get("type") == "array":
             return f"[{_shape(part.get('items'), root, depth - 1, is_result)}]"
         return str(part.get("format") or part.get("type") or "any")

@@ -44,6 +44,8 @@ class Tool:
     key: Sequence[str] = ()
     # The shape of the result, where it is known. It lets a planner refer to the right fields.
     returns: Schema | None = None
+    # Where it is not declared, the shape that earlier results had. It is shown, and not checked.
+    seen_returns: Schema | None = None
     # The argument that is source code. `run` gets it as `Code`.
     code_argument: str | None = None
     # Facts that a model needs to use the tool and that change over time, such as table names.
