@@ -1,5 +1,8 @@
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -125,6 +128,27 @@ def test_tables_follow_their_files_and_survive_a_cleared_cache(shop):
     (shop.folder / "people.csv").unlink()
     with pytest.raises(ToolError, match="no table people"):
         shop.sql("FROM people")
+
+
+def test_a_busy_machine_gives_the_same_briefing(shop, monkeypatch):
+    for number in range(11):
+        shop.save(f"t{number}.csv", f"c{number}\n1\n")
+    clock = count(step=60)
+    monkeypatch.setattr(catalog, "time", SimpleNamespace(time=time.time, monotonic=clock.__next__))
+    briefing = shop.briefing()
+    assert [n for n in range(11) if f"t{n}(c{n} BIGINT)" not in briefing] == []
+
+
+def test_large_files_past_the_allowance_are_named_until_they_are_read(shop, monkeypatch):
+    monkeypatch.setattr(catalog, "_BRIEFING_BYTES", 100)
+    monkeypatch.setattr(catalog, "_SMALL_FILE", 100)
+    for name in "ab":
+        shop.save(f"{name}.csv", "n\n" + "1\n" * 100)
+    briefing = shop.briefing()
+    assert "a(n BIGINT)" in briefing and "people(id" in briefing
+    assert briefing.endswith("DESCRIBE name shows: b")
+    shop.sql("DESCRIBE b")
+    assert "b(n BIGINT)" in shop.briefing()
 
 
 def test_the_briefing_is_bounded_and_says_how_to_see_the_rest(shop, monkeypatch):

@@ -17,11 +17,14 @@ from planfold.tools.files.tables.table import FORMATS, Table, quote_if_needed
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ToolError
 
-BRIEFING_CHARS = 6000
+BRIEFING_CHARS = 8000
 _TABLE_CHARS = 1500
-_BRIEFING_SECONDS = 10
+_SAMPLE_CHARS = 300
+# Bytes and not seconds bound the reading, so that a busy machine gives the same briefing.
+_BRIEFING_BYTES = 100_000_000
+_SMALL_FILE = 1_000_000
 # Raise this when a file would be read differently, so that cached copies are not used.
-_READER_VERSION = 3
+_READER_VERSION = 4
 _MANIFEST = TypeAdapter(list[Table])
 
 
@@ -58,20 +61,24 @@ class Catalog:
         return table, self._copy(entry.file) / table.parquet
 
     def briefing(self) -> str:
-        deadline = time.monotonic() + _BRIEFING_SECONDS
         entries = self.entries()
-        lines, unshown = ["Tables:"], []
-        room = BRIEFING_CHARS * 4 // 5
+        shown, unshown = [], []
+        room, allowance, is_full = BRIEFING_CHARS * 4 // 5, _BRIEFING_BYTES, False
         for entry in entries:
-            line = ""
-            if room and time.monotonic() < deadline:
-                line = _describe(entry.name, self.load(entry)[0])
-            if 0 < len(line) < room:
-                lines.append(line)
-                room -= len(line) + 1
-            else:
-                room = 0  # so that no more files are read in vain
+            is_slow = entry.file.size > _SMALL_FILE and not self._copy(entry.file).exists()
+            if is_full or (is_slow and allowance <= 0):
                 unshown.append(entry)
+                continue
+            allowance -= entry.file.size if is_slow else 0
+            table = self.load(entry)[0]
+            if is_full := len(line := _describe(entry.name, table)) >= room:
+                unshown.append(entry)
+            else:
+                shown.append((line, table))
+                room -= len(line) + 1
+        # Values get only the room that the columns leave.
+        share = min(_SAMPLE_CHARS, room // max(len(shown), 1))
+        lines = ["Tables:", *(line + _values(table, share) for line, table in shown)]
         if unshown:
             names = list_names(unshown, BRIEFING_CHARS // 5 - 100)
             lines.append(f"Also, with columns that DESCRIBE name shows: {names}")
@@ -157,6 +164,14 @@ def _named(tables: list[tuple[File, int, list[str]]], taken: set[str]) -> Iterat
         yield NamedTable(
             next(free, f"{names[0]}_{digest(file.name, position)[:6]}"), file, position
         )
+
+
+def _values(table: Table, chars: int) -> str:
+    line = ""
+    for sample in table.samples:
+        longer = f"{line}; {sample}" if line else f"\n  Values (data): {sample}"
+        line = longer if len(longer) <= chars else line
+    return line
 
 
 def _describe(name: str, table: Table) -> str:

@@ -20,6 +20,7 @@ from planfold.tools.files.documents import reading
 from planfold.tools.files.folder import File
 from planfold.tools.files.tables.columns import Column, Typist, cleaned
 from planfold.tools.files.tables.layout import Layout, Row
+from planfold.tools.files.tables.samples import samples
 from planfold.tools.files.tables.sheets import csv_rows, separator, sheet_rows
 from planfold.tools.files.tables.table import FORMATS, Table, connect, literal, quote
 from planfold.tools.files.tables.totals import set_totals_aside
@@ -218,7 +219,9 @@ class _Reader:
     def _described(self, path: Path) -> Table:
         source = f"read_parquet({literal(path)}, hive_partitioning = false)"
         columns, rows = self._types(source), self._count(source)
-        return Table(parquet=path.name, columns=columns, rows=rows)
+        return Table(
+            parquet=path.name, columns=columns, rows=rows, samples=samples(self.db, source, columns)
+        )
 
     def _as_utf8(self) -> Path:
         path = self.scratch / "text"

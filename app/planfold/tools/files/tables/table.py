@@ -26,6 +26,7 @@ class Table:
     parquet: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     rows: int = 0
+    samples: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The note on each column that looks like numbers or dates but had to stay text.
     doubts: dict[str, str] = field(default_factory=dict)
