@@ -1,12 +1,13 @@
-"""Tools as a model is told of them, within a bounded size however many there are."""
+"""Tools as a model is told of them: a bounded number in full, and the rest in brief."""
 
 import asyncio
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from planfold_graphs.basics.schemas import Schema, alternatives, resolve
@@ -16,9 +17,14 @@ from planfold_graphs.tools.tool import Tool
 _MOST_TOOLS = 40
 _MOST_BYTES = 16_000
 _RELEVANT_TOOLS = 20
-_NAMES_BYTES = 5_000
-_DESCRIPTION_BYTES = 1_000
-_ENTRY_BYTES = 3_000
+_DESCRIPTION_BYTES = 8_000
+_ENTRY_BYTES = 8_000
+# A long docstring counts as this much, so that it does not crowd other tools out.
+_COUNTED_DESCRIPTION = 1_000
+_GLIMPSES_BYTES = 48_000
+_GLIMPSE_BYTES = 240
+# Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean, where no space sets a word apart.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]+")
 _log = logging.getLogger("planfold.tools")
 
 
@@ -37,18 +43,23 @@ async def toolbox(tools: Mapping[str, Tool], need: str) -> Toolbox:
     """The tools that `need` may call for in full, and the others by name."""
     offered = relevant(tools, need)
     lines = [*map(signature, offered.values()), *await briefings(offered.values())]
-    if others := [name for name in _ranked(tools, need, offered) if name not in offered]:
-        lines.append(f"Other tools, by name only: {', '.join(others)[:_NAMES_BYTES]}")
+    others = [name for name in tools if name not in offered]
+    room = min(_GLIMPSE_BYTES, _GLIMPSES_BYTES // max(len(others), 1))
+    if others and room >= _GLIMPSE_BYTES // 2 and _is_foreign(need, tools.values()):
+        # Shared words cannot find the tool, but the model can.
+        lines += [_glimpse(tools[name], room) for name in others]
+    elif others:
+        lines.append(f"Other tools, by name only: {', '.join(others)}")
     return Toolbox(offered, "\n".join(lines), bool(others))
 
 
 def relevant(tools: Mapping[str, Tool], need: str) -> dict[str, Tool]:
     """All of `tools` if they are few, else the best matches; in their own order, for caching."""
-    if len(tools) <= _MOST_TOOLS and sum(len(signature(t)) for t in tools.values()) <= _MOST_BYTES:
+    if len(tools) <= _MOST_TOOLS and sum(map(_weight, tools.values())) <= _MOST_BYTES:
         return dict(tools)
     chosen, size = set(), 0
-    for name in _ranked(tools, need, {})[:_RELEVANT_TOOLS]:
-        if (size := size + len(signature(tools[name]))) <= _MOST_BYTES:
+    for name in _ranked(tools, need)[:_RELEVANT_TOOLS]:
+        if (size := size + _weight(tools[name])) <= _MOST_BYTES:
             chosen.add(name)
     return {name: tool for name, tool in tools.items() if name in chosen}
 
@@ -75,11 +86,20 @@ def signature(tool: Tool) -> str:
     return f"- {shrink(line, _ENTRY_BYTES)} {about}{writes}".rstrip()
 
 
+def _weight(tool: Tool) -> int:
+    return len(signature(replace(tool, description=tool.description[:_COUNTED_DESCRIPTION])))
+
+
+def _glimpse(tool: Tool, room: int) -> str:
+    line = f"- {tool.name}({', '.join(tool.parameters.get('properties', ()))}) "
+    return line + " ".join(tool.description.split())[: max(0, room - len(line))]
+
+
 def _fields(schema: Schema, root: Schema, depth: int, is_result: bool = False) -> str:
     parts = []
     for name, field in schema.get("properties", {}).items():
         shape = _shape(field, root, depth, is_result)
-        about = shrink(" ".join(str(resolve(field, root).get("description", "")).split()), 300)
+        about = shrink(" ".join(str(resolve(field, root).get("description", "")).split()), 1_000)
         if is_result:
             parts.append(f"{name}: {shape}" if shape[0] in "[{" else name)
         else:
@@ -106,10 +126,8 @@ def _shape(schema: Any, root: Schema, depth: int, is_result: bool) -> str:
     return "|".join(dict.fromkeys(map(one, alternatives(schema, root))))
 
 
-def _ranked(tools: Mapping[str, Tool], need: str, offered: Mapping[str, Tool]) -> list[str]:
+def _ranked(tools: Mapping[str, Tool], need: str) -> list[str]:
     """Names, best first, by the rare words that a tool shares with `need`."""
-    if len(offered) == len(tools):
-        return list(tools)
     wanted = _words(need)
     names = {name: _words(name) & wanted for name in tools}
     texts = {
@@ -121,12 +139,26 @@ def _ranked(tools: Mapping[str, Tool], need: str, offered: Mapping[str, Tool]) -
 
     def score(name: str) -> tuple[bool, float]:
         shared = [*texts[name], *names[name]]
-        is_named = bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", need))
+        is_named = bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", need, re.ASCII))
         return is_named, sum(math.log(1 + len(tools) / spread[word]) for word in shared)
 
     return sorted(tools, key=score, reverse=True)
 
 
 def _words(text: str) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
-    return {re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", w) for w in re.findall(r"[^\W_]+", spaced)}
+    pairs = {
+        run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(max(1, len(run) - 1))
+    }
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _UNSPACED.sub(" ", text)).lower()
+    words = re.findall(r"[^\W_]+", spaced)
+    return pairs | {re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in words}
+
+
+def _is_foreign(need: str, tools: Iterable[Tool]) -> bool:
+    """Whether `need` has words in a script that no tool is described in."""
+
+    def scripts(text: str) -> set[str]:
+        initials = {word[0] for word in _words(text) if len(word) > 1 and word.isalpha()}
+        return {unicodedata.name(letter, "").partition(" ")[0] for letter in initials}
+
+    return bool(scripts(need) - scripts(" ".join(f"{t.name} {t.description}" for t in tools)))
