@@ -1,11 +1,15 @@
 """What a model is shown."""
 
 import json
+import re
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
-from planfold import Agent
+from planfold import Agent, tool
+from planfold_graphs.plan.model import KINDS
+from planfold_graphs.plan.wire import plan_schema
 from tests.engine.shop import (
     GOAL,
     agent,
@@ -116,3 +120,74 @@ def test_a_repair_sees_the_result_that_a_bad_reference_pointed_into(shop):
 
     assert '${a} = {"id":"1","courier":"kestrel","total":120}' in shop.prompt("repair")
     assert (run.status, shop.called("get_order")) == ("completed", ["1"])
+
+
+def test_the_planner_is_told_the_fields_of_every_kind_of_step(shop):
+    shop.open(settings={"step_kinds": KINDS}, plan=plan()).run(goal=GOAL)
+
+    lines = shop.prompt("plan").splitlines()
+    for branch in plan_schema({}, KINDS)["$defs"]["step"]["anyOf"]:
+        fields = branch["properties"]
+        for kind in fields["kind"]["enum"]:
+            [line] = [line for line in lines if re.match(rf"- (\w+, )?{kind}\b", line)]
+            named = re.findall(r"\w+", " ".join(re.findall(r"\(.*?\)", line)))
+            assert fields.keys() - {"id", "kind"} <= set(named)
+
+
+def many_tools(count, about):
+    def read(code: str) -> str:
+        return code
+
+    return [
+        replace(tool(read), name=f"read_record_of_kind_{n}", description=about.format(n))
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("goal", "about", "others"),
+    [
+        ("请帮我查一下北京明天的天气", "查询城市的天气预报", "读取第{}类档案"),
+        ("ขอดูพยากรณ์อากาศพรุ่งนี้", "พยากรณ์อากาศของเมือง", "อ่านแฟ้ม {}"),
+        ("请帮我查一下北京明天的天气", "The weather forecast for a city.", "Read file {}."),
+        ("请用forecast查北京", "天气预报", "读取第{}类档案"),
+    ],
+)
+def test_the_fitting_one_of_many_tools_is_described_in_any_script(shop, goal, about, others):
+    *tools, last = many_tools(150, others)
+
+    shop.open(*tools, replace(last, name="forecast", description=about), plan=plan()).run(goal=goal)
+
+    assert re.search(rf"- forecast\(code.*{about}", shop.prompt("plan"))
+
+
+def test_every_one_of_400_tools_is_named(shop):
+    tools = many_tools(400, "Read file {}.")
+
+    shop.open(*tools, plan=plan()).run(goal=GOAL)
+
+    assert {one.name for one in tools} <= set(re.findall(r"\w+", shop.prompt("plan")))
+
+
+def test_long_docstrings_are_whole(shop):
+    rules = [
+        f"Rule {n} for kind {{0}} is long enough to fill a line of a docstring." for n in range(30)
+    ]
+
+    shop.open(*many_tools(10, "\n".join(rules)), plan=plan()).run(goal=GOAL)
+
+    assert all(" ".join(rules).format(n) in shop.prompt("plan") for n in range(10))
+
+
+def test_the_planner_sees_the_ranges_and_short_values_of_a_table(shop, tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    rows = [
+        f"{n},2023-03-{n:02},{['open', 'paid'][n % 2]},{n * 5},{'long words ' * 5}"
+        for n in range(1, 21)
+    ]
+    (folder / "sales.csv").write_text("\n".join(["sale_id,day,state,total,remark", *rows]))
+
+    shop.open(settings={"files": folder}, plan=plan()).run(goal="Sales last week")
+
+    values = 'day 2023-03-01 to 2023-03-20; state "open"|"paid"; total 5 to 100'
+    assert f"  Values (data): {values}" in shop.prompt("plan").splitlines()

@@ -311,3 +311,18 @@ def test_the_first_plan_can_query_files_since_it_is_shown_their_columns(serve, a
     run = agent_on(server, [], files="shop").run(GOAL)
     assert (run.steps["s1"].output, run.usage.model_calls) == ([{"city": "Lyon"}], 2)
     assert "orders(number BIGINT, city VARCHAR) 1 rows" in prompt_of(server.requests[0])
+
+
+@pytest.mark.parametrize("unsupported", [[], ["json_schema"], ["response_format", "tools"]])
+def test_an_output_schema_is_in_the_prompt_once(serve, agent_on, unsupported):
+    town = {"type": "string", "description": "As the post spells it"}
+    server = serve(unsupported=unsupported, result={"value": "Lyon"}, answer={"town": "Lyon"})
+    step = {"id": "s1", "kind": "llm", "prompt": "Name a town.", "output_schema": town}
+
+    run = agent_on(server).run(
+        GOAL, plan=[step], output_schema={"type": "object", "properties": {"town": town}}
+    )
+
+    assert (run.steps["s1"].output, run.answer) == ("Lyon", {"town": "Lyon"})
+    for prompt in map(prompt_of, server.requests):
+        assert prompt.count(town["description"]) == prompt.count('"string"') == 1

@@ -85,7 +85,7 @@ def _outcome(trial: Trial, run: Run, history: list[events.Event]) -> TrialResult
     claimed = answer
     if isinstance(answer, str):
         # A file's name in a citation is no part of the answer, nor is evidence that it copies out.
-        claimed = CitationChecker(run.steps, trial.request).stripped(_COPIED.sub("", answer))
+        claimed = CitationChecker(run.steps, given=answer).stripped(_COPIED.sub("", answer))
     # The answer of a run that stopped short can quote whole results, the right one among them.
     accepted = [one for one in (case.expected, *case.also) if one is not None]
     right = run_state(run) == (case.stop_reason or "completed") and (

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 
 from planfold.models import prompted
 from planfold.models.abilities import Abilities
@@ -11,7 +12,7 @@ from planfold.models.prices import Pricing
 from planfold.models.transport import Feature, Rejected, Transport, WireRequest
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ModelError
-from planfold_graphs.llm.model import ModelReply, ModelRequest, OnText, ReplySchema, ToolSpec
+from planfold_graphs.llm.model import ModelReply, ModelRequest, OnText, ToolSpec
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class AdaptiveModel:
             schema = prompted.action_schema(request.tools)
 
         if schema:
-            schema = ReplySchema(wire_name(schema.name), schema.schema)
+            schema = replace(schema, name=wire_name(schema.name))
         if schema and not use("json_schema"):
             if "tool_choice" not in lacking and use("tools") and use("tool_choice"):
                 tools = [ToolSpec(schema.name, "Give your reply by calling this.", schema.schema)]

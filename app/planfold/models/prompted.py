@@ -18,6 +18,8 @@ Its result comes in the next message. Once you have what you need, finish with:
 
 
 def with_schema(messages: list[Message], shape: ReplySchema, *, after_tools: bool) -> list[Message]:
+    if shape.is_in_prompt:
+        return messages
     what = "Your final reply must be" if after_tools else "Reply with"
     rule = f'{what} one JSON object that fits the JSON Schema "{shape.name}", and nothing else:'
     return _instructed(messages, f"{rule}\n{to_json(shape.schema)}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -78,11 +78,17 @@ def coerce(value: Any, schema: Any, root: Schema) -> Any:
 
 
 def mismatches(
-    value: Any, schema: Schema, is_unknown: Callable[[Any], bool] = lambda _: False
+    value: Any,
+    schema: Schema,
+    is_unknown: Callable[[Any], bool] = lambda _: False,
+    *,
+    formats: FormatChecker | None = None,
 ) -> list[str]:
     """Each way in which `value` misses `schema`. Parts that `is_unknown` are not judged."""
     # With an empty registry a remote $ref is an error, never a download.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    validator = validator_for(schema, Draft202012Validator)(
+        schema, registry=Registry(), format_checker=formats
+    )
     try:
         errors = [error for error in validator.iter_errors(value) if _stands(error, is_unknown)]
     except (Unresolvable, RecursionError):

@@ -27,7 +27,7 @@ from planfold_graphs.tools.tool import Tool, bad_arguments
 
 _RESULT_BYTES = 16_000
 _CALLS_A_TURN = 32
-_GAVE_UP = re.compile(r"\W*FAILED\W*:\s*(.*)", re.DOTALL)
+_GAVE_UP = re.compile(r"\W*FAILED\W*[:：]\s*(.*)", re.DOTALL)
 
 
 async def run_agent(work: StepWork[AgentStep]) -> Any:

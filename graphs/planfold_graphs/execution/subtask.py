@@ -48,7 +48,7 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
     if lack := MISSING.match(text):
         raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.
-    return CitationChecker(results, context.request).stripped(text)
+    return CitationChecker(results, [work.policy_context.given, goal, work.inputs]).stripped(text)
 
 
 def bounds_in(work: StepWork[Any], tools: Any, levels: int, known: list[str]) -> PlanBounds:

@@ -43,6 +43,8 @@ class ReplySchema:
 
     name: str
     schema: dict[str, Any]
+    # Whether the messages hold the schema already.
+    is_in_prompt: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

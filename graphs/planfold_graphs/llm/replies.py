@@ -7,10 +7,19 @@ from typing import Any
 
 from planfold_graphs.basics.schemas import Schema, coerce, mismatches
 from planfold_graphs.basics.values import to_json_value
+from planfold_graphs.llm.formats import FORMATS
 from planfold_graphs.llm.strict import from_strict
 
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.IGNORECASE)
-_THOUGHT_START = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[think\])", re.IGNORECASE)
+_OPENING = r"(?:<(?:think|thinking|reasoning)>|\[think\])"
+_CLOSING = r"(?:</(?:think|thinking|reasoning)>|\[/think\])"
+_THOUGHT_START = re.compile(rf"\s*{_OPENING}", re.IGNORECASE)
+_THOUGHT_END = re.compile(_CLOSING, re.IGNORECASE)
+# Where a tag is spoken of: in code, in quotes, or in mid-sentence.
+_QUOTING = re.compile(
+    rf"^```.*?^```|`[^`\n]*`|[\"'“‘「(*](?:{_OPENING}[^<\[]*)?{_CLOSING}[\"'”’」)*]"
+    rf"|(?:(?<=[\w,:] )|(?<=[\u3040-\u9fff]))(?:{_OPENING}[^<\[]*)?{_CLOSING}(?!\n\n|\s*\{{)",
+    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+)
 _JSON_START = re.compile(r'\{\s*["}]|\[')
 _decoder = json.JSONDecoder(strict=False)
 
@@ -22,7 +31,12 @@ class UnusableReply(Exception):
 def without_thoughts(text: str) -> str:
     """`text` after any thinking. Some servers drop the opening tag, so the closing one decides."""
     end = position = 0
+    is_thinking = _THOUGHT_START.match(text)
+    spans = (quote.span() for quote in _QUOTING.finditer(text)) if _THOUGHT_END.search(text) else ()
+    quoted = {tag.start() for span in spans for tag in _THOUGHT_END.finditer(text, *span)}
     for tag in _THOUGHT_END.finditer(text):
+        if tag.start() in quoted and not is_thinking:
+            continue
         # A tag inside a whole JSON value is a part of that value.
         while start := _JSON_START.search(text, position, tag.start()):
             try:
@@ -31,7 +45,8 @@ def without_thoughts(text: str) -> str:
                 position = start.end()
         if position <= tag.start():
             end = position = tag.end()
-    return "" if _THOUGHT_START.match(text, end) else text[end:].lstrip()
+            is_thinking = _THOUGHT_START.match(text, end)
+    return "" if is_thinking else text[end:].lstrip()
 
 
 def json_values(text: str) -> list[Any]:
@@ -84,6 +99,6 @@ def value_in(text: str, schema: Schema, is_wrapped: bool = False) -> Any:
     elif not is_wrapped and (required := schema.get("required")):
         value = json_object(text, required[0])
     value = coerce(from_strict(value, schema), schema, schema)
-    if problems := mismatches(value, schema):
+    if problems := mismatches(value, schema, formats=FORMATS):
         raise UnusableReply(f"The reply misses its schema: {'; '.join(problems[:8])}")
     return value

@@ -11,8 +11,11 @@ from planfold_graphs.prompts.prompter import HANDING_BACK, MISSING
 from planfold_graphs.runtime.journal import Journal
 
 # An end that later text may turn into a citation, a link, thinking or a mark.
-_UNSETTLED = re.compile(r"\s*(\[(?:[^\[\]\n]|\[\d*\]?){0,300}(\](\([^\s)]*)?)?)?\s*$")
-_UNDECIDED = re.compile(r"[\s*_\"]*([MDN][A-Z_]{0,10}[*_]*(:[*_\s]*)?)?|<\w{0,9}")
+_UNSETTLED = re.compile(
+    r"\s*([\[【［](?:[^\[\]】］\n]|\[\d*\]?){0,300}([\]】］](\([^\s)]*)?)?"
+    r"|<?(?<![a-z])(ht{0,2}|https?(:[^\s\])\x80-\uffff]*)?))?\s*$"
+)
+_UNDECIDED = re.compile(r"[\s*_\"]*([MDN][A-Z_]{0,10}[*_]* ?([:：][*_\s]*)?)?|<\w{0,9}")
 _SECONDS_BETWEEN = 0.04
 
 

@@ -66,5 +66,5 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
 
 
 def answer_stream(state: RunState, context: PolicyContext) -> AnswerStream:
-    checker = CitationChecker(state.results, context.request)
+    checker = CitationChecker(state.results, context.given)
     return AnswerStream(context.journal, lambda text: checker.check(text)[0])

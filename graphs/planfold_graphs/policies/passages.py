@@ -15,7 +15,7 @@ _SOURCE_FIELDS = ("source", "url", "path", "id")
 # The longest that a citation in an answer can hold, and none of the marks that would end one.
 _CITABLE = re.compile(r"[^\[\]\n]{1,200}")
 _ID = r"[A-Za-z_]\w*\.\d+"
-_MARKS = re.compile(rf"(?: ?\[{_ID}(?:[,;] ?{_ID})*\](?!\())+")
+_MARKS = re.compile(rf"(?: ?[\[【［]{_ID}(?:[,;，；、] ?{_ID})*[\]】］](?!\())+")
 _SENTENCE_START = re.compile(r"(?<=[.!?。])\s+|\n+")
 
 

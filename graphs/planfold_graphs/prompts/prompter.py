@@ -18,8 +18,9 @@ from planfold_graphs.runtime.gateway import CallOptions, Gateway
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import Stop
 
-MISSING = re.compile(r"[\s*_\"]*MISSING[*_]*:[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
-HANDING_BACK = re.compile(r"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT)[*_]*:[*_]*\s*")
+_COLON = r"[*_]* ?[:：]"
+MISSING = re.compile(rf"[\s*_\"]*MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
+HANDING_BACK = re.compile(rf"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT){_COLON}[*_]*\s*")
 
 
 def handed_back(text: str) -> Stop | None:
@@ -45,6 +46,11 @@ class Prompter:
     def background(self) -> list[tuple[str, Any]]:
         # The date comes last, so that what stands before it stays cached from day to day.
         return [*self._recalled, *self._stated, ("Today", f"{datetime.now():%A %Y-%m-%d}")]
+
+    @property
+    def given(self) -> list[Any]:
+        """All that a model is told beside the results."""
+        return [self.gateway.instructions, self.request.goal, self.background]
 
     @property
     def _stated(self) -> list[tuple[str, Any]]:
@@ -78,9 +84,10 @@ class Prompter:
         return ModelRequest(role=role, purpose=template, messages=conversation(template, **given))
 
     async def ask(self, role: Role, template: str, key: str, schema: Schema, **values: Any) -> Any:
-        """A reply that satisfies `schema`. `key` names the call within the run."""
+        """A reply that satisfies `schema`, which the template spells out. `key` names the call."""
         request = self.prompt(role, template, **values)
-        return await self.gateway.data(request, CallOptions(key=key), template, schema)
+        how = CallOptions(key=key)
+        return await self.gateway.data(request, how, template, schema, is_spelt_out=True)
 
     def answer_request(self, shown: Evidence, may_object: bool, **values: Any) -> ModelRequest:
         # To object is to judge. Even under `rules`, though, the model may ask for what was cut.

@@ -52,18 +52,31 @@ class Gateway:
     def __init__(
         self, models: Mapping[Role, Model], budget: Budget, journal: Journal, instructions: str = ""
     ) -> None:
-        self._instructions = instructions
+        self.instructions = instructions
         self._models, self._budget, self._journal = models, budget, journal
 
     async def text(self, request: ModelRequest, how: CallOptions) -> str:
         return await self.read(request, how, _as_text)
 
-    async def data(self, request: ModelRequest, how: CallOptions, name: str, schema: Schema) -> Any:
+    async def data(
+        self,
+        request: ModelRequest,
+        how: CallOptions,
+        name: str,
+        schema: Schema,
+        *,
+        is_spelt_out: bool = False,
+    ) -> Any:
         """A value that satisfies any JSON Schema; `name` is the schema's name on the wire."""
         strict = to_strict(schema, levels=_SCHEMA_LEVELS)
         # Strict mode wants an object at the root.
         is_wrapped = not (strict.get("type") == "object" and "properties" in schema)
-        wire = ReplySchema(name, record(value=strict) if is_wrapped else strict)
+        wire = ReplySchema(name, record(value=strict) if is_wrapped else strict, not is_spelt_out)
+        if not is_spelt_out:
+            # Some servers ignore the schema, and others only make a grammar of it.
+            what = '{"value":...}, whose value' if is_wrapped else "one JSON object that"
+            rule = f'Reply with {what} fits the JSON Schema "{name}":\n{to_json(schema)}'
+            request = _with_rules(request, after=rule)
         read = partial(value_in, schema=schema, is_wrapped=is_wrapped)
         return await self.read(replace(request, schema=wire), how, read)
 
@@ -89,12 +102,8 @@ class Gateway:
         """One reply, however many tries it takes. Raises `ModelError` or `BudgetError`."""
         if recorded := self._journal.find(keys.model_reply(how.key)):
             return ModelReply.model_validate(recorded.data["reply"])
-        if self._instructions:
-            first, *rest = request.messages
-            system = first.model_copy(
-                update={"content": f"{self._instructions}\n\n{first.content}"}
-            )
-            request = replace(request, messages=[system, *rest])
+        if self.instructions:
+            request = _with_rules(request, before=self.instructions)
         failures = adaptations = cuts = 0
         while True:
             try:
@@ -182,6 +191,12 @@ async def _complete(model: Model, request: ModelRequest, how: CallOptions) -> Mo
             raise
         message = f"The model gave no reply within {how.timeout_s:g} s."
         raise ModelError(message, code="timeout", transient=True) from None
+
+
+def _with_rules(request: ModelRequest, *, before: str = "", after: str = "") -> ModelRequest:
+    first, *rest = request.messages
+    content = "\n\n".join(filter(None, (before, first.content, after)))
+    return replace(request, messages=[first.model_copy(update={"content": content}), *rest])
 
 
 def _as_text(text: str) -> str:
