@@ -1,107 +1,61 @@
-"""An always-right model server with a hosted model's pace, in a process of its own.
-
-It knows each task's gold DAG, but no result: it answers only from values in its prompt.
-"""
+"""An always-right model server with a hosted model's pace. It plays one game at a time."""
 
 import asyncio
-import json
-import multiprocessing
-import re
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
-import jsonschema
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, StreamingResponse
+
+from benchmarks.race.billing import compact, tokens
 
 FIRST_TOKEN_SECONDS = 0.6
 TOKEN_SECONDS = 0.01
 TOKENS_A_CHUNK = 4
 
 
-def compact(value):
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+@dataclass
+class Model:
+    is_paced: bool
+    exchanges: list = field(default_factory=list)
+    fault: Exception | None = None
+
+    def play(self, game, reply):
+        self._game, self._reply, self.exchanges, self.fault = game, reply, [], None
+
+    def complete(self, body):
+        """The reply as a message, and as the text that is billed."""
+        self._game.read("\n".join(_texts([body.get("tools"), body["messages"]])))
+        message = self._reply(self._game, body)
+        text = message["content"] or compact([c["function"] for c in message["tool_calls"]])
+        self.exchanges.append((body, text))
+        return message, text
 
 
-def tokens(*texts):
-    return sum(len(text.encode()) for text in texts) // 4
+def _texts(value):
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif isinstance(value, str):
+        yield value
 
 
-def bound(args, value_of):
-    return {name: value_of(a[2:-1]) if isinstance(a, str) else a for name, a in args.items()}
-
-
-def plan_reply(task, schema):
-    """The gold DAG, with every field that the schema requires."""
-    steps = []
-    for step in task["steps"]:
-        args = bound(step["args"], lambda step_id: f"${{{step_id}.value}}")
-        known = {"kind": "tool", **step, "args": args, "depends_on": step["deps"]}
-        (form,) = (
-            form
-            for form in schema["$defs"]["step"]["anyOf"]
-            if step["tool"] in form["properties"].get("tool", {}).get("enum", ())
-        )
-        steps.append({field: known.get(field) for field in form["required"]})
-    reply = {"steps": steps, "more": False, "answer": None}
-    jsonschema.validate(reply, schema)
-    return {"content": compact(reply)}
-
-
-def loop_reply(task, messages):
-    """Every call whose inputs are in the prompt, at once; or the answer."""
-    known = {
-        message["tool_call_id"]: json.loads(message["content"])["value"]
-        for message in messages
-        if message["role"] == "tool"
-    }
-    calls = [
-        {
-            "id": step["id"],
-            "type": "function",
-            "function": {
-                "name": step["tool"],
-                "arguments": compact(bound(step["args"], known.get)),
-            },
-        }
-        for step in task["steps"]
-        if step["id"] not in known and all(dep in known for dep in step["deps"])
-    ]
-    last = task["steps"][-1]["id"]
-    return {"content": None, "tool_calls": calls} if calls else {"content": answer(known[last])}
-
-
-def evidence_reply(task, prompt):
-    last = task["steps"][-1]["id"]
-    found = re.search(rf'^\[{last}\] .*? = \{{"value":([^,}}]+)', prompt, re.MULTILINE)
-    return {"content": answer(found[1], f" [{last}]") if found else "MISSING: the result"}
-
-
-def answer(value, citation=""):
-    return f"The answer is {value}{citation}."
-
-
-def reply_to(body, tasks):
-    prompt = "\n".join(message["content"] or "" for message in body["messages"])
-    task = max((t for t in tasks if t["question"] in prompt), key=lambda t: len(t["question"]))
-    if wanted := body.get("response_format"):
-        return plan_reply(task, wanted["json_schema"]["schema"])
-    return loop_reply(task, body["messages"]) if body.get("tools") else evidence_reply(task, prompt)
-
-
-def application(tasks):
+def application(model):
     app = FastAPI()
 
     @app.post("/v1/chat/completions")
     async def complete(request: Request):
         started = time.monotonic()
         body = await request.json()
-        message = reply_to(body, tasks)
-        text = message["content"] or compact([c["function"] for c in message["tool_calls"]])
-        sent = (body[part] for part in ("messages", "tools", "response_format") if part in body)
-        read, written = tokens(*map(compact, sent)), tokens(text)
+        try:
+            message, text = model.complete(body)
+        except Exception as error:  # a racer might recover from it, so the race is told itself
+            model.fault = model.fault or error
+            return JSONResponse({"error": {"message": repr(error)}}, 400)
+        read, written = tokens(compact(body)), tokens(text)
         usage = {
             "prompt_tokens": read,
             "completion_tokens": written,
@@ -111,7 +65,8 @@ def application(tasks):
 
         async def having_written(count):
             due = started + FIRST_TOKEN_SECONDS + count * TOKEN_SECONDS
-            await asyncio.sleep(due - time.monotonic())
+            if model.is_paced:
+                await asyncio.sleep(due - time.monotonic())
 
         def chunk(delta, finish=None, **more):
             choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
@@ -135,19 +90,16 @@ def application(tasks):
     return app
 
 
-def serve(tasks, listener):
-    uvicorn.Server(uvicorn.Config(application(tasks), log_level="warning")).run([listener])
-
-
-@contextmanager
-def model_server(tasks):
-    """The base URL of a server that knows these tasks."""
+@asynccontextmanager
+async def serving(model):
+    """The base URL of a server for this model."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = multiprocessing.get_context("spawn").Process(target=serve, args=(tasks, listener))
-        server.start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        server = uvicorn.Server(uvicorn.Config(application(model), log_level="warning"))
+        running = asyncio.create_task(server.serve([listener]))
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+            yield url
         finally:
-            server.kill()
-            server.join()
+            server.should_exit = True
+            await running

@@ -1,39 +1,15 @@
-"""The race's work: arithmetic DAGs, and slow tools that return notes beside their value."""
+"""The chains' work: arithmetic DAGs, and greetings."""
 
-import asyncio
 import json
 import math
-import operator
 import os
 import random
+import re
 from pathlib import Path
 
-from langchain_core.tools import StructuredTool
-from typing_extensions import TypedDict
-
-BINARY = {
-    "add": ("Add b to a.", operator.add),
-    "subtract": ("Subtract b from a.", operator.sub),
-    "multiply": ("Multiply a by b.", operator.mul),
-    "divide": ("Divide a by b.", operator.truediv),
-    "power": ("Raise a to the power b.", operator.pow),
-    "min": ("The smaller of a and b.", min),
-}
-UNARY = {
-    "sqrt": ("The square root of a.", math.sqrt),
-    "negate": ("Minus a.", operator.neg),
-    "inverse": ("One over a.", lambda a: 1 / a),
-    "floor": ("Round a down.", math.floor),
-}
-WORDS = [
-    *("audit", "batch", "checked", "entry", "ledger", "method", "operand"),
-    *("precision", "recorded", "reviewed", "rounding", "source", "unit"),
-]
-
-
-class Result(TypedDict):
-    value: float
-    notes: str
+from benchmarks.race.game import Answer, Link, Step, Task
+from benchmarks.race.tools import BINARY, RENAMED, UNARY, Result
+from benchmarks.race.track import evenly
 
 
 def tasks(count, depths, seed=0):
@@ -46,7 +22,42 @@ def tasks(count, depths, seed=0):
         rows = [_generated(number, chance) for number in range(1500)]
     fitting = {row["question"]: row for row in rows if row["depth"] in depths}
     ranked = sorted(fitting.values(), key=lambda row: (row["depth"], chance.random()))
-    return [ranked[int((place + 0.5) * len(ranked) / count)] for place in range(count)]
+    return [_task(row) for row in evenly(ranked, count)]
+
+
+def greetings():
+    answer = Answer("Hello! How can I help")
+
+    def is_right(outcome):
+        return outcome["answer"].startswith(answer.text)
+
+    return [Task(text, [], answer, is_right) for text in ("Hello!", "Good morning.")]
+
+
+def _task(row):
+    values, steps = {}, []
+    for step in row["steps"]:
+        given = step["args"]
+        fed = {name: arg[2:-1] for name, arg in given.items() if isinstance(arg, str)}
+        args = given | {name: values[source] for name, source in fed.items()}
+        tool = RENAMED.get(step["tool"], step["tool"])
+        function = (BINARY | UNARY)[tool][1]
+        values[step["id"]] = function(*(float(args[name]) for name in sorted(args)))
+        sources = {name: (source, _value_of(source)) for name, source in fed.items()}
+        own = tuple(args.keys() - fed.keys())
+        steps.append(Step(step["id"], tool, [args], sources=sources, own=own))
+
+    def is_right(outcome):
+        found = re.search(r"is (\S+?)(?: \[|\.$)", outcome["answer"])
+        return found and math.isclose(float(found[1]), row["answer"], rel_tol=1e-3, abs_tol=1e-6)
+
+    last = steps[-1].id
+    answer = Answer("The answer is {}", (last,), values[last], _value_of(last))
+    return Task(row["question"], steps, answer, is_right, has_slow_tools=True)
+
+
+def _value_of(step):
+    return Link(f"{step}.value", f"{step}['value']", tuple(Result.__annotations__), ("value",))
 
 
 def _generated(number, chance):
@@ -68,30 +79,3 @@ def _generated(number, chance):
     _, answer, text = grow(depth)
     question = f"Problem {number}: work out {text}."
     return {"question": question, "answer": answer, "steps": steps, "depth": depth}
-
-
-def functions(notes_bytes):
-    """By name. A call's delay and notes follow from its arguments, so both racers get the same."""
-
-    async def result(name, *numbers):
-        chance = random.Random(f"{name}{[float(number) for number in numbers]}")
-        await asyncio.sleep(chance.uniform(0.05, 0.5))
-        notes = " ".join(chance.choices(WORDS, k=notes_bytes // 4))[:notes_bytes]
-        return Result(value=(BINARY | UNARY)[name][1](*numbers), notes=notes)
-
-    def function(name):
-        async def binary(a: float, b: float) -> Result:
-            return await result(name, a, b)
-
-        async def unary(a: float) -> Result:
-            return await result(name, a)
-
-        chosen = binary if name in BINARY else unary
-        chosen.__name__, chosen.__doc__ = name, (BINARY | UNARY)[name][0]
-        return chosen
-
-    return {name: function(name) for name in BINARY | UNARY}
-
-
-def langchain_tools(notes_bytes):
-    return [StructuredTool.from_function(coroutine=f) for f in functions(notes_bytes).values()]
