@@ -44,8 +44,7 @@ class Prompter:
 
     @property
     def background(self) -> list[tuple[str, Any]]:
-        # The date comes last, so that what stands before it stays cached from day to day.
-        return [*self._recalled, *self._stated, ("Today", f"{datetime.now():%A %Y-%m-%d}")]
+        return [*self._recalled, *self._stated]
 
     @property
     def given(self) -> list[Any]:
@@ -80,7 +79,12 @@ class Prompter:
         whole, background = self.request.goal, self.background
         if whole and whole not in values.get("goal", whole):
             background.append(("This is one part of a larger goal", whole))
-        given = {"goal": whole, "background": background, **values}
+        # The date comes last, so that what stands before it stays cached from day to day. The
+        # answer's template keeps it apart from the results, into which a small model would mix it.
+        today = f"{datetime.now():%A %Y-%m-%d}"
+        if template != "answer":
+            background.append(("Today", today))
+        given = {"goal": whole, "background": background, "today": today, **values}
         return ModelRequest(role=role, purpose=template, messages=conversation(template, **given))
 
     async def ask(self, role: Role, template: str, key: str, schema: Schema, **values: Any) -> Any:
