@@ -90,8 +90,9 @@ class Invocation:
             self.marks = self._own_marks()
 
     def _own_marks(self) -> CallMarks:
-        call = fingerprint(self._tool, self.args)
-        return self._guard.marks() if self._guard else CallMarks(call, self._tool.effect)
+        if self._guard:
+            return self._guard.marks()
+        return CallMarks(fingerprint(self._tool, self.args), self._tool.effect)
 
     async def _prepare(self, is_fresh: bool) -> tuple[Any] | None:
         """Clear the way for the call, or give the result that stands in its place."""

@@ -8,11 +8,8 @@ from typing import TYPE_CHECKING, Any
 from planfold_graphs.basics.values import to_text
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
-from planfold_graphs.plan.paths import follow
-from planfold_graphs.plan.paths import parsed_if_json as parsed_if_json
-from planfold_graphs.plan.paths import segments as segments
-from planfold_graphs.plan.scanning import NAME as NAME
-from planfold_graphs.plan.scanning import Token, replace_tokens, scan
+from planfold_graphs.plan.paths import follow, segments
+from planfold_graphs.plan.scanning import NAME, Token, replace_tokens, scan
 from planfold_graphs.tools.code import Code, placeholder
 
 if TYPE_CHECKING:

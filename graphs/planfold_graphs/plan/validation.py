@@ -25,7 +25,9 @@ from planfold_graphs.plan.model import (
     walk,
 )
 from planfold_graphs.plan.order import cycles
+from planfold_graphs.plan.paths import segments
 from planfold_graphs.plan.result_fields import unknown_fields
+from planfold_graphs.plan.scanning import NAME
 from planfold_graphs.tools.tool import Tool
 
 MAX_NESTING = 10
@@ -158,7 +160,7 @@ Problems = Iterator[tuple[str, str]]
 
 
 def _step_problems(step: Step, bounds: PlanBounds) -> Problems:
-    if not re.fullmatch(references.NAME, step.id) or len(step.id) > 100:
+    if not re.fullmatch(NAME, step.id) or len(step.id) > 100:
         yield "bad_id", "An id is up to 100 letters, digits and _, and starts with no digit."
     elif step.id in RESERVED:
         yield "bad_id", f"{step.id} is a reserved name. Choose another id."
@@ -220,7 +222,7 @@ def _dependency_problems(
         yield "bad_reference", problem
     for name, path in references.references(step):
         if name == "params":
-            wanted = [str(key) for key in references.segments(path)[:1]]
+            wanted = [str(key) for key in segments(path)[:1]]
             if wanted and bounds.params is not None and wanted[0] not in bounds.params:
                 hint = suggest(wanted[0], bounds.params) or " Give it in params."
                 yield "unknown_parameter", f"There is no parameter {wanted[0]}.{hint}"
