@@ -50,7 +50,7 @@ WRITE_TOOLS = ("charge", "credit")
 
 class Trial:
     def __init__(self, seed):
-        self.seed, self.urls, self.is_over = seed, [], False
+        self.seed, self.urls, self.callers, self.is_over = seed, [], [], False
         self._numbers = count()
         # When the model was last asked, by order, step or else purpose, and turn.
         self.asked = {}
@@ -88,7 +88,14 @@ class Trial:
 
     def all_moved_after(self, then):
         """Wait until every caller's run has gone on, and give the time at which the last did."""
-        until(lambda: all(times[-1] > then for times in self.heard))
+
+        def have_all_moved():
+            for caller in self.callers:
+                if caller.done():
+                    caller.result()
+            return all(times[-1] > then for times in self.heard)
+
+        until(have_all_moved)
         return max(next(t for t in times if t > then) for times in self.heard)
 
     def _send(self, http, method, path, **options):
@@ -238,7 +245,7 @@ def trial(db_url, *, seed, kills, lease=None, launch=process):
         ports = free_ports(1 if db_url.startswith("sqlite") else 2)
         services = {port: serve(port) for port in ports}
         scene.urls = [service.url for service in services.values()]
-        callers = [pool.submit(scene.call_in, seat) for seat in range(IN_FLIGHT)]
+        scene.callers = [pool.submit(scene.call_in, seat) for seat in range(IN_FLIGHT)]
         try:
             scene.all_moved_after(0)
             for _ in range(kills):
@@ -253,7 +260,7 @@ def trial(db_url, *, seed, kills, lease=None, launch=process):
                 recoveries.append(scene.all_moved_after(dead) - killed)
         finally:
             scene.is_over = True
-        seen = [run for caller in callers for run in caller.result(PATIENCE)]
+        seen = [run for caller in scene.callers for run in caller.result(PATIENCE)]
         listed = runs_in_store(scene.urls[0])
     calls = defaultdict(list)
     for line in ledger():
