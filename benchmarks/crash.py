@@ -232,6 +232,8 @@ def faults_of(order, run, events, calls, asked):
 def trial(db_url, *, seed, kills, lease=None, launch=process):
     """Run in the working directory, and give the figures. `launch` starts a planfold process."""
     scene, rng, starts, recoveries = Trial(seed), random.Random(seed), [], []
+    # A write can be cut off, and be asked about, before any tool has left a line.
+    Path("ledger.jsonl").touch()
     script = {keyword: scene.reply(keyword) for keyword in ("plan", "repair", "agent", "answer")}
     with ExitStack() as stack, ThreadPoolExecutor(IN_FLIGHT) as pool:
         model = stack.enter_context(ModelServer(**script))
