@@ -1,9 +1,10 @@
 """Errors, named by who must act on them."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
+from planfold_graphs.basics.redaction import masked
 from planfold_graphs.basics.values import shrink, to_text
 
 
@@ -11,7 +12,7 @@ class Error(BaseModel):
     """What went wrong, as it appears on a run, a step or an event."""
 
     code: str
-    message: str
+    message: Annotated[str, AfterValidator(masked)]
 
 
 class Issue(BaseModel):
@@ -32,7 +33,7 @@ class PlanfoldError(Exception):
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
         # A lone surrogate, from a server's reply or a file's name, could not be stored.
-        super().__init__(str(message).encode(errors="replace").decode())
+        super().__init__(masked(str(message).encode(errors="replace").decode()))
         self.code = code or self.code
 
     @property

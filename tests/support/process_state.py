@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from planfold_graphs.basics import redaction
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -15,6 +17,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def restored(temporary_folder):
     with (
         patch.dict(os.environ),
+        patch.multiple(redaction, _in_data=redaction._in_data, _in_messages=redaction._in_messages),
         _logging(),
         _signal_handlers(),
         _imports(EXAMPLES, temporary_folder),

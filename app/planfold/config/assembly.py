@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, get_args
 
 from planfold.config.importing import imported, tools_in
+from planfold.config.masking import register_secrets
 from planfold.config.settings import Settings, environment
 from planfold.models import ModelOptions, is_local, open_model
 from planfold_graphs.basics.schemas import suggest
@@ -47,6 +48,7 @@ def assemble(
     with_models: bool = True,
 ) -> Assembly:
     """`models` holds objects in the place of the settings `model`, `judge_model` and so on."""
+    register_secrets(settings, (models or {}).values())
     opened = open_models(settings, models or {}) if with_models else {}
     rules = [*map(_check, settings.checks), *checks]
     toolset = _tools(settings, tools_in([settings.tools, tools]))
@@ -139,7 +141,7 @@ def _tools(settings: Settings, own: list[Tool]) -> dict[str, Tool]:
     toolset: dict[str, Tool] = {}
     for tool in own:
         other = toolset.setdefault(tool.name, tool)
-        if other.run is not tool.run:
+        if other.run != tool.run:
             raise ConfigError(f"Two tools are named {tool.name}. Rename one: tool(f, name='...').")
     for tool in _built_in(settings):
         toolset.setdefault(tool.name, tool)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import re
 import sys
 import threading
@@ -21,7 +22,7 @@ _importing = threading.RLock()
 
 
 def tools_in(source: Any) -> list[Tool]:
-    """The tools of a name to import, a module, a tool, a list, or a mapping of names to tools."""
+    """The tools of a name to import, a module, an object, a list, or a mapping from names."""
     if isinstance(source, str | Path):
         return tools_in(imported(str(source)))
     if isinstance(source, ModuleType):
@@ -33,10 +34,20 @@ def tools_in(source: Any) -> list[Tool]:
             )
         return tools_in(list(found.values()))
     if isinstance(source, Mapping):
-        return [as_tool(value, str(name)) for name, value in source.items()]
+        return [_ready(value, str(name)) for name, value in source.items()]
     if isinstance(source, list | tuple | set | ValuesView | Iterator):
         return [tool for item in source for tool in tools_in(item)]
-    return [as_tool(source)]
+    if not (is_tool(source) or callable(source)):
+        names = [n for n in dir(source) if is_tool(inspect.getattr_static(source, n, None))]
+        if names:
+            return [_ready(getattr(source, name)) for name in names]
+    return [_ready(source)]
+
+
+def _ready(source: Any, name: str | None = None) -> Tool:
+    if (tool := as_tool(source, name)).is_unbound:
+        raise ConfigError(f"{tool.name} is a method. Take it from an object, not from its class.")
+    return tool
 
 
 def imported(name: str) -> Any:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from planfold.endings import is_failure
+from planfold_graphs.basics.redaction import masked, redact
 from planfold_graphs.contract import events
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
@@ -55,7 +56,9 @@ def log_events(context: RunContext, batch: list[Entry]) -> None:
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     extra = {name: value for name, value in vars(record).items() if name not in _USUAL}
-    return {n: v for n, v in {"run_id": current_run.get(), **extra}.items() if v is not None}
+    given = {n: v for n, v in {"run_id": current_run.get(), **extra}.items() if v is not None}
+    fields: dict[str, Any] = masked(json.loads(json.dumps(given, default=str)))
+    return fields
 
 
 class _JsonLines(logging.Formatter):
@@ -64,18 +67,21 @@ class _JsonLines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": redact(record.getMessage()),
         }
         if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line | _fields(record) | line, default=str)
+            line["exception"] = redact(self.formatException(record.exc_info))
+        return json.dumps(line | _fields(record) | line)
 
 
 class _Text(logging.Formatter):
     def __init__(self) -> None:
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
 
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         # As JSON, so that a value cannot pass for a line of its own.
-        pairs = (f" {name}={json.dumps(v, default=str)}" for name, v in _fields(record).items())
+        pairs = (f" {name}={json.dumps(v)}" for name, v in _fields(record).items())
         return super().formatMessage(record) + "".join(pairs)

@@ -12,10 +12,33 @@ _SHORTEST_TEXT = 24
 
 
 def to_json_value(value: Any) -> Any:
-    """Turn whatever a tool returned into plain JSON data that any store accepts."""
+    """What a model or a server sent, as JSON data that any store accepts."""
     plain = to_jsonable_python(value, inf_nan_mode="null", bytes_mode="base64", fallback=str)
     text = json.dumps(plain, ensure_ascii=False).encode(errors="replace")
     return json.loads(text, parse_constant=lambda _: None)
+
+
+def well_formed(text: str) -> str:
+    """`text` with U+FFFD for each half of an emoji, which no store or model takes."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def unique_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """An object that loses no value: a second `id` becomes `id_2`."""
+    listed = list(pairs)
+    if len(taken := dict(listed)) == len(listed):
+        return taken
+    unique: dict[Any, Any] = {}
+    numbers: dict[Any, int] = {}
+    for name, value in listed:
+        key = name
+        while key in unique or (key is not name and key in taken):
+            numbers[name] = numbers.get(name, 1) + 1
+            key = f"{name}_{numbers[name]}"
+        unique[key] = value
+    return unique
 
 
 def to_json(value: Any) -> str:

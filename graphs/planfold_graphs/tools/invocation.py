@@ -3,20 +3,24 @@
 import asyncio
 import copy
 import logging
+import traceback
 from collections.abc import AsyncIterable
+from functools import partial
 from typing import Any
 
-from planfold_graphs.basics.values import digest, nesting, shrink, to_json_value
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.redaction import masked, redact
+from planfold_graphs.basics.values import digest, shrink, well_formed
 from planfold_graphs.errors import StepError, ToolError
 from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.conversion import converted
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
 # These mean something to the engine, which a tool's own code must not.
 _ENGINE_CODES = {"rejected", "budget", "declined", "needs_input", "held_back", "timeout"}
-# The store takes 255 levels, and arguments, loops and events add theirs to a result's.
-_MAX_NESTING = 128
+_FEW_VALUES = 1000
 _CLEAN_UP_SECONDS = 0.4
 
 
@@ -40,24 +44,47 @@ async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float)
 async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
     try:
         # The arguments are other steps' results, which a tool must not be able to change.
-        value = await tool.run(copy.deepcopy(args), context)
+        result = await tool.run(copy.deepcopy(args), context)
         # An async generator has done nothing until it is read.
-        value = to_json_value(
-            [v async for v in value] if isinstance(value, AsyncIterable) else value
-        )
+        if isinstance(result, AsyncIterable):
+            result = [item async for item in result]
+        read = partial(_as_data, result)
+        value, problems = read() if _is_small(result) else await in_thread(read)
     except ToolError as error:
         code = str(error.code)
         raise ToolError(_message(error), code=None if code in _ENGINE_CODES else code) from None
     except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
         raise
     except BaseException as error:
-        _log.info("%s raised", tool.name, exc_info=True, extra={"run_id": context.run_id})
+        if _log.isEnabledFor(logging.INFO):
+            # As text, since the handlers of a program that embeds planfold mask nothing.
+            trace = redact("".join(traceback.format_exception(error)))
+            _log.info("%s raised\n%s", tool.name, trace, extra={"run_id": context.run_id})
         message = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
         raise StepError(message, code="tool_exception") from None
-    if nesting(value) > _MAX_NESTING:
-        message = f"The result of {tool.name} is nested more than {_MAX_NESTING} deep."
+    # A write that returned was made, so it goes on with a note in the place of what is lost.
+    if problems and tool.effect != "write":
+        message = f"{tool.name} ran, but in its result {_message(problems[0])}."
+        if tool.effect == "read":
+            raise ToolError(message, code="bad_result")
         raise StepError(message, code="tool_exception")
     return value
+
+
+def _as_data(result: Any) -> tuple[Any, list[str]]:
+    value, problems = converted(result)
+    return masked(value), problems
+
+
+def _is_small(result: Any) -> bool:
+    """Whether it is plain data that takes less time to convert than a thread does to start."""
+    parts = [result]
+    for part in parts:
+        if type(part) in (dict, list, tuple) and len(parts) + len(part) <= _FEW_VALUES:
+            parts += part.values() if isinstance(part, dict) else part
+        elif not isinstance(part, str | int | float | None):
+            return False
+    return True
 
 
 def fingerprint(tool: Tool, args: Args) -> str:
@@ -90,8 +117,8 @@ def shown(args: Args) -> Args:
     return {name: str(value) if isinstance(value, Code) else value for name, value in args.items()}
 
 
-def _message(error: BaseException) -> str:
+def _message(error: BaseException | str) -> str:
     try:
-        return str(shrink(to_json_value(str(error)), _MAX_MESSAGE))
+        return str(shrink(redact(well_formed(str(error))), _MAX_MESSAGE))
     except Exception:
         return "its message cannot be read"

@@ -2,34 +2,23 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack, get_type_hints, overload
+from types import MethodType
+from typing import Any, Literal, TypedDict, Unpack, overload
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
-from pydantic import create_model as create_pydantic_model
-from pydantic.fields import FieldInfo
+from pydantic import PydanticUserError
 
-from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.schemas import Schema, coerce, mismatches, suggest
 from planfold_graphs.basics.values import several
-from planfold_graphs.errors import ConfigError, ToolError
-from planfold_graphs.tools.code import Code
+from planfold_graphs.errors import ConfigError
+from planfold_graphs.tools.context import ToolContext as ToolContext
+from planfold_graphs.tools.functions import FunctionCall
+from planfold_graphs.tools.functions import bad_arguments as bad_arguments
+from planfold_graphs.tools.injection import langchain_classes
 
 Args = dict[str, Any]
 Effect = Literal["read", "write", "undeclared"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class ToolContext:
-    """Give a tool a parameter of this type to learn about the call. Models never see it."""
-
-    run_id: str = ""
-    step_id: str = ""
-    owner: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    # The same on every attempt at one call, after a crash too.
-    idempotency_key: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +58,21 @@ class Tool:
             raise TypeError(f"{self.name} is not a Python function; run it as a step of a plan.")
         return self.function(*args, **kwargs)
 
+    @property
+    def is_unbound(self) -> bool:
+        """Whether it is a method that has no object yet."""
+        run = self.run
+        is_method = isinstance(run, FunctionCall) and run.signature.receiver
+        return bool(is_method) and not inspect.ismethod(self.function)
 
-def bad_arguments(name: str, problems: list[str]) -> ToolError:
-    return ToolError(f"Bad arguments for {name}: {'; '.join(problems)}", code="bad_arguments")
+    def __get__(self, instance: Any, owner: type | None = None) -> "Tool":
+        """A tool that is a method is bound as one."""
+        if not (isinstance(self.run, FunctionCall) and self.is_unbound):
+            return self
+        if (receiver := owner if self.run.signature.receiver == "cls" else instance) is None:
+            return self
+        method = MethodType(self.run.function, receiver)
+        return replace(self, run=replace(self.run, function=method), function=method)
 
 
 class _Declaration(TypedDict, total=False):
@@ -114,124 +115,58 @@ def tool(
 
 def is_tool(value: Any) -> bool:
     """Whether `value` is a planfold or LangChain tool object."""
-    return isinstance(value, Tool) or any(
-        base.__name__ == "BaseTool" and base.__module__.startswith("langchain_core")
-        for base in type(value).__mro__
-    )
+    is_langchains = not isinstance(value, type) and "BaseTool" in langchain_classes(value)
+    return isinstance(value, Tool) or is_langchains
 
 
 def as_tool(source: Any, name: str | None = None) -> Tool:
     """Any supported kind of tool. One that `tool` did not declare stays undeclared."""
     if isinstance(source, Tool):
         return replace(source, name=name or source.name)
-    if is_tool(source):
-        return _from_langchain(source, name or source.name)
-    if not callable(source):
+    if isinstance(source, classmethod | staticmethod):
+        source = source.__func__
+    if not (is_tool(source) or callable(source)):
         raise ConfigError(f"{source!r} is not a tool. Give a function or a LangChain tool.")
-    name = name or getattr(source, "__name__", "")
-    if not name or name == "<lambda>":
-        raise ConfigError(f"{source!r} has no name. Wrap it as tool(function, name='...').")
+    name = name or _own_name(source)
     try:
-        return _from_function(source, name)
+        return _from_langchain(source, name) if is_tool(source) else _from_function(source, name)
     except (PydanticUserError, NameError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise ConfigError(f"The parameters of {name} cannot be given as JSON: {reason}") from error
 
 
+def _own_name(source: Any) -> str:
+    name: str = source.name if is_tool(source) else getattr(source, "__name__", "")
+    if not name and isinstance(source, partial):
+        return _own_name(source.func)
+    if not name or name == "<lambda>":
+        raise ConfigError(f"{source!r} has no name. Wrap it as tool(function, name='...').")
+    return name
+
+
 def _from_function(function: Callable[..., Any], name: str) -> Tool:
-    plain = function.func if isinstance(function, partial) else function
-    hints = get_type_hints(plain if inspect.isroutine(plain) else plain.__call__, None, None, True)  # type: ignore[operator]
-    signature = inspect.signature(function).parameters
-    named = [p for p in signature.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.values())
-    contexts = [p.name for p in named if hints.get(p.name) in (ToolContext, ToolContext | None)]
-    # Aliases let parameters have names that pydantic keeps for itself, such as `schema`.
-    fields: dict[str, Any] = {
-        f"field_{p.name}": _field(p, hints.get(p.name, Any))
-        for p in named
-        if p.name not in contexts
-    }
-    config = ConfigDict(
-        extra="allow" if takes_any else "forbid",
-        alias_generator=lambda field_name: field_name.removeprefix("field_"),
-    )
-    arguments = create_pydantic_model(name, __config__=config, **fields)
-
-    async def run(args: Args, context: ToolContext) -> Any:
-        try:
-            parsed = arguments.model_validate(args)
-        except ValidationError as error:
-            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-            raise bad_arguments(name, problems) from None
-        values = {key.removeprefix("field_"): value for key, value in vars(parsed).items()}
-        values |= parsed.model_extra or {}
-        values |= {key: value for key, value in args.items() if isinstance(value, Code)}
-        values |= dict.fromkeys(contexts, context)
-        positional = [values.pop(p.name) for p in named if p.kind is p.POSITIONAL_ONLY]
-        call = partial(function, *positional, **values)
-        result = call() if inspect.iscoroutinefunction(function) else await in_thread(call)
-        return await result if inspect.isawaitable(result) else result
-
+    call = FunctionCall.of(function, name)
+    own = None if function.__doc__ == partial.__doc__ else inspect.getdoc(function)
     return Tool(
         name=name,
-        description=inspect.getdoc(plain) or "",
-        parameters=_without_titles(arguments.model_json_schema()),
-        returns=_result_schema(hints.get("return", Any)),
-        run=run,
+        description=own or inspect.getdoc(call.signature.innermost) or "",
+        parameters=call.parameters(),
+        returns=call.returns(),
+        run=call,
         effect="undeclared",
         function=function,
     )
 
 
-def _field(parameter: inspect.Parameter, annotation: Any) -> tuple[Any, Any]:
-    if isinstance(parameter.default, FieldInfo):
-        return annotation, parameter.default
-    return annotation, Field() if parameter.default is parameter.empty else parameter.default
-
-
-def _result_schema(annotation: Any) -> Schema | None:
-    try:
-        return _without_titles(TypeAdapter(annotation).json_schema(mode="serialization")) or None
-    except PydanticUserError:
-        # On Python 3.11 pydantic refuses typing.TypedDict, whose field names are still of use.
-        fields = getattr(annotation, "__annotations__", None)
-        return {"type": "object", "properties": {key: {} for key in fields}} if fields else None
-
-
 def _from_langchain(source: Any, name: str) -> Tool:
-    from langchain_core.tools import ToolException
-    from langchain_core.utils.function_calling import convert_to_openai_function
+    # LangChain takes long to import, and whoever has such a tool has done so.
+    from planfold_graphs.tools.langchain_tools import LangChainCall
 
-    # A handled error would come back as the result, and a refused write would pass for made.
-    source = source.model_copy(update={"handle_tool_error": False})
-
-    async def run(args: Args, context: ToolContext) -> Any:
-        try:
-            if getattr(source, "func", None) and not getattr(source, "coroutine", None):
-                return await in_thread(partial(source.invoke, args))
-            return await source.ainvoke(args)
-        except ToolException as error:
-            raise ToolError(str(error)) from error
-
-    parameters = convert_to_openai_function(source).get("parameters") or {"type": "object"}
+    call = LangChainCall(source, name)
     return Tool(
         name=name,
         description=source.description,
-        parameters=parameters,
-        run=run,
+        parameters=call.parameters(),
+        run=call,
         effect="undeclared",
     )
-
-
-def _without_titles(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_without_titles(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        key: value
-        if key in ("default", "const", "enum") and "type" in schema
-        else _without_titles(value)
-        for key, value in schema.items()
-        if not (key == "title" and isinstance(value, str))
-    }

@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from planfold.text import read_text
-from planfold_graphs.basics.redaction import redact
+from planfold_graphs.basics.credentials import credentials_in, credentials_in_command
+from planfold_graphs.basics.redaction import redact, register
 from planfold_graphs.errors import ConfigError
 
 Declared = Literal["read", "idempotent", "write"]
@@ -53,11 +54,18 @@ class ServerConfig(BaseModel):
             return values
         return {k: json.dumps(v) if isinstance(v, bool) else v for k, v in values.items()}
 
+    def credentials(self) -> list[str]:
+        """Its secrets, for masking everywhere. Its own messages lose what only may be one too."""
+        settings = [*self.env.items(), *self.headers.items(), ("", self.url)]
+        named = (secret for setting in settings for secret in credentials_in(*setting))
+        return [*named, *credentials_in_command(self.args)]
+
     def redact(self, text: str) -> str:
         """`text` without any value of this entry that may be a secret."""
         url = urlsplit(self.url)
         in_url = [url.password or "", *(pair.partition("=")[2] for pair in url.query.split("&"))]
         secrets = {
+            *self.credentials(),
             *self._expanded,
             *self.env.values(),
             *self.headers.values(),
@@ -148,6 +156,7 @@ def _server(entry: Any, environ: Mapping[str, str], folder: Path) -> ServerConfi
     server.headers = {name.strip(): value.strip() for name, value in server.headers.items()}
     server.cwd = server.cwd and folder / server.cwd.expanduser()
     _check_transport(server, entry)
+    register(server.credentials())
     return server
 
 

@@ -1,0 +1,16 @@
+"""What a tool may know about its call."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """Give a tool a parameter of this type to learn about the call. Models never see it."""
+
+    run_id: str = ""
+    step_id: str = ""
+    owner: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # The same on every attempt at one call, after a crash too.
+    idempotency_key: str = ""
