@@ -35,6 +35,10 @@ class Site:
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         self._pages[path] = status, {"content-type": kind, **headers}, body
 
+    def serve_by(self, path, answer):
+        """`answer` gives the status, the headers and the bytes, for each request."""
+        self._pages[path] = answer
+
     def trickle(self):
         while not self.closing.wait(0.02):
             yield b" "
@@ -45,7 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
         site, url = self.server.site, urlsplit(self.path)
         self.query = dict(parse_qsl(url.query))
         site.requests.append(self)
-        status, headers, body = site._pages.get(url.path, (404, {}, b""))
+        page = site._pages.get(url.path, (404, {}, b""))
+        status, headers, body = page() if callable(page) else page
         with suppress(ConnectionError):
             self.send_response(status)
             for name, value in headers.items():

@@ -1,12 +1,11 @@
 """Turning a server's failures into errors that name the fix and hold no key."""
 
 import re
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 
 from planfold.models.transport import Rejected, WireRequest
+from planfold.retry_after import retry_after
 from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ModelError
 
@@ -143,15 +142,5 @@ class ModelHost:
         return ModelError(
             f"{self} failed ({quoted}).",
             transient=bool(bad_sample) or status in (408, 409, 425, 429) or status >= 500,
-            retry_after=_retry_after(headers or {}),
+            retry_after=retry_after(headers or {}),
         )
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d{1,9}(\.\d+)?", value := headers.get(name, "").strip()):
-            return float(value) * unit
-    try:
-        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
-    except ValueError:
-        return None

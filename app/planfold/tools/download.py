@@ -9,7 +9,9 @@ from functools import cache
 
 import httpx2
 
+from planfold.retry_after import retry_after
 from planfold.tools.addresses import Address, AddressGuard
+from planfold.tools.pacing import TooSoon
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ToolError
 
@@ -48,7 +50,7 @@ def is_transient(status: int) -> bool:
 async def download(
     url: str, guard: AddressGuard, transport: httpx2.AsyncBaseTransport | None
 ) -> Download:
-    """Raises `ToolError`, or `ConnectionError` where another attempt may succeed."""
+    """Raises `ToolError`, or `TooSoon` or `ConnectionError` where another attempt may succeed."""
     try:
         async with asyncio.timeout(MAX_SECONDS):
             target = httpx2.URL(url if _SCHEME.match(url) else f"https://{url}")
@@ -84,8 +86,11 @@ async def _get(
             if response.has_redirect_location:
                 return url.join(response.headers["location"])
             if not response.is_success:
-                kind = ConnectionError if is_transient(response.status_code) else ToolError
-                raise kind(f"{url} answered HTTP {response.status_code}.")
+                status = f"{url} answered HTTP {response.status_code}."
+                if not is_transient(response.status_code):
+                    raise ToolError(status)
+                wait = retry_after(response.headers)
+                raise ConnectionError(status) if wait is None else TooSoon(status, wait)
             body = await _read(response)
         finally:
             await response.aclose()

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 
 from planfold.text import decode_text
 from planfold.tools.addresses import AddressGuard, Resolver, system_resolver
+from planfold.tools.pacing import Pace
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ToolError
 from planfold_graphs.tools.tool import Tool, tool
@@ -55,7 +56,7 @@ def fetch_tool(
         """Read the text of a web page, PDF or text file."""
         from planfold.tools.download import download
 
-        found = await download(url.strip(), guard, transport)
+        found = await Pace().keep(partial(download, url.strip(), guard, transport))
         try:
             return await asyncio.wait_for(in_thread(partial(_page, found)), MAX_PARSE_SECONDS)
         except TimeoutError:

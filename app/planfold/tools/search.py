@@ -4,12 +4,16 @@ import asyncio
 import base64
 import html
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from typing_extensions import TypedDict
 
+from planfold.retry_after import retry_after
+from planfold.tools.pacing import Pace, TooSoon
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ToolError
 from planfold_graphs.tools.tool import Tool, tool
@@ -35,6 +39,7 @@ class _Service:
     headers: dict[str, str] = field(repr=False)
     # What the operator should check when the service refuses a request.
     advice: str
+    pace: Pace = field(default_factory=Pace)
 
 
 def web_search_tool(*, searxng_url: str | None = None, brave_api_key: str | None = None) -> Tool:
@@ -50,7 +55,7 @@ def web_search_tool(*, searxng_url: str | None = None, brave_api_key: str | None
         """Search the web."""
         if not query.strip():
             raise ToolError("The query is empty.")
-        reply = await _ask(service, query)
+        reply = await service.pace.keep(partial(_ask, service, query))
         try:
             return _hits(reply)
         except (AttributeError, TypeError):
@@ -111,7 +116,14 @@ async def _ask(service: _Service, query: str) -> Any:
     except (httpx2.RequestError, TimeoutError) as error:
         raise ConnectionError(f"{service.name} did not answer ({type(error).__name__}).") from None
     status = f"{service.name} answered HTTP {response.status_code}."
+    # Other servers use the names of Brave's headers with other units.
+    quota = response.headers if service.url == BRAVE_URL else httpx2.Headers()
+    if (rates := _numbers(quota, "limit")) and rates[0]:
+        service.pace.gap = 1.1 / rates[0]  # with room for a network's jitter
     if is_transient(response.status_code):
+        resets = _resets(quota) if response.status_code == 429 else []
+        if waits := [wait for wait in (retry_after(response.headers), *resets) if wait is not None]:
+            raise TooSoon(status, max(waits))
         raise ConnectionError(status)
     if not response.is_success:
         raise ToolError(f"{status} {service.advice}")
@@ -119,6 +131,22 @@ async def _ask(service: _Service, query: str) -> Any:
         return response.json()
     except ValueError:
         raise ToolError(f"{service.name} did not answer in JSON. {service.advice}") from None
+
+
+def _numbers(headers: Mapping[str, str], name: str) -> list[float]:
+    """Brave gives one for each of a plan's windows: the second, and then the month."""
+    found = re.findall(r"\d{1,12}(?:\.\d+)?", headers.get(f"x-ratelimit-{name}", ""))
+    return [float(number) for number in found]
+
+
+def _resets(headers: Mapping[str, str]) -> list[float]:
+    """Seconds until each window that is used up starts again. A limit of 0 is no limit."""
+    limits, left = (dict(enumerate(_numbers(headers, name))) for name in ("limit", "remaining"))
+    return [
+        reset
+        for window, reset in enumerate(_numbers(headers, "reset"))
+        if window == 0 or (left.get(window) == 0 and limits.get(window) != 0)
+    ]
 
 
 def _hits(reply: Any) -> list[Hit]:
