@@ -112,6 +112,12 @@ class ToolError(StepError):
     code = "tool_error"
 
 
+class SignInError(StepError):
+    """A call can go on once a person has done what the message says. It may have acted."""
+
+    code = "sign_in"
+
+
 class BudgetError(PlanfoldError):
     """One of the run's limits does not allow what was about to be spent."""
 

@@ -16,8 +16,9 @@ TOKEN = "token-4471"
 class HttpServer:
     """With `sessions` it speaks only the protocol versions that have a handshake and a session."""
 
-    def __init__(self, *, sessions):
+    def __init__(self, *, sessions, more_tools=()):
         self._sessions = sessions
+        self._more_tools = more_tools
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/mcp"
         self.down = False
@@ -58,6 +59,9 @@ class HttpServer:
         @server.tool(annotations=ToolAnnotations(read_only_hint=True))
         def split(text: str) -> list[str]:
             return text.split()
+
+        for more in self._more_tools:
+            server.add_tool(more, annotations=ToolAnnotations(read_only_hint=True))
 
         inner = server.streamable_http_app()
 

@@ -1,12 +1,8 @@
 import asyncio
-import json
 import logging
-import os
-import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,69 +12,11 @@ pytest.importorskip("mcp")
 
 from planfold import Agent
 from planfold.testing import ScriptedModel
-from planfold.tools.mcp import McpServers, session
+from planfold.tools.mcp import session
 from planfold_graphs.errors import ToolError
 from planfold_graphs.tools.tool import ToolContext
-from tests.support.mcp_http import TOKEN, HttpServer
-
-READ = {"name": "look", "annotations": {"readOnlyHint": True}}
-WRITE = {"name": "bump"}
-
-
-def stdio(*tools, **entry):
-    script = Path(__file__).parents[1] / "support" / "mcp_stdio.py"
-    return {"command": sys.executable, "args": ["-IS", str(script), json.dumps(tools)], **entry}
-
-
-def http(server, token=TOKEN):
-    return {"url": server.url, "headers": {"Authorization": f"Bearer {token}"}}
-
-
-def call(tool, **args):
-    """Each call has an event loop of its own, as each run of an `Agent` has."""
-    return asyncio.run(asyncio.wait_for(tool.run(tool.checked(args), ToolContext()), 60))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
-
-
-def kill(pid):
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not is_alive(pid))
-
-
-class McpFile:
-    def __init__(self, path):
-        self.path, self.servers = path, None
-
-    def save(self, **entries):
-        self.path.write_text(json.dumps({"mcpServers": entries}))
-        return self.path
-
-    def connect(self, taken=(), **entries):
-        self.servers = McpServers(self.save(**entries))
-        return {tool.name: tool for tool in self.servers.connect(taken)}
-
-
-@pytest.fixture
-def mcp(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    file = McpFile(tmp_path / "mcp.json")
-    yield file
-    if file.servers:
-        file.servers.close()
+from tests.support.mcp_file import READ, WRITE, call, http, is_alive, kill, stdio, wait_until
+from tests.support.mcp_http import HttpServer
 
 
 def test_the_reference_time_and_git_servers(mcp, tmp_path):
@@ -206,14 +144,14 @@ def test_results_become_plain_json(mcp):
     resource = {"type": "resource", "resource": {"uri": "note://1", "text": "hi"}}
     tool = mcp.connect(s=stdio(READ))["look"]
     for result, value in [
-        ({"content": [text("ignored")], "structuredContent": {"result": 1}}, {"result": 1}),
+        ({"content": [text("1")], "structuredContent": {"result": 1}}, {"result": 1}),
         ({"content": [text('{"rows": [1]}')]}, {"rows": [1]}),
         ({"content": [text('{"n": 1}'), text('{"n": 2}')]}, [{"n": 1}, {"n": 2}]),
         ({"content": [text("1.10")]}, "1.10"),
-        ({"content": [text("[draft] a"), text("b")]}, "[draft] a\nb"),
+        ({"content": [text("[draft] a"), text("b")]}, ["[draft] a", "b"]),
         ({"content": [text("Chart"), image]}, ["Chart", {"omitted": "image/png"}]),
         ({"content": [resource]}, {"source": "note://1", "text": "hi"}),
-        ({"content": []}, ""),
+        ({"content": []}, []),
     ]:
         assert call(tool, reply={"result": result}) == value
 

@@ -94,5 +94,5 @@ def test_a_file_of_another_shape_gets_an_example(read, content):
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(servers, "find_spec", lambda name: None)
     (tmp_path / "mcp.json").write_text(CLEAN, encoding="utf-8")
-    with pytest.raises(ConfigError, match=r"planfold\[mcp\]"):
+    with pytest.raises(ConfigError, match=r"pip install '\.\[mcp\]'"):
         McpServers(tmp_path / "mcp.json")

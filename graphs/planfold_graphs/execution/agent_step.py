@@ -4,13 +4,14 @@ import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview, shrink, to_text
 from planfold_graphs.contract.events import ToolCalled, ToolReturned
 from planfold_graphs.errors import Error, StepError
-from planfold_graphs.execution.calls import Invocation
+from planfold_graphs.execution.calls import Invocation, MustWait
 from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.simple_steps import unquoted_inputs
 from planfold_graphs.execution.work import AgentTurn, StepWork
@@ -88,16 +89,21 @@ async def _run_calls(
     """Reads run side by side in slots that are spare; anything else runs in the order given."""
     only_reads = all(c.name not in tools or tools[c.name].effect == "read" for c in calls)
     spare = max(0, min(len(calls) - 1, work.scheduler.free_slots)) if only_reads else 0
-    waiting = iter(enumerate(calls))
+    waiting = iter(range(len(calls)))
     returned: dict[int, Entry] = {}
     writes: dict[str | None, Entry] = {}
 
+    async def make(number: int, turn: AgentTurn) -> None:
+        call = calls[number]
+        key, same = keys.agent_call(turn.key, number), _write_fingerprint(call, tools)
+        returned[number] = await _run_call(work, tools, call, key, turn, writes.get(same))
+        if same:
+            writes.setdefault(same, returned[number])
+
     async def take_calls() -> None:
-        for number, call in waiting:
-            key, same = keys.agent_call(turn.key, number), _write_fingerprint(call, tools)
-            returned[number] = await _run_call(work, tools, call, key, turn, writes.get(same))
-            if same:
-                writes.setdefault(same, returned[number])
+        for number in waiting:
+            with suppress(MustWait):
+                await make(number, replace(turn, may_wait=not spare))
 
     helpers = [asyncio.create_task(take_calls()) for _ in range(spare)]
     for helper in helpers:
@@ -108,6 +114,8 @@ async def _run_calls(
     finally:
         for helper in helpers:
             helper.cancel()
+    for number in sorted(set(range(len(calls))) - returned.keys()):
+        await make(number, turn)
     return [returned[number] for number in range(len(calls))]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from planfold_graphs.basics.backoff import backoff
 from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
-from planfold_graphs.errors import Error, StepError, ToolError, rejection
+from planfold_graphs.errors import Error, SignInError, StepError, ToolError, rejection
 from planfold_graphs.execution.owed import prepares_for, require_made, still_awaited
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.execution.write_guard import WriteGuard
@@ -23,6 +23,10 @@ from planfold_graphs.tools.tool import Args, Tool, ToolContext
 _HOW_TO_DECLARE = (
     "{0} is not declared: @tool would say that it only reads, and @tool(writes=True) that it writes"
 )
+
+
+class MustWait(Exception):
+    """The call has asked a person, and is to be taken up again where it may wait."""
 
 
 def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> asyncio.Task[Any]:
@@ -122,9 +126,11 @@ class Invocation:
     async def _with_retries(self, tries: int, error: Error | None) -> Any:
         tool = self._tool
         while True:
-            if (
+            if error and tool.effect == "read":
+                await self._wait_for_sign_in(tries, error)
+            elif (
                 error
-                and not tool.repeatable
+                and (not tool.repeatable or error.code == SignInError.code)
                 and (given := await self._put_to_person(tries, self.args, error))
             ):
                 return given[0]
@@ -133,11 +139,26 @@ class Invocation:
                 return await self._attempt(tries, error)
             except ToolError:
                 raise
+            except SignInError as wanted:
+                error = wanted.error
             except StepError as failure:
                 is_unknown = tool.effect == "write" and not tool.idempotent
                 if not (is_unknown or (tool.repeatable and tries <= self._work.step.max_retries)):
                     raise
                 error = failure.error
+
+    async def _wait_for_sign_in(self, tries: int, error: Error) -> None:
+        work, key = self._work, keys.call_sign_in(self._key, tries)
+        if error.code != SignInError.code and not work.context.people.was_asked(key):
+            return
+        text = sentences(error.message, "Answer when that is done")
+        request_id = work.context.people.ask(
+            key, "question", text, step_id=work.path, tool=self._tool.name, args=shown(self.args)
+        )
+        if self._turn and not self._turn.may_wait:
+            raise MustWait
+        if (decision := await work.decision(request_id)).decision == "reject":
+            raise rejection(f"the sign-in for {self._tool.name}", decision.value)
 
     async def _attempt(self, number: int, error: Error | None) -> Any:
         context, step, marks = self._work.context, self._work.step, self.marks

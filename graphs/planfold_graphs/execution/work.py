@@ -11,6 +11,7 @@ from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.contract.run import StepResult
 from planfold_graphs.errors import StepError
+from planfold_graphs.execution.lists import results_as_lists
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope, Source
 from planfold_graphs.plan.model import MODEL_KINDS, AgentStep, BaseStep, LlmStep, Step, SubtaskStep
@@ -40,6 +41,8 @@ class AgentTurn:
     key: str
     # What the agent has been told and has read, which is not what it made up.
     given: str
+    # Calls that run side by side share their step's slot, and so cannot wait for a person.
+    may_wait: bool = True
 
 
 @dataclass(kw_only=True)
@@ -70,7 +73,8 @@ class StepWork(Generic[S]):
     @property
     def values(self) -> Mapping[str, Any]:
         deps = [self.scope.get(name) for name in self.step.depends_on]
-        return ChainMap({"deps": deps}, self.scope)  # type: ignore[arg-type]
+        lists = results_as_lists(self.step, self.scope)
+        return ChainMap({"deps": deps, **lists}, self.scope)  # type: ignore[arg-type]
 
     @property
     def inputs(self) -> dict[str, Any]:

@@ -5,8 +5,8 @@ import logging
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,7 +64,9 @@ def relevant(tools: Mapping[str, Tool], need: str) -> dict[str, Tool]:
     return {name: tool for name, tool in tools.items() if name in chosen}
 
 
-async def briefings(tools: Iterable[Tool]) -> list[str]:
+async def briefings(tools: Collection[Tool]) -> list[str]:
+    """Guides come first: they never change, so they stay in a provider's cache."""
+
     async def one(tool: Tool) -> str:
         try:
             return await tool.briefing() if tool.briefing else ""
@@ -72,7 +74,18 @@ async def briefings(tools: Iterable[Tool]) -> list[str]:
             _log.warning("%s could not describe its data", tool.name, exc_info=True)
             return ""
 
-    return [text for text in await asyncio.gather(*(one(t) for t in tools if t.briefing)) if text]
+    facts = await asyncio.gather(*(one(tool) for tool in tools if tool.briefing))
+    return [*_guides(tools), *filter(None, facts)]
+
+
+def _guides(tools: Iterable[Tool]) -> list[str]:
+    names = defaultdict(list)
+    for tool in tools:
+        names[tool.guide].append(tool.name)
+    return [
+        f"How to use {', '.join(names[guide])}: {shrink(guide, _DESCRIPTION_BYTES)}"
+        for guide in filter(None, names)
+    ]
 
 
 def signature(tool: Tool) -> str:
@@ -98,6 +111,8 @@ def _glimpse(tool: Tool, room: int) -> str:
 def _fields(schema: Schema, root: Schema, depth: int, is_result: bool = False) -> str:
     parts = []
     for name, field in schema.get("properties", {}).items():
+        if is_result and resolve(field, root).get("x-unlisted"):
+            continue  # a result may have it, but a plan must not count on it
         shape = _shape(field, root, depth, is_result)
         about = shrink(" ".join(str(resolve(field, root).get("description", "")).split()), 1_000)
         if is_result:

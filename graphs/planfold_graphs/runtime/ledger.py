@@ -262,7 +262,7 @@ class Ledger:
 
 def is_refusal(error: Error | None) -> bool:
     """Whether the error of a call says that it changed nothing."""
-    return error is not None and error.code not in ("timeout", "tool_exception")
+    return error is not None and error.code not in ("timeout", "tool_exception", "sign_in")
 
 
 def _settle(record: WriteRecord, entry: Entry, has_returned: bool, may_have_acted: bool) -> None:

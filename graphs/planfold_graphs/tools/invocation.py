@@ -11,7 +11,7 @@ from typing import Any
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.redaction import masked, redact
 from planfold_graphs.basics.values import digest, shrink, well_formed
-from planfold_graphs.errors import StepError, ToolError
+from planfold_graphs.errors import SignInError, StepError, ToolError
 from planfold_graphs.tools.code import Code
 from planfold_graphs.tools.conversion import converted
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
@@ -19,8 +19,10 @@ from planfold_graphs.tools.tool import Args, Tool, ToolContext
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
 # These mean something to the engine, which a tool's own code must not.
-_ENGINE_CODES = {"rejected", "budget", "declined", "needs_input", "held_back", "timeout"}
+_ENGINE_CODES = {"sign_in", "rejected", "budget", "declined", "needs_input", "held_back", "timeout"}
 _FEW_VALUES = 1000
+# The message of a tool's cancellation, where its time was up.
+TIMED_OUT = "timed out"
 _CLEAN_UP_SECONDS = 0.4
 
 
@@ -29,10 +31,12 @@ async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float)
     # In a task of its own, a tool that swallows its cancellation cannot keep its step alive.
     call = asyncio.create_task(_value_of(tool, args, context))
     call.add_done_callback(lambda task: task.cancelled() or task.exception())
+    cause = None
     try:
         is_in_time, _ = await asyncio.wait([call], timeout=timeout_s)
+        cause = TIMED_OUT
     finally:
-        if call.cancel():
+        if call.cancel(cause):
             await asyncio.wait([call], timeout=_CLEAN_UP_SECONDS)
     if not is_in_time:
         raise StepError(f"{tool.name} gave no result within {timeout_s:g} s.", code="timeout")
@@ -53,7 +57,7 @@ async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
     except ToolError as error:
         code = str(error.code)
         raise ToolError(_message(error), code=None if code in _ENGINE_CODES else code) from None
-    except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
+    except (SignInError, asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
         raise
     except BaseException as error:
         if _log.isEnabledFor(logging.INFO):

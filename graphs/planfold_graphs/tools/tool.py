@@ -39,6 +39,10 @@ class Tool:
     code_argument: str | None = None
     # Facts that a model needs to use the tool and that change over time, such as table names.
     briefing: Callable[[], Awaitable[str]] | None = None
+    # How to use this tool and the others that have the same guide. A model is shown it once.
+    guide: str = ""
+    # Reads a result that a plan takes for a list, where a list does not always look like one.
+    as_list: Callable[[Any], Any] | None = None
     function: Callable[..., Any] | None = None
 
     @property

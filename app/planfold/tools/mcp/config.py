@@ -45,6 +45,9 @@ class ServerConfig(BaseModel):
     disabled_tools: list[str] = Field([], alias="disabledTools")
     prefix: str = Field("", pattern=r"^[A-Za-z0-9_-]*$")
     effects: dict[str, Declared] = {}
+    shared: bool = False
+    max_sessions: int = Field(16, ge=1, alias="maxSessions")
+    idle_seconds: float = Field(1800, gt=0, allow_inf_nan=False, alias="idleSeconds")
     _expanded: list[str] = []
 
     @field_validator("env", "headers", mode="before")

@@ -1,11 +1,15 @@
 """An MCP tool's schemas and results as plain JSON that a plan can refer to."""
 
 import json
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcp import types
 
 from planfold_graphs.basics.schemas import Schema, schema_problem
+
+# The field for what a result says beside its structured content.
+_BESIDE = "_text"
 
 
 def parameters(tool: types.Tool) -> Schema:
@@ -25,6 +29,9 @@ def returns(tool: types.Tool) -> Schema | None:
     if not schema or schema_problem(schema):
         return None
     if not _is_wrapped(schema):
+        if schema.get("additionalProperties") is False:
+            fields = {**schema.get("properties", {}), _BESIDE: {"x-unlisted": True}}
+            return {**schema, "properties": fields}
         return schema
     inner = schema["properties"]["result"]
     definitions: Schema = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
@@ -32,13 +39,29 @@ def returns(tool: types.Tool) -> Schema | None:
 
 
 def value(tool: types.Tool, result: types.CallToolResult) -> Any:
-    if (structured := result.structured_content) is not None:
-        wrapped = _is_wrapped(tool.output_schema or {}) and isinstance(structured, dict)
-        return structured.get("result", structured) if wrapped else structured
-    parts = [_part(block) for block in result.content]
-    if all(isinstance(part, str) for part in parts):
-        return "\n".join(parts)
-    return parts[0] if len(parts) == 1 else parts
+    if (structured := result.structured_content) is None:
+        return _one_or_all([_part(block) for block in result.content])
+    is_wrapped = _is_wrapped(tool.output_schema or {}) and isinstance(structured, dict)
+    data = structured.get("result", structured) if is_wrapped else structured
+    held = set(_facts(structured))
+    if not (beside := [_part(block) for block in result.content if _adds_to(held, block)]):
+        return data
+    fields = data if isinstance(data, dict) and _BESIDE not in data else {"result": data}
+    return {**fields, _BESIDE: _one_or_all(beside)}
+
+
+def list_reader(tool: types.Tool) -> Callable[[Any], Any]:
+    """How to read the tool's output where a plan takes it for a list."""
+
+    def as_list(output: Any) -> Any:
+        if isinstance(output, dict) and _BESIDE in output:
+            return output["result"] if output.keys() == {"result", _BESIDE} else output
+        if tool.output_schema or isinstance(output, list):
+            return output
+        # The Python SDK sends a block for each item, so a list of one looks like the item itself.
+        return [] if output == "" else [output]
+
+    return as_list
 
 
 def error_text(result: types.CallToolResult) -> str:
@@ -52,6 +75,36 @@ def _is_wrapped(schema: Schema) -> bool:
     """Server SDKs put a value that is not an object under the single key `result`."""
     fields = schema.get("properties")
     return isinstance(fields, dict) and list(fields) == ["result"]
+
+
+def _one_or_all(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _adds_to(held: set[Any], block: types.ContentBlock) -> bool:
+    """Most servers send a copy of the structured content, or of a part of it, in some spelling."""
+    if isinstance(block, types.ImageContent | types.AudioContent):
+        return block.data not in held
+    if not isinstance(block, types.TextContent):
+        return True
+    if block.text in held or not block.text.strip():
+        return False
+    try:
+        return not held.issuperset(_facts(json.loads(block.text)))
+    except (ValueError, RecursionError):
+        return True
+
+
+def _facts(data: Any, name: str | None = None) -> Iterator[Any]:
+    """Each plain value in `data`, alone and with the name of its field."""
+    if isinstance(data, dict):
+        for key, item in data.items():
+            yield from _facts(item, key)
+    elif isinstance(data, list):
+        for item in data:
+            yield from _facts(item, name)
+    else:
+        yield from (data, (name, data)) if name else (data,)
 
 
 def _part(block: types.ContentBlock) -> Any:

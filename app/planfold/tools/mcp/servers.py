@@ -7,6 +7,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from planfold.tools.mcp.config import Declared, ServerConfig, read_servers
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ConfigError, ToolError
+from planfold_graphs.tools.invocation import TIMED_OUT
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class McpServers:
         """`environ` gives the values of `${NAME}` in the file."""
         self._configs = read_servers(path, environ)
         if find_spec("mcp") is None:
-            raise ConfigError("MCP servers need the mcp extra: pip install 'planfold[mcp]'")
+            raise ConfigError("MCP servers need the mcp extra. In a clone: pip install '.[mcp]'")
         # Server name to why its tools are not offered.
         self.problems: dict[str, str] = {}
         self._connections: list[Connection] = []
@@ -87,6 +89,7 @@ class McpServers:
 
     def _tool(self, connection: "Connection", remote: "types.Tool") -> Tool:
         from planfold.tools.mcp import results
+        from planfold.tools.mcp.connection import Call
 
         config, loop = connection.config, asyncio.get_running_loop()
         effect = _effect(config, remote)
@@ -94,15 +97,22 @@ class McpServers:
         async def run(args: Args, context: ToolContext) -> Any:
             if self._loop is not loop:
                 raise ToolError(f"The connection to the MCP server {connection.name} is closed.")
-            call = connection.call(remote.name, args, effect)
-            result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, loop))
-            return results.value(remote, result)
+            call = Call(remote.name, args, effect, context.owner, context.idempotency_key)
+            sent = asyncio.run_coroutine_threadsafe(connection.call(call), loop)
+            try:
+                return results.value(remote, await asyncio.wrap_future(sent))
+            except asyncio.CancelledError as cancelled:
+                with suppress(RuntimeError):  # the loop has been closed meanwhile
+                    loop.call_soon_threadsafe(call.abandon, TIMED_OUT in cancelled.args)
+                raise
 
         return Tool(
             name=config.prefix + remote.name,
             description=(remote.description or remote.title or "").strip(),
             parameters=results.parameters(remote),
             returns=results.returns(remote),
+            as_list=results.list_reader(remote),
+            guide=connection.instructions,
             run=run,
             effect="read" if effect == "read" else "write",
             idempotent=effect == "idempotent",

@@ -17,6 +17,8 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from planfold.tools.mcp.config import ServerConfig
+from planfold.tools.mcp.sign_in import catch_sign_ins
+from planfold.tools.mcp.watchdog import Watchdog
 
 # `npx` and `uvx` may download the server first.
 START_SECONDS = 60.0
@@ -37,8 +39,9 @@ class Unreachable(Exception):
 class Session:
     """The SDK's contexts must be entered and left by one task, so a task is kept for that."""
 
-    def __init__(self, name: str, config: ServerConfig) -> None:
-        self._name, self._config = name, config
+    def __init__(self, name: str, config: ServerConfig, after: "Session | None" = None) -> None:
+        """It takes the place of `after`, and answers for that one's end too."""
+        self._name, self._config, self._after = name, config, after
         self._stderr: deque[str] = deque(maxlen=5)
         self._stderr_ended: Future[None] | None = None
         self._status = 200
@@ -48,22 +51,30 @@ class Session:
         self._settled = asyncio.Event()
         self._calls = 0
         self._retired = False
+        self.watchdog = Watchdog(self._probe, self.retire)
         self.task = asyncio.create_task(self._live())
 
     @property
     def usable(self) -> bool:
-        return not self._retired and not self.task.done()
+        has_ended = self._settled.is_set() and self._client is None
+        return not self._retired and not has_ended
 
-    async def __aenter__(self) -> Client:
+    async def opened(self) -> Client:
         """The client, once it is connected. Raises `Unreachable`."""
         await self._settled.wait()
         if self._client is None:
             raise Unreachable(self._failure)
-        self._calls += 1
         return self._client
+
+    async def __aenter__(self) -> Client:
+        client = await self.opened()
+        self._calls += 1
+        self.watchdog.set_busy(True)
+        return client
 
     async def __aexit__(self, *_: object) -> None:
         self._calls -= 1
+        self.watchdog.set_busy(bool(self._calls))
         if self._retired:
             self.retire()
 
@@ -71,11 +82,22 @@ class Session:
         """End the session when its calls have ended: cutting a write would lose its outcome."""
         self._retired = True
         if not self._calls:
-            self.stop()
+            self._end()
 
     def stop(self) -> None:
-        self._failure = "the connection was closed"
+        if self._after:
+            self._after.stop()
+        self._end()
+
+    def _end(self) -> None:
+        if self._client or not self._settled.is_set():
+            self._failure = "the connection was closed"
+        self._retired = True
         self._scope.cancel()
+
+    async def _probe(self) -> None:
+        # Not every protocol version has a ping.
+        await (await self.opened()).list_tools()
 
     def explain(self, error: BaseException) -> str:
         """Why a request failed, without secrets."""
@@ -98,6 +120,10 @@ class Session:
     async def _live(self) -> None:
         try:
             with self._scope:
+                # The old process may hold a lock on a file, or a port.
+                if self._after and not self._after._calls:
+                    await asyncio.wait([self._after.task])
+                    self._after = None
                 async with AsyncExitStack() as stack:
                     self._client = await self._open(stack)
                     self._scope.deadline = float("inf")
@@ -112,6 +138,9 @@ class Session:
             if self._stderr:
                 self._failure += f". Its last output: {' | '.join(self._stderr)}"
             self._settled.set()
+            if self._after:
+                await asyncio.wait([self._after.task])
+                self._after = None
 
     async def _open(self, stack: AsyncExitStack) -> Client:
         config = self._config
@@ -137,7 +166,9 @@ class Session:
             )
             transport = stdio_client(process, stack.enter_context(self._stderr_pipe()))
         # A result that misses its schema is still the outcome of a call that was made.
-        client = Client(transport, cache=None, validate_tool_results=False)
+        client = Client(
+            transport, cache=None, validate_tool_results=False, middleware=[catch_sign_ins]
+        )
         return await stack.enter_async_context(client)
 
     def _redact_record(self, record: logging.LogRecord) -> bool:
