@@ -14,6 +14,7 @@ from planfold_graphs.graph import GraphNode, build_graph
 from planfold_graphs.nodes.synthesize import finish
 from planfold_graphs.runtime.context import RunContext, WorkerStopping
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.metering import count_lost_calls
 from planfold_graphs.runtime.people import WaitingForInput
 from planfold_graphs.runtime.seen_shapes import with_seen_shapes
 from planfold_graphs.state import RunState, Stop, Update
@@ -64,6 +65,7 @@ def begin(context: RunContext) -> None:
     request = context.request
     started = RunStarted(goal=request.goal, strategy=request.strategy)
     context.journal.add(started if context.journal.run.status == "queued" else RunResumed())
+    count_lost_calls(context.journal)
 
 
 def mark_restored(journal: Journal) -> None:
@@ -75,6 +77,7 @@ def mark_restored(journal: Journal) -> None:
 
 def abort(context: RunContext, stop: Stop) -> None:
     """End a run here and now, without the graph."""
+    count_lost_calls(context.journal)
     finish(RunState(stop=stop), context)
 
 

@@ -63,8 +63,8 @@ def test_after_a_kill_nothing_finished_is_done_again(launch):
     assert (events[-1]["status"], events[-1]["answer"]) == ("completed", "All done.")
     assert calls() == ["first", "rent"]
     assert (len(model.asked("plan")), len(model.asked("agent"))) == (1, 3)
-    # The budget goes on from the calls before the kill.
-    assert events[-1]["usage"]["model_calls"] == 4
+    # The budget goes on from the calls before the kill, the one that it cut off included.
+    assert events[-1]["usage"]["model_calls"] == len(model.requests) == 5
 
 
 def test_a_write_cut_off_in_mid_call_is_put_to_a_person_unless_it_is_idempotent(launch, front):

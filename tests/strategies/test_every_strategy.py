@@ -95,7 +95,9 @@ async def test_it_can_be_cancelled_during_any_model_call(name):
 async def test_after_a_crash_at_any_entry_nothing_finished_is_done_again(name):
     def tally(done):
         noise = ("run.resumed", "answer.delta", "answer.reset", "step.retrying", "tool.called")
-        return Counter(event.type for event in done.events() if event.type not in noise)
+        lost = sum(bool(call.error) for call in done.events("model.called"))
+        kinds = Counter(event.type for event in done.events() if event.type not in noise)
+        return kinds - Counter({"model.started": lost, "model.called": lost})
 
     start, first_model, first_calls = prepared(name)
     whole = await start.go()

@@ -82,6 +82,8 @@ def line_for(event: Event) -> str | None:
             return f"{event.step_id or 'plan'} waits: {event.question}"
         case events.InputReceived():
             return f"{event.step_id or 'plan'} decided: {event.decision}"
+        case events.ModelStarted() if event.cut_chars:
+            return f"the {event.role}'s prompt was cut by {event.cut_chars:,} characters, to fit"
         case events.ModelCalled() if event.error:
             return f"the {event.role}'s call failed: {event.error.message}"
     if event.type.startswith(_SILENT):

@@ -12,7 +12,7 @@ from planfold.models.prices import Pricing
 from planfold.models.transport import Feature, Rejected, Transport, WireRequest
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ModelError
-from planfold_graphs.llm.model import ModelReply, ModelRequest, OnText, ToolSpec
+from planfold_graphs.llm.model import BrokenReply, ModelReply, ModelRequest, OnText, ToolSpec
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class AdaptiveModel:
         content, shown = reply.message.content, "".join(streamed)
         if reply.finish == "stop" and not content.strip() and not reply.message.tool_calls:
             message = f"The model {self.name} sent an empty reply."
-            raise ModelError(message, code="unusable_reply", transient=True)
+            raise BrokenReply(message, code="unusable_reply", transient=True).of(reply)
         if on_text and reply.finish != "refusal" and content != shown and content.startswith(shown):
             on_text(content[len(shown) :])
         return reply

@@ -8,6 +8,7 @@ from planfold.models.transport import Rejected, WireRequest
 from planfold.retry_after import retry_after
 from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ModelError
+from planfold_graphs.llm.model import BrokenReply
 
 _MAX_QUOTED = 300
 _OVERFLOW = re.compile(
@@ -95,14 +96,14 @@ class ModelHost:
         )
 
     def silent(self) -> ModelError:
-        return ModelError(
+        return BrokenReply(
             f"{self} timed out: it sent nothing for {self.timeout_s:g} s. "
             "If it is only slow, raise PLANFOLD_MODEL_TIMEOUT.",
             transient=True,
         )
 
     def cut_short(self) -> ModelError:
-        return ModelError(f"{self} broke off before the end of its reply.", transient=True)
+        return BrokenReply(f"{self} broke off before the end of its reply.", transient=True)
 
     def unreadable(self, body: str) -> ModelError:
         return ModelError(

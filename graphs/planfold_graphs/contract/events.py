@@ -176,6 +176,17 @@ class ToolReturned(CutEvent):
     error: Error | None = if_set()
 
 
+class ModelStarted(Event):
+    type: Literal["model.started"] = "model.started"
+    role: str
+    purpose: str
+    model: str
+    step_id: str | None = if_set()
+    estimated_tokens: int
+    # How much was cut from the prompt, to fit it to the model's window.
+    cut_chars: int | None = if_set()
+
+
 class ModelCalled(Event):
     type: Literal["model.called"] = "model.called"
     role: str
@@ -186,6 +197,7 @@ class ModelCalled(Event):
     output_tokens: int
     cost_usd: float | None = None
     seconds: float
+    cut_chars: int | None = if_set()
     error: Error | None = if_set()
 
 

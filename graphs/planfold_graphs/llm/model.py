@@ -6,6 +6,8 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel
 
+from planfold_graphs.errors import ModelError
+
 Role = Literal["planner", "executor", "judge", "synthesizer"]
 OnText = Callable[[str], None]
 
@@ -69,6 +71,19 @@ class ModelReply(BaseModel):
     # None where the server reported no usage.
     input_tokens: int | None = None
     output_tokens: int | None = None
+    # Set where the model knows more than the two counts, such as how much was cached.
+    cost_usd: float | None = None
+
+
+class BrokenReply(ModelError):
+    """The server took the call, so it is paid for, but no reply came that can be used."""
+
+    # As much as did come.
+    reply: ModelReply | None = None
+
+    def of(self, reply: ModelReply) -> "BrokenReply":
+        self.reply = reply
+        return self
 
 
 class Model(Protocol):

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -55,12 +55,14 @@ class Budget:
 
     @asynccontextmanager
     async def model_call(
-        self, model: Model, input_tokens: int, *, may_be_last: bool, is_parallel: bool
+        self, model: Model, estimate: Callable[[], int], *, may_be_last: bool, is_parallel: bool
     ) -> AsyncIterator[int | None]:
         """Hold room for one call, and give the most tokens that its reply may have."""
         while True:
             if self.calls_left + may_be_last * self._kept_calls < 1:
                 raise self.exceeded("max_model_calls")
+            # Asked anew after each wait, since the calls that ended have taught it.
+            input_tokens = estimate()
             limit, room = self._room_for_reply(model, input_tokens)
             if not self._holds or room >= _FAIR_REPLY:
                 break

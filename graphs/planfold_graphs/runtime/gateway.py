@@ -1,7 +1,6 @@
 """The one way to a model. Each call is budgeted, retried, recorded and never made twice."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,21 +9,36 @@ from typing import Any, Protocol, TypeVar
 from planfold_graphs.basics.backoff import backoff
 from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink, to_json, to_json_value
-from planfold_graphs.contract.events import ModelCalled
+from planfold_graphs.contract.events import ModelStarted
 from planfold_graphs.errors import Error, ModelError, PlanError
-from planfold_graphs.llm.model import Message, Model, ModelReply, ModelRequest, ReplySchema, Role
+from planfold_graphs.llm.model import (
+    BrokenReply,
+    Message,
+    Model,
+    ModelReply,
+    ModelRequest,
+    ReplySchema,
+    Role,
+)
 from planfold_graphs.llm.replies import UnusableReply, value_in, without_thoughts
 from planfold_graphs.llm.strict import record, to_strict
+from planfold_graphs.llm.tokens import Size, size_of_request
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.metering import Meter, estimators
 
 T = TypeVar("T")
 
 _ASKS = 3
 _MAX_ADAPTATIONS = 8
 _MAX_CUTS = 4
+_SHORTEST_MESSAGE = 400
 _SCHEMA_LEVELS = 8
+_CUT_NOTICE = (
+    "These messages did not fit your context window, so parts were cut out, where you see "
+    '"…[N more chars]…". Do not guess at them. If your reply needs them, say that they were cut.'
+)
 
 
 class Listener(Protocol):
@@ -54,6 +68,7 @@ class Gateway:
     ) -> None:
         self.instructions = instructions
         self._models, self._budget, self._journal = models, budget, journal
+        self._estimators = estimators(journal)
 
     async def text(self, request: ModelRequest, how: CallOptions) -> str:
         return await self.read(request, how, _as_text)
@@ -104,16 +119,20 @@ class Gateway:
             return ModelReply.model_validate(recorded.data["reply"])
         if self.instructions:
             request = _with_rules(request, before=self.instructions)
-        failures = adaptations = cuts = 0
+        failures = adaptations = cuts = cut_chars = 0
+        sent = request
         while True:
             try:
-                return await self._call_once(request, how)
+                return await self._call_once(sent, how, cut_chars)
             except ModelError as error:
                 if error.adapted and adaptations < _MAX_ADAPTATIONS:
                     adaptations += 1
                 elif error.code == "context_window" and cuts < _MAX_CUTS:
                     cuts += 1
-                    request = _shortened(request)
+                    sent, more = _shortened(request, cuts)
+                    if more <= cut_chars:
+                        raise
+                    cut_chars = more
                 elif error.transient and failures < how.retries:
                     failures += 1
                     wait = backoff(failures) if error.retry_after is None else error.retry_after
@@ -125,50 +144,33 @@ class Gateway:
                 else:
                     raise
 
-    async def _call_once(self, request: ModelRequest, how: CallOptions) -> ModelReply:
+    async def _call_once(
+        self, request: ModelRequest, how: CallOptions, cut_chars: int
+    ) -> ModelReply:
         if (model := self._models.get(request.role)) is None:
             raise ModelError("No model is configured. Name one with --model.", code="no_model")
-        size = _size(request)
-        # A worker that has lost its run must find out before it spends.
-        await self._journal.stored()
-        # Dense text has about three bytes a token, and prose about four.
+        size, estimator = size_of_request(request), self._estimators[model.name]
         async with self._budget.model_call(
-            model, size // 3, may_be_last=how.may_be_last, is_parallel=bool(request.step_id)
+            model,
+            partial(estimator.tokens, size),
+            may_be_last=how.may_be_last,
+            is_parallel=bool(request.step_id),
         ) as allowed:
             if allowed is not None:
                 most = min(allowed, request.max_output_tokens or allowed)
                 request = replace(request, max_output_tokens=most)
-            began = time.monotonic()
-
-            def note(read: int, written: int, error: Error | None = None, **entry: Any) -> None:
-                event = ModelCalled(
-                    role=request.role,
-                    purpose=request.purpose,
-                    model=model.name,
-                    step_id=request.step_id,
-                    input_tokens=read,
-                    output_tokens=written,
-                    cost_usd=model.cost(read, written),
-                    seconds=round(time.monotonic() - began, 4),
-                    error=error,
-                )
-                self._journal.add(event, **entry)
-
-            try:
-                reply = await _complete(model, request, how)
-            except ModelError as error:
-                # A server that replied with nothing has still read the prompt.
-                note(size // 4 if error.code == "unusable_reply" else 0, 0, error.error)
-                raise
-            except asyncio.CancelledError:
-                note(size // 4, 0, Error(code="cancelled", message="The call was cut off."))
-                raise
-            plain = to_json_value(reply.model_dump(exclude_defaults=True))
-            written = reply.output_tokens or len(to_json(plain["message"])) // 4
-            note(
-                reply.input_tokens or size // 4, written, key=keys.model_reply(how.key), reply=plain
+            start = ModelStarted(
+                role=request.role,
+                purpose=request.purpose,
+                model=model.name,
+                step_id=request.step_id,
+                estimated_tokens=estimator.tokens(size),
+                cut_chars=cut_chars or None,
             )
-            return ModelReply.model_validate(plain)
+            reply = await _metered(Meter(self._journal, model, start), request, how, size)
+            if reply.input_tokens:
+                estimator.learn(size, reply.input_tokens)
+            return reply
 
 
 def whole_text(reply: ModelReply) -> str:
@@ -180,17 +182,55 @@ def whole_text(reply: ModelReply) -> str:
     return reply.message.content
 
 
-async def _complete(model: Model, request: ModelRequest, how: CallOptions) -> ModelReply:
+async def _metered(meter: Meter, request: ModelRequest, how: CallOptions, size: Size) -> ModelReply:
+    pieces: list[str] | None = None
+
+    def so_far() -> ModelReply:
+        return ModelReply(message=Message(role="assistant", content="".join(pieces or ())))
+
+    try:
+        await meter.open()
+        reply = await _complete(meter.model, request, how, pieces := [])
+    except BrokenReply as error:
+        meter.spent(error.reply or so_far(), error.error)
+        raise
+    except ModelError as error:
+        if pieces:
+            meter.spent(so_far(), error.error)
+        else:
+            meter.refused(error.error)
+        raise
+    except asyncio.CancelledError:
+        cancelled = Error(code="cancelled", message="The call was cut off.")
+        if pieces is None:
+            meter.refused(cancelled)
+        else:
+            meter.spent(so_far(), cancelled)
+        raise
+    plain = to_json_value(reply.model_dump(exclude_defaults=True))
+    counted = list(size) if reply.input_tokens else None
+    meter.spent(reply, key=keys.model_reply(how.key), reply=plain, size=counted)
+    return ModelReply.model_validate(plain)
+
+
+async def _complete(
+    model: Model, request: ModelRequest, how: CallOptions, pieces: list[str]
+) -> ModelReply:
+    def hear(piece: str) -> None:
+        pieces.append(piece)
+        if how.listener:
+            how.listener.feed(piece)
+
     if how.listener:
         how.listener.restart()
     try:
         async with asyncio.timeout(how.timeout_s) as timeout:
-            return await model.complete(request, how.listener.feed if how.listener else None)
+            return await model.complete(request, hear if how.listener else None)
     except TimeoutError:
         if not timeout.expired():
             raise
         message = f"The model gave no reply within {how.timeout_s:g} s."
-        raise ModelError(message, code="timeout", transient=True) from None
+        raise BrokenReply(message, code="timeout", transient=True) from None
 
 
 def _with_rules(request: ModelRequest, *, before: str = "", after: str = "") -> ModelRequest:
@@ -205,18 +245,10 @@ def _as_text(text: str) -> str:
     return said
 
 
-def _size(request: ModelRequest) -> int:
-    calls = [call.args for message in request.messages for call in message.tool_calls]
-    tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-    rest = to_json([calls, tools, request.schema and request.schema.schema])
-    return len(rest) + sum(len(m.content.encode(errors="replace")) + 32 for m in request.messages)
-
-
-def _shortened(request: ModelRequest) -> ModelRequest:
-    """`request` with its long messages cut to half of the longest. Their ends are kept."""
-    limit = max(len(message.content) for message in request.messages) // 2
-    messages = [
-        message.model_copy(update={"content": shrink(message.content, max(limit, 400))})
-        for message in request.messages
-    ]
-    return replace(request, messages=messages)
+def _shortened(request: ModelRequest, halvings: int) -> tuple[ModelRequest, int]:
+    """`request` with the middles of its long messages cut out, and how many characters went."""
+    longest = max(len(to_json(m.content).encode(errors="replace")) for m in request.messages)
+    limit = max(longest >> halvings, _SHORTEST_MESSAGE)
+    kept = [m.model_copy(update={"content": shrink(m.content, limit)}) for m in request.messages]
+    gone = sum(len(m.content) for m in request.messages) - sum(len(m.content) for m in kept)
+    return _with_rules(replace(request, messages=kept), after=_CUT_NOTICE), gone

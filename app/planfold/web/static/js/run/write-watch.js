@@ -32,7 +32,7 @@ export class WriteWatch {
   take(events) {
     for (const { type, seq, step_id: path, tool, writes } of events) {
       if (tool && mayWrite(tool)) this.#writers.add(path);
-      const isOfWriter = this.#writers.has(path) && type !== "model.called";
+      const isOfWriter = this.#writers.has(path) && !type.startsWith("model.");
       // Whoever is to decide sees the writes, even of a tool that the service now calls a read.
       if (isOfWriter || type === "run.waiting") this.#news = seq;
       if (type === "run.finished") [this.writes, this.#known] = [writes ?? [], Infinity];
