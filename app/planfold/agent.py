@@ -13,6 +13,7 @@ from planfold.blocking import iterate, wait_for
 from planfold.config.assembly import ROLES, assemble
 from planfold.config.importing import tools_in
 from planfold.config.settings import load_settings
+from planfold.config.storage import open_store
 from planfold.formats.plan_files import read_plan
 from planfold.runs.service import Runs
 from planfold.store import Store
@@ -25,10 +26,11 @@ from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import DecisionKind, RunRequest
 from planfold_graphs.contract.run import Run
-from planfold_graphs.drafting import check_plan, write_plan
+from planfold_graphs.drafting import check_plan
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.runtime.config import PlanCheck
+from planfold_graphs.runtime.history import NO_HISTORY
 
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 # Easily taken for the model's. The first two are settings of the command line, and would be unused.
@@ -55,7 +57,7 @@ class Agent:
     `model` is a name or a LangChain chat model. `tools` is a list of tools, or a mapping of names
     to callables. Any setting is a keyword, such as `files`, `mcp` or `judge_model`; those left out
     come from the environment and `planfold.toml`. Without `db`, runs are kept in memory, and only
-    until they have ended.
+    until they have ended or, in a thread, until that is deleted.
 
     The keywords of `run`, `stream` and `plan` are the fields of a request, such as `plan`,
     `context`, `approve` and `limits`. A `plan` may also be the path of a plan file.
@@ -80,7 +82,7 @@ class Agent:
         own = tools_in(tools or ())
         self._assembly = assemble(loaded, models=models, tools=own, checks=checks)
         self._engine = self._assembly.engine
-        self._store = Store(loaded.db or IN_MEMORY, loaded.lease_seconds)
+        self._store = open_store(loaded) if loaded.db else Store(IN_MEMORY, loaded.lease_seconds)
         # Threads that bring their own loops share these two, so each change is one operation.
         self._runs: dict[asyncio.AbstractEventLoop, Runs] = {}
         self._callers: list[str] = []
@@ -159,7 +161,7 @@ class Agent:
 
     async def aplan(self, goal: str, **request: Any) -> Plan:
         with _outside_callers_graph():
-            plan = (await write_plan(self._request(goal, request), self._here().engine)).plan
+            plan = (await self._here().plan(self._request(goal, request))).plan
         assert plan is not None
         return plan
 
@@ -178,9 +180,13 @@ class Agent:
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         asked = self._request(request.pop("goal", None), {**request, "plan": plan})
+        history, thread_id = NO_HISTORY, asked.thread_id
+        if thread_id:
+            history = wait_for(self._store.turns.history(None, thread_id))
+        added, removed = several(add), several(remove)
         with _outside_callers_graph():
             return check_plan(
-                asked, self._engine, add=several(add), remove=several(remove), optimise=optimise
+                asked, self._engine, history, add=added, remove=removed, optimise=optimise
             )
 
     def close(self) -> None:
@@ -211,7 +217,7 @@ class Agent:
 
     @asynccontextmanager
     async def _minding(self, run_id: str) -> AsyncIterator[None]:
-        """Cancel a run that its caller walks away from, and forget one that has ended."""
+        """Cancel a run that its caller walks away from, and forget one that nothing needs."""
         runs = self._here()
         self._callers.append(run_id)
         try:
@@ -227,5 +233,6 @@ class Agent:
         finally:
             self._callers.remove(run_id)
             is_unwanted = self._store.database.is_in_memory and run_id not in self._callers
-            if is_unwanted and await runs.status(run_id) in ENDED:
+            is_over = is_unwanted and await runs.status(run_id) in ENDED
+            if is_over and not await self._store.turns.has(run_id):
                 await self._store.runs.delete(run_id)

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 
 from planfold.config.assembly import assemble
 from planfold.config.settings import Settings
+from planfold.config.storage import open_store
 from planfold.runs.queues import open_queue
 from planfold.runs.retention import expire_runs
 from planfold.runs.service import Runs
-from planfold.store import Store
 from planfold.telemetry.logs import log_events
 from planfold.telemetry.metrics import Metrics
 
@@ -20,7 +20,7 @@ class Service:
         """Raises `ConfigError`, before anything is served."""
         self.settings, self.has_worker = settings, has_worker
         _allow_many_connections()
-        self.store = Store(settings.db_url, settings.lease_seconds)
+        self.store = open_store(settings)
         self._assembly = assemble(settings)
         self.engine = self._assembly.engine
         self.runs = Runs(self.engine, self.store)

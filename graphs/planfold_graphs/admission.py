@@ -1,11 +1,13 @@
 """Checks what a caller or a person sends, before it can change a run."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.schemas import schema_problem, suggest
 from planfold_graphs.basics.values import nesting, shrink, to_json
 from planfold_graphs.contract.events import InputRequest
@@ -13,16 +15,21 @@ from planfold_graphs.contract.request import Decision, Limits, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
 from planfold_graphs.plan.model import MODEL_KINDS, Plan, walk
-from planfold_graphs.plan.revision import finished_steps, without_repeats
+from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, without_repeats
 from planfold_graphs.plan.validation import PlanBounds, parse_plan, validated
 from planfold_graphs.recipes.model import RecipeSource
 from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.history import NO_HISTORY, History
 from planfold_graphs.strategies import STRATEGIES
 from planfold_graphs.strategy import Strategy
 
 M = TypeVar("M", bound=BaseModel)
 
 MAX_NESTING = 64
+_FREE_FIELDS = {
+    *("goal", "context", "constraints", "resources", "success_criteria", "instructions"),
+    *("plan", "params", "metadata"),
+}
 _NO_MODEL = (
     "No model is configured. Set PLANFOLD_MODEL or --model to a model's name (with OPENAI_API_KEY, "
     "and OPENAI_BASE_URL for another server), or to `local` for the embedded model."
@@ -82,9 +89,24 @@ def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUES
     return " ".join(list(sentences.values())[:10])
 
 
-def admit(request: RunRequest, config: EngineConfig) -> RunRequest:
+def without_secrets_elsewhere(request: RunRequest) -> RunRequest:
+    """A secret that also stands in another field would be stored, and shown to a model."""
+    if not request.secrets:
+        return request
+    with also_masking(request.secrets.values()):
+        said = request.model_dump(mode="json", include=_FREE_FIELDS, exclude_unset=True)
+        if (hidden := masked(said)) == said:
+            return request
+    if any(hidden.get(name) != said.get(name) for name in ("plan", "params", "metadata")):
+        message = "A secret also stands in `plan`, `params` or `metadata`, which are stored as they"
+        raise RequestError(f"{message} are. Have the tool read it from `ToolContext.secrets`.")
+    return request.model_copy(update={n: hidden[n] for n in hidden if hidden[n] != said[n]})
+
+
+def admit(request: RunRequest, config: EngineConfig, history: History = NO_HISTORY) -> RunRequest:
     """The request as it will run: its plan validated, and every limit filled in."""
-    request, bounds = scoped(request, config)
+    request, bounds = scoped(request, config, history)
+    config = config.for_request(request)
     if request.approve == "none" and not config.allow_unapproved_writes:
         raise RequestError("This server does not allow `approve: none`. Use `writes` or `plan`.")
     if request.output_schema is not None:
@@ -92,7 +114,9 @@ def admit(request: RunRequest, config: EngineConfig) -> RunRequest:
             raise RequestError("`output_schema` shapes the answer to a goal. Give a `goal` too.")
         if problem := schema_problem(request.output_schema):
             raise RequestError(f"`output_schema`: {problem}.")
-    plan = None if request.plan is None else validated(request.plan, bounds)
+    plan = (
+        None if request.plan is None else validated(under_unused_ids(request.plan, history), bounds)
+    )
     if not config.models and (request.goal or (plan and _needs_a_model(plan))):
         raise NoModelError(_NO_MODEL)
     for model in config.models.values() if request.limits.max_cost_usd else ():
@@ -102,8 +126,21 @@ def admit(request: RunRequest, config: EngineConfig) -> RunRequest:
     return request.model_copy(update={"plan": plan})
 
 
-def scoped(request: RunRequest, config: EngineConfig) -> tuple[RunRequest, PlanBounds]:
-    """The request with its limits filled in, and the bounds of its plan."""
+def under_unused_ids(data: Any, history: History) -> Any:
+    """A thread's ids are unique, so a plan or a recipe that it has had before gets others."""
+    with suppress(PlanError):  # which validation reports, with the plan's other issues
+        steps = parse_plan(data).steps if history.steps else []
+        if any(step.id in history.steps for step in walk(steps)):
+            return Plan(steps=with_fresh_ids(steps, history.steps))
+    return data
+
+
+def scoped(
+    request: RunRequest, config: EngineConfig, history: History = NO_HISTORY
+) -> tuple[RunRequest, PlanBounds]:
+    """The request with its agent's choices and its limits filled in, and the bounds of its plan."""
+    if request.agent is not None:
+        request = config.agent(request.agent).applied_to(request)
     if (strategy := STRATEGIES.get(request.strategy)) is None:
         hint = suggest(request.strategy, STRATEGIES) or f" There are: {', '.join(STRATEGIES)}."
         raise RequestError(f"There is no strategy {request.strategy}.{hint}")
@@ -113,20 +150,28 @@ def scoped(request: RunRequest, config: EngineConfig) -> tuple[RunRequest, PlanB
         reason = explain(error.errors(), strategy.options.model_fields)
         raise RequestError(f"The options of {strategy.name}: {reason}") from None
     for name in request.tools or ():
-        if name not in config.tools_with(request.memory):
+        # An agent may list `remember`, which only some of its runs have.
+        if name not in config.tools_with(request.memory or request.agent):
             hint = suggest(name, config.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
     request = request.model_copy(update={"limits": _limits(request, strategy, config.ceilings)})
-    bounds = strategy.bounds(config, request)
+    bounds = strategy.bounds(config, request, history)
     options.check(bounds)
     return request, bounds
 
 
 def check_decision(
-    decision: Decision, asked: InputRequest, run: Run, request: RunRequest, config: EngineConfig
+    decision: Decision,
+    asked: InputRequest,
+    run: Run,
+    request: RunRequest,
+    config: EngineConfig,
+    history: History = NO_HISTORY,
 ) -> None:
     """Raise `RequestError` unless `decision` can settle what was asked."""
     kind, value = decision.decision, decision.value
+    if kind == "revise" and request.goal is None:
+        raise RequestError("A run without a goal has no planner. Use `edit` to change it.")
     if kind not in asked.decisions:
         choices = ", ".join(asked.decisions)
         raise RequestError(f"A request of kind `{asked.kind}` takes {choices}; not {kind}.")
@@ -135,13 +180,12 @@ def check_decision(
         raise RequestError(f"`approve` would not use `value`. Leave it out, or decide `{other}`.")
     if kind == "revise" and not (isinstance(value, str) and value.strip()):
         raise RequestError("`revise` needs feedback for the planner, as text in `value`.")
-    if kind == "revise" and request.goal is None:
-        raise RequestError("A run without a goal has no planner. Use `edit` to change its plan.")
     if kind == "answer" and asked.kind == "question" and value is None:
         raise RequestError("`answer` needs the answer in `value`.")
     if kind == "edit" and asked.kind == "plan":
-        _check_edited_plan(value, run, STRATEGIES[request.strategy].bounds(config, request))
-        if not config.models and _needs_a_model(parse_plan(value)):
+        bounds = STRATEGIES[request.strategy].bounds(config, request, history)
+        _check_edited_plan(value, run, bounds)
+        if not config.for_request(request).models and _needs_a_model(parse_plan(value)):
             raise NoModelError(_NO_MODEL)
     elif kind == "edit":
         if not isinstance(value, dict):
@@ -162,7 +206,8 @@ def _check_edited_plan(value: Any, run: Run, bounds: PlanBounds) -> None:
     finished = list(finished_steps(run.plan.steps if run.plan else [], done.__contains__))
     steps = without_repeats(parse_plan(value).steps, finished)
     used = {path for path, result in run.steps.items() if result.status != "pending"}
-    message = "A step of this run already has this id, and cannot be changed. Take another id."
+    used.update(bounds.earlier)
+    message = "A step of this run or its thread has this id, and cannot be changed. Take another."
     if clashes := [step.id for step in walk(steps) if step.id in used]:
         raise PlanError(
             [Issue(step_id=id_, code="duplicate_id", message=message) for id_ in clashes]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from planfold_graphs.admission import admit, scoped
+from planfold_graphs.admission import admit, scoped, under_unused_ids
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.contract.run import Run
@@ -17,6 +17,7 @@ from planfold_graphs.plan.validation import find_issues, parse_plan
 from planfold_graphs.policies.recalling import recall
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
+from planfold_graphs.runtime.history import NO_HISTORY, History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.seen_shapes import with_seen_shapes
 from planfold_graphs.state import RunState
@@ -25,17 +26,20 @@ from planfold_graphs.tools.tool import Tool
 
 
 async def write_plan(
-    request: RunRequest, config: EngineConfig, owner: str | None = None
+    request: RunRequest,
+    config: EngineConfig,
+    owner: str | None = None,
+    history: History = NO_HISTORY,
 ) -> PlanReport:
     """The first plan for a goal. No tool is called, and nothing is stored."""
     if request.goal is None or request.plan is not None or request.recipe is not None:
         raise RequestError("Planning takes a `goal`, and no `plan` or `recipe`.")
-    request = admit(request, config)
-    journal, strategy = Journal(Run(id="", goal=request.goal)), STRATEGIES[request.strategy]
+    request = admit(request, config, history)
+    journal, strategy = Journal(Run.of(request, id="")), STRATEGIES[request.strategy]
     # No stage can follow, so the plan must be whole.
     limits = request.limits.model_copy(update={"max_rounds": 1})
     request = request.model_copy(update={"limits": limits}) if strategy.has_stages else request
-    run = RunContext(await with_seen_shapes(config, owner), request, journal, owner)
+    run = RunContext(await with_seen_shapes(config, owner), request, journal, owner, history)
     context = strategy.context(run)
     async with run.cancel_scope():
         await recall(context)
@@ -47,6 +51,7 @@ async def write_plan(
 def check_plan(
     request: RunRequest,
     config: EngineConfig,
+    history: History = NO_HISTORY,
     *,
     add: Iterable[Any] = (),
     remove: Iterable[str] = (),
@@ -55,13 +60,14 @@ def check_plan(
     """Check the request's plan after these changes. Raises `PlanError` if one cannot be made."""
     if request.plan is None:
         raise RequestError("Give the plan to check in `plan`.")
-    _, bounds = scoped(request, config)
+    _, bounds = scoped(request, config, history)
     if "params" not in request.model_fields_set:
         bounds = replace(bounds, params=None)
     data: Any = request.plan
     removed, added = list(remove), list(add)
     if removed or added:
         data = editing.edited(parse_plan(data), removed, added)
+    data = under_unused_ids(data, history)
     if issues := find_issues(data, bounds):
         return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
     plan = parse_plan(data)

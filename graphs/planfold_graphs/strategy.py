@@ -19,6 +19,7 @@ from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.config import EngineConfig, PlanCheck, Specialist
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.gateway import Listener
+from planfold_graphs.runtime.history import History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.state import RunState, Verdict
@@ -101,6 +102,9 @@ class Strategy(Generic[OptionsT]):
     judge: Policy[OptionsT, Verdict]
     # The steps to run next, after the verdict `replan`.
     revise: Policy[OptionsT, list[Step]] | None = None
+    # The same when a person sends a plan or a call back, for the reason given. Without it, the
+    # planner is asked for the rest of the plan.
+    rework: Callable[[RunState, PolicyContext[OptionsT], str], Awaitable[list[Step]]] | None = None
     answer: Policy[OptionsT, Draft]
     # Steps to stand in place of a failed one; the last takes over its id.
     mend: Callable[[Failure, PolicyContext[OptionsT]], Awaitable[list[Step]]] | None = None
@@ -119,7 +123,7 @@ class Strategy(Generic[OptionsT]):
     # Whether its judge evaluates what an agent step says, so that the step needs no tool call.
     judges_agent_replies: bool = False
 
-    def bounds(self, config: EngineConfig, request: RunRequest) -> PlanBounds:
+    def bounds(self, config: EngineConfig, request: RunRequest, history: History) -> PlanBounds:
         """What a ready plan of this request may use."""
         offered = config.tools_with(request.memory)
         tools = {
@@ -131,6 +135,7 @@ class Strategy(Generic[OptionsT]):
         return PlanBounds(
             tools=tools,
             out_of_scope=offered.keys() - tools.keys(),
+            earlier=history.referable,
             params=request.params,
             max_steps=config.ceilings.max_steps,
             subtask_levels=request.limits.max_depth,
@@ -139,13 +144,14 @@ class Strategy(Generic[OptionsT]):
 
     def context(self, run: RunContext) -> PolicyContext[OptionsT]:
         config, request, limits = run.config, run.request, run.request.limits
-        bounds = self.bounds(config, request)
+        bounds = self.bounds(config, request, run.history)
         kinds = [k for k in config.step_kinds if k != "subtask" or limits.max_depth]
         kinds = [kind for kind in kinds if kind in self.step_kinds]
         return PolicyContext(
             request,
             run.journal,
             run.gateway,
+            run.history,
             options=self.options.model_validate(request.options),
             bounds=bounds,
             model_bounds=replace(bounds, kinds=kinds, max_steps=limits.max_plan_steps),

@@ -53,13 +53,13 @@ class Cluster:
 
     def __enter__(self):
         # Not under pytest's folder, which only its own user may enter.
-        self._folder = Path(tempfile.mkdtemp(prefix="planfold-postgres-", dir=self._parent))
+        self.folder = Path(tempfile.mkdtemp(prefix="planfold-postgres-", dir=self._parent))
         if self._user:
-            shutil.chown(self._folder, self._user)
+            shutil.chown(self.folder, self._user)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._run("initdb", "--username=planfold", "--auth=trust", "--encoding=UTF8", "--no-sync")
-        with (self._folder / "data" / "postgresql.conf").open("a") as settings:
+        with (self.folder / "data" / "postgresql.conf").open("a") as settings:
             print(f"listen_addresses = '127.0.0.1'\nport = {self.port}", file=settings)
             print(f"unix_socket_directories = ''\nfsync = {self._fsync}", file=settings)
         self.start()
@@ -69,10 +69,10 @@ class Cluster:
         try:
             self.stop()
         finally:
-            shutil.rmtree(self._folder)
+            shutil.rmtree(self.folder)
 
     def start(self):
-        self._run("pg_ctl", "start", "--wait", f"--log={self._folder / 'log'}")
+        self._run("pg_ctl", "start", "--wait", f"--log={self.folder / 'log'}")
 
     def stop(self):
         """As in a crash: nobody is told, and the next start replays the log."""
@@ -91,12 +91,12 @@ class Cluster:
         return f"postgresql://planfold@127.0.0.1:{self.port}/{database}"
 
     def _run(self, program, *arguments):
-        command = [binaries() / program, f"--pgdata={self._folder / 'data'}", *arguments]
+        command = [binaries() / program, f"--pgdata={self.folder / 'data'}", *arguments]
         done = subprocess.run(
-            command, user=self._user, cwd=self._folder, capture_output=True, text=True
+            command, user=self._user, cwd=self.folder, capture_output=True, text=True
         )
         if done.returncode:
-            log = self._folder / "log"
+            log = self.folder / "log"
             said = log.read_text()[-2000:] if log.exists() else ""
             raise RuntimeError(f"{program} failed: {done.stderr}{said}")
 

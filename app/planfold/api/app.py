@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from pydantic.json_schema import models_json_schema
 
-from planfold.api import catalog, memories, plans, probes, recipes, runs
+from planfold.api import catalog, memories, plans, probes, recipes, runs, threads
 from planfold.api.access import Keys, OwnSiteOnly
 from planfold.api.problems import Problem, answer_with_problems
 from planfold.service import Service
@@ -30,7 +30,7 @@ def create_app(service: Service) -> FastAPI:
     )
     settings = service.settings
     app.state.service, app.state.keys = service, Keys(settings.api_keys)
-    for routes in (runs, plans, recipes, memories, catalog, probes):
+    for routes in (runs, threads, plans, recipes, memories, catalog, probes):
         app.include_router(routes.router)
     add_console(app)
     answer_with_problems(app)

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from planfold.api.routing import Owner, Served, versioned_router
-from planfold_graphs.contract.reports import ServiceInfo, StrategyInfo, ToolInfo
+from planfold_graphs.contract.reports import AgentInfo, ServiceInfo, StrategyInfo, ToolInfo
 from planfold_graphs.strategies import STRATEGIES
 
 router = versioned_router("catalog")
@@ -19,6 +19,12 @@ async def list_tools(service: Served) -> list[ToolInfo]:
 async def list_strategies() -> list[StrategyInfo]:
     """The ways to plan, with the options of each."""
     return [strategy.info() for strategy in STRATEGIES.values()]
+
+
+@router.get("/agents")
+async def list_agents(service: Served) -> list[AgentInfo]:
+    """The named agents, for a request's `agent`."""
+    return [agent.info(name) for name, agent in service.engine.agents.items()]
 
 
 @router.get("/info")

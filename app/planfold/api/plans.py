@@ -11,7 +11,7 @@ from planfold.api.routing import Owner, Served, versioned_router
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import RunRequest
-from planfold_graphs.drafting import check_plan, write_plan
+from planfold_graphs.drafting import check_plan
 
 router = versioned_router("plans")
 
@@ -31,7 +31,7 @@ async def create_plan(
     owner: Owner,
 ) -> PlanReport:
     """Plan for a goal without executing. Start a run with the `plan` to execute it."""
-    return await write_plan(request, service.runs.engine, owner)
+    return await service.runs.plan(request, owner)
 
 
 @router.post("/plans/validate", responses=documented(404, 413))
@@ -46,11 +46,12 @@ async def validate_plan(
 
 @router.post("/plans/edit", responses=documented(413))
 async def edit_plan(
-    edit: Annotated[PlanEdit, Body(openapi_examples=examples.EDITS)], service: Served
+    edit: Annotated[PlanEdit, Body(openapi_examples=examples.EDITS)], service: Served, owner: Owner
 ) -> PlanReport:
     """Remove steps, add steps or optimise, and validate the result."""
+    history = await service.store.turns.history(owner, edit.thread_id)
     return await in_thread(
         lambda: check_plan(
-            edit, service.engine, add=edit.add, remove=edit.remove, optimise=edit.optimise
+            edit, service.engine, history, add=edit.add, remove=edit.remove, optimise=edit.optimise
         )
     )

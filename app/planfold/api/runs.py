@@ -15,7 +15,7 @@ from planfold_graphs.contract.run import Run
 
 router = versioned_router("runs")
 
-_STARTING = documented(404, 413, 429)
+_STARTING = documented(404, 409, 413, 429)
 _Status = Literal["queued", "running", "waiting", "completed", "partial", "failed", "cancelled"]
 
 

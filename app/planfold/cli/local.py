@@ -8,8 +8,8 @@ from typing import Any
 
 from planfold.config.assembly import Assembly, assemble
 from planfold.config.settings import Settings
+from planfold.config.storage import open_store
 from planfold.runs.service import Runs
-from planfold.store import Store
 from planfold_graphs.admission import parse_decision, parse_recipe_source, parse_request
 from planfold_graphs.contract.events import Event, parse_event
 from planfold_graphs.contract.reports import (
@@ -44,7 +44,7 @@ class Local:
 
     @cached_property
     def service(self) -> Runs:
-        return Runs(self.engine, Store(self._settings.db_url, self._settings.lease_seconds))
+        return Runs(self.engine, open_store(self._settings))
 
     @cached_property
     def _memories(self) -> Memories:

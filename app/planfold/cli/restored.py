@@ -19,14 +19,14 @@ def restored(settings: "Settings", url: Annotated[str | None, Option(hidden=True
     """
     import asyncio
 
+    from planfold.config.storage import open_store
     from planfold.runs.restoring import mark_open_runs
-    from planfold.store import Store
     from planfold.store.connecting import named
     from planfold_graphs.errors import ConfigError
 
     if url or settings.url:
         raise ConfigError("This opens the restored database itself, and no service. Give its --db.")
-    with closing(Store(settings.db_url, settings.lease_seconds)) as store:
+    with closing(open_store(settings)) as store:
         count, database = asyncio.run(mark_open_runs(store)), named(store.database.url)
     if count:
         runs = "1 open run" if count == 1 else f"{count} open runs"

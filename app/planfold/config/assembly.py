@@ -9,11 +9,13 @@ from planfold.config.importing import imported, tools_in
 from planfold.config.masking import register_secrets
 from planfold.config.settings import Settings, environment
 from planfold.models import ModelOptions, is_local, open_model
+from planfold_graphs.admission import scoped
 from planfold_graphs.basics.schemas import suggest
-from planfold_graphs.errors import ConfigError
+from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.errors import ConfigError, RequestError
 from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS
-from planfold_graphs.runtime.config import CEILINGS, EngineConfig, PlanCheck
+from planfold_graphs.runtime.config import CEILINGS, EngineConfig, ModelChoice, PlanCheck
 from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -30,7 +32,8 @@ class Assembly:
 
     def load_models(self) -> None:
         """Load embedded weights now, since doing so stops every thread."""
-        for model in self.engine.models.values():
+        choices = [self.engine.models, *(c["models"] for c in self.engine.agent_models.values())]
+        for model in (model for models in choices for model in models.values()):
             if is_local(model.name) and hasattr(model, "load"):
                 model.load()
 
@@ -60,23 +63,42 @@ def assemble(
         toolset |= {tool.name: tool for tool in mcp.connect(taken=toolset)}
         for server, problem in mcp.problems.items():
             _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
-    if not (mcp and mcp.problems):
-        _check_specialists(settings, toolset, mcp)
-    is_small = "planner" in opened and is_local(opened["planner"].name)
+    named = {agent.model for agent in settings.agents.values() if agent.model and with_models}
     engine = EngineConfig(
-        models=opened,
+        **_choice(opened, settings),
+        agents=settings.agents,
+        agent_models={name: _choice(_for_every_role(name, settings), settings) for name in named},
         tools=toolset,
         instructions=settings.instructions.strip(),
         checks=rules,
         specialists=settings.specialists,
-        step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
-        answer_may_object=not (opened and is_local(opened["synthesizer"].name)),
         ceilings=CEILINGS.model_copy(update=settings.ceilings.model_dump(exclude_unset=True)),
         early_start=settings.early_start,
         allow_unapproved_writes=settings.allow_unapproved_writes,
         tool_timeout_s=settings.tool_timeout,
     )
-    return Assembly(engine, mcp)
+    assembly = Assembly(engine, mcp)
+    try:
+        if not (mcp and mcp.problems):
+            _check_specialists(engine)
+            _check_agents(engine)
+    except ConfigError:
+        assembly.close()
+        raise
+    return assembly
+
+
+def _choice(models: Mapping[Role, Model], settings: Settings) -> ModelChoice:
+    is_small = "planner" in models and is_local(models["planner"].name)
+    return ModelChoice(
+        models=models,
+        step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
+        answer_may_object=not (models and is_local(models["synthesizer"].name)),
+    )
+
+
+def _for_every_role(name: str, settings: Settings) -> dict[Role, Model]:
+    return dict.fromkeys(ROLES, open_model(name, _model_options(settings)))
 
 
 def open_models(settings: Settings, objects: Mapping[str, Any]) -> dict[Role, Model]:
@@ -118,15 +140,22 @@ def _model_options(settings: Settings) -> ModelOptions:
     )
 
 
-def _check_specialists(
-    settings: Settings, toolset: Mapping[str, Tool], mcp: "McpServers | None"
-) -> None:
-    for name, specialist in settings.specialists.items():
-        for unknown in (tool for tool in specialist.tools or () if tool not in toolset):
-            if mcp:
-                mcp.close()
-            hint = suggest(unknown, toolset)
+def _check_specialists(engine: EngineConfig) -> None:
+    for name, specialist in engine.specialists.items():
+        for unknown in (tool for tool in specialist.tools or () if tool not in engine.tools):
+            hint = suggest(unknown, engine.tools)
             raise ConfigError(f"The specialist {name} names {unknown}, which is no tool.{hint}")
+
+
+def _check_agents(engine: EngineConfig) -> None:
+    for name, agent in engine.agents.items():
+        if agent.approve == "none" and not engine.allow_unapproved_writes:
+            message = f"The agent {name} has `approve = none`"
+            raise ConfigError(f"{message}, which `allow_unapproved_writes` forbids.")
+        try:
+            scoped(RunRequest(goal="Any goal", agent=name), engine)
+        except RequestError as error:
+            raise ConfigError(f"The agent {name} cannot run. {error}") from None
 
 
 def _check(name: str) -> PlanCheck:

@@ -26,13 +26,19 @@ from pydantic import (
 
 from planfold.text import read_text
 from planfold_graphs.basics.schemas import suggest
-from planfold_graphs.contract.request import Limits
+from planfold_graphs.contract.request import NAME_PATTERN, Limits
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import KINDS
+from planfold_graphs.runtime.agents import NamedAgent
 from planfold_graphs.runtime.config import Specialist
 
 _TOML_FILE = Path("planfold.toml")
 _ENV_FILE = Path(".env")
+_TABLES: dict[str, type[BaseModel]] = {
+    "specialists": Specialist,
+    "agents": NamedAgent,
+    "limits": Limits,
+}
 
 
 def _listed(value: Any) -> Any:
@@ -68,6 +74,7 @@ Listed = BeforeValidator(_listed)
 Lowered = BeforeValidator(lambda value: str(value).lower())
 Names = Annotated[list[str], Listed]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
+AgentName = Annotated[str, Field(pattern=NAME_PATTERN)]
 Prices = dict[str, tuple[NonNegativeFloat, NonNegativeFloat]]
 
 
@@ -103,12 +110,14 @@ class Settings(BaseModel):
     brave_api_key: SecretStr | None = None
 
     specialists: Annotated[dict[str, Specialist], BeforeValidator(_table)] = {}
+    agents: Annotated[dict[AgentName, NamedAgent], BeforeValidator(_table)] = {}
     checks: Names = []
     ceilings: Annotated[Limits, BeforeValidator(_table)] = Limits()
     early_start: bool = True
     allow_unapproved_writes: bool = True
 
     db: str | None = Field(None, repr=False)
+    secret_key: SecretStr | None = None
     data_folder: Place = Field(default_factory=lambda: user_data_path("planfold", False))
 
     # The service that the command line works against, in the place of this process.
@@ -180,8 +189,8 @@ def _toml() -> dict[str, Any]:
 def _problem(detail: Any, source: str) -> str:
     name, *inner = map(str, detail["loc"])
     if detail["type"] == "extra_forbidden":
-        table = Specialist if name == "specialists" else Limits
-        known = table.model_fields if inner else Settings.model_fields
+        table = _TABLES.get([name, *inner][-2], _TABLES.get(name, Limits)) if inner else Settings
+        known = table.model_fields
         what = f"has no `{'.'.join(inner)}`" if inner else "is not a setting"
         return f"{source} {what}.{suggest(inner[-1] if inner else name, known)}"
     place = f" ({'.'.join(inner)})" if inner else ""

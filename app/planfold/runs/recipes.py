@@ -54,7 +54,8 @@ class Recipes:
             ready = await self.resolved(request, owner)
         except PlanError as error:
             return PlanReport(valid=False, issues=error.issues)
-        return await in_thread(lambda: check_plan(ready, self._engine))
+        history = await self._store.turns.history(owner, request.thread_id)
+        return await in_thread(lambda: check_plan(ready, self._engine, history))
 
     async def _saved(self, owner: str | None, name: str) -> SavedRecipe:
         if saved := await self._store.recipes.get(owner, checked_name(name, "recipe")):

@@ -12,15 +12,18 @@ from typing import Any
 from planfold.runs.feeds import Feeds
 from planfold.runs.queues import Queue
 from planfold.runs.recipes import Recipes
+from planfold.runs.threads import Threads
 from planfold.runs.worker import Worker
 from planfold.store import Store
 from planfold.store.records import Frame, Idempotency, no_such_run
-from planfold_graphs.admission import admit, check_decision
+from planfold_graphs.admission import admit, check_decision, without_secrets_elsewhere
 from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.values import digest, shrink
-from planfold_graphs.contract.reports import RunPage
+from planfold_graphs.contract.reports import PlanReport, RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
+from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
@@ -37,6 +40,7 @@ class Runs:
         self.feeds = Feeds(store.runs)
         self.worker = Worker(engine, store, self.feeds)
         self.recipes = Recipes(engine, store)
+        self.threads = Threads(store, self.worker)
         self.queue: Queue | None = None
         # Queued and running runs that one owner may have.
         self.most_active: int | None = None
@@ -45,7 +49,7 @@ class Runs:
         self, request: RunRequest, owner: str | None = None, idempotency_key: str | None = None
     ) -> Run:
         """Store a run and have it started. Raises `RequestError` or `NoModelError`."""
-        idempotency = None
+        request, idempotency = without_secrets_elsewhere(request), None
         if idempotency_key is not None:
             # Only what the caller sent, so that a key outlives a release that adds a field.
             sent = request.model_dump(mode="json", exclude_unset=True)
@@ -54,9 +58,13 @@ class Runs:
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)
         request = await self.recipes.resolved(request, owner)
-        admitted = await in_thread(lambda: admit(request, self.engine))
-        given = admitted.model_dump(include={"goal", "strategy", "metadata"})
-        run = Run(id=f"run_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}", **given)
+        # Only a ready plan is checked against the thread's steps here.
+        thread_id = None if request.plan is None else request.thread_id
+        history = await self.store.turns.history(owner, thread_id)
+        admitted, sealed = await in_thread(
+            lambda: (admit(request, self.engine, history), self.store.vault.seal(request.secrets))
+        )
+        run = Run.of(admitted, id=f"run_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}")
         run_id = await self.store.runs.create(
             run,
             admitted,
@@ -64,11 +72,16 @@ class Runs:
             is_served=self.queue is not None,
             idempotency=idempotency,
             most_active=self.most_active,
+            sealed_secrets=sealed,
         )
         if run_id != run.id:
             return await self.store.runs.get(run_id)
         await self._dispatch(run_id)
         return run
+
+    async def plan(self, request: RunRequest, owner: str | None = None) -> PlanReport:
+        history = await self.store.turns.history(owner, request.thread_id)
+        return await write_plan(without_secrets_elsewhere(request), self.engine, owner, history)
 
     async def owner_of(self, run_id: str) -> str | None:
         """Raises `NotFoundError`. The other methods take it that the caller may see the run."""
@@ -120,7 +133,12 @@ class Runs:
                 raise ConflictError(f"The request {decision.request_id} is already settled.")
             name = shrink(decision.request_id, 100)
             raise NotFoundError(f"The run has no request {name}. See its `waiting_for`.")
-        await in_thread(lambda: check_decision(decision, asked, run, stored.request, self.engine))
+        request, is_plan = stored.request, (asked.kind, decision.decision) == ("plan", "edit")
+        history = await self.store.turns.history(stored.owner, run.thread_id if is_plan else None)
+        await in_thread(lambda: check_decision(decision, asked, run, request, self.engine, history))
+        if sealed := stored.sealed_secrets:
+            with also_masking((await in_thread(lambda: self.store.vault.open(sealed))).values()):
+                decision = decision.model_copy(update={"value": masked(decision.value)})
         if await self.store.runs.decide(run_id, decision, is_served=self.queue is not None):
             await self._dispatch(run_id)
         else:

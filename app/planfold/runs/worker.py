@@ -13,9 +13,11 @@ from planfold.store.database import Outage
 from planfold.store.leases import Lease, LostRun
 from planfold.telemetry.logs import current_run
 from planfold.telemetry.tracing import tracers
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.redaction import also_masking
 from planfold_graphs.contract.run import Run
-from planfold_graphs.errors import NotFoundError, StoreError
-from planfold_graphs.runner import abort, begin, drive
+from planfold_graphs.errors import ConfigError, NotFoundError, RequestError, StoreError
+from planfold_graphs.runner import abort, begin, drive, turn_left_by
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
@@ -157,7 +159,9 @@ class Worker:
             await asyncio.sleep(_OUTAGE_SECONDS)
 
         async def sink(batch: list[Entry], run: Run) -> None:
-            frames, job.status = await self._store.leases.append(job.lease, batch, run, wait_out)
+            turn = turn_left_by(context) if run.has_ended and run.thread_id else None
+            append = self._store.leases.append
+            frames, job.status = await append(job.lease, batch, run, wait_out, turn)
             self._feeds.publish(run.id, frames)
             for observe in self.observers:
                 try:
@@ -166,7 +170,17 @@ class Worker:
                     _log.exception("An observer failed")
 
         request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
-        context = RunContext(self._engine, request, journal, stored.owner)
+        history = await self._store.turns.history(stored.owner, request.thread_id)
+        try:
+            if sealed := stored.sealed_secrets:
+                secrets = await in_thread(lambda: self._store.vault.open(sealed))
+                request = request.model_copy(update={"secrets": secrets})
+            context = RunContext(self._engine, request, journal, stored.owner, history)
+        except (ConfigError, RequestError) as error:
+            # Without its secrets, or its agent and that one's rules, the run can only be ended.
+            stop = stop or Stop(reason="internal_error", error=error.error)
+            request = request.model_copy(update={"agent": None})
+            context = RunContext(self._engine, request, journal, stored.owner, history)
         if stop:
             if journal.run.status == "queued":
                 begin(context)
@@ -174,7 +188,8 @@ class Worker:
             await journal.stored()
         elif not self.is_draining:
             job.context, job.lease.decisions_seen = context, len(stored.decisions)
-            await drive(context, [(decision, stored.owner) for decision in stored.decisions])
+            with also_masking(request.secrets.values()):
+                await drive(context, [(decision, stored.owner) for decision in stored.decisions])
 
     async def _watch(self) -> None:
         """Notice what other processes did to these runs."""

@@ -5,16 +5,18 @@ from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, case, insert, select, tuple_, update
+from sqlalchemy import Connection, bindparam, case, delete, insert, select, tuple_, update
 
 from planfold.store.database import Database, Outage
 from planfold.store.records import Frame, summary_json
-from planfold.store.tables import entries, runs
+from planfold.store.tables import entries, runs, secrets
+from planfold.store.turns import closing
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import StoreError
 from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.history import Turn
 
 LEASE_SECONDS = 8.0
 _SUSPECT_CRASHES = 2
@@ -27,6 +29,8 @@ _ADVANCE = update(runs).where(
     runs.c.epoch == bindparam("claimed"),
     runs.c.last_seq == bindparam("before"),
 )
+
+_ERASE_SECRETS = delete(secrets).where(secrets.c.run_id == bindparam("run"))
 
 OnOutage = Callable[[Outage], Awaitable[None]]
 
@@ -105,11 +109,17 @@ class Leases:
         return {run_id: (epoch, decisions) for run_id, epoch, decisions in rows}
 
     async def append(
-        self, lease: Lease, batch: list[Entry], run: Run, on_outage: OnOutage | None = None
+        self,
+        lease: Lease,
+        batch: list[Entry],
+        run: Run,
+        on_outage: OnOutage | None = None,
+        turn: Turn | None = None,
     ) -> tuple[list[Frame], str]:
         """Store entries, and give them as frames, with the run's status. Raises `LostRun`.
 
-        Given `on_outage`, it tries again for as long as the database is away or full.
+        Given `on_outage`, it tries again for as long as the database is away or full. A run that
+        ends leaves its `turn`, and loses its secrets.
         """
         frames = [Frame(e.event.seq, e.event.type, e.event.model_dump_json()) for e in batch]
         rows = [
@@ -140,6 +150,10 @@ class Leases:
                     return str(stored)
                 raise LostRun(f"The run {run.id} has passed to another process.")
             connection.execute(_ADD_ENTRIES, rows)
+            if status in ENDED:
+                connection.execute(_ERASE_SECRETS, {"run": run.id})
+            if turn:
+                connection.execute(closing(turn))
             if status == "waiting":
                 # A decision that came as the run was being put away must not be slept on.
                 unread = update(runs).where(this, runs.c.decision_count > seen)

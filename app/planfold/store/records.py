@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, case, delete, func, insert, select, update
 
 from planfold.store.database import Database
-from planfold.store.tables import decisions, entries, requests, runs
+from planfold.store.tables import decisions, entries, requests, runs, secrets, turns
+from planfold.store.turns import next_turn
 from planfold_graphs.basics.values import shrink, to_json
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.fields import ENDED
@@ -47,11 +48,11 @@ class Stored:
     summary: RunSummary
     entries: list[Entry]
     decisions: list[Decision]
+    sealed_secrets: str | None
 
     def blank(self) -> Run:
         """The run before its first entry."""
-        given = self.request.model_dump(include={"goal", "strategy", "metadata"})
-        return Run(id=self.id, created_at=self.summary.created_at, **given)
+        return Run.of(self.request, id=self.id, created_at=self.summary.created_at)
 
     def folded(self) -> Run:
         fold = Fold(run := self.blank())
@@ -60,7 +61,10 @@ class Stored:
         # The row is ahead of the journal between a decision and its worker.
         run.status = self.status  # type: ignore[assignment]
         decided = {decision.request_id for decision in self.decisions}
-        run.waiting_for = [asked for asked in run.waiting_for if asked.request_id not in decided]
+        # Sending a call back withdraws the other requests of its plan.
+        sent_back = {d.request_id for d in self.decisions if d.decision == "revise"}
+        is_void = any(asked.request_id in sent_back for asked in run.waiting_for)
+        run.waiting_for = [r for r in run.waiting_for if not (is_void or r.request_id in decided)]
         return run
 
 
@@ -89,6 +93,7 @@ class Records:
         is_served: bool,
         idempotency: Idempotency | None = None,
         most_active: int | None = None,
+        sealed_secrets: str | None = None,
     ) -> str:
         """The id of the run: the new one's, or that of the one that has this idempotency key."""
         row = {
@@ -116,8 +121,13 @@ class Records:
                 return earlier
             if most_active is not None:
                 _check_room(connection, owner, most_active)
+            turn = run.thread_id and next_turn(connection, owner, run.thread_id)
             connection.execute(insert(runs), row)
             connection.execute(insert(requests), asked)
+            if turn:
+                connection.execute(insert(turns), {"run_id": run.id, **turn})
+            if sealed_secrets:
+                connection.execute(insert(secrets), {"run_id": run.id, "sealed": sealed_secrets})
             return run.id
 
         return await self._db.write(work)
@@ -147,12 +157,15 @@ class Records:
         strategy: str | None = None,
         search: str | None = None,
         of_everyone: bool = False,
+        among: Collection[str] | None = None,
     ) -> list[RunSummary]:
         """The newest runs first."""
         query = select(runs.c.status, runs.c.summary, requests.c.request).join(requests)
         query = query if of_everyone else query.where(runs.c.owner == (owner or ""))
         for column, wanted in ((runs.c.status, status), (runs.c.strategy, strategy)):
             query = query.where(column == _searchable(wanted)) if wanted else query
+        if among is not None:
+            query = query.where(runs.c.id.in_(among))
         if before:
             query = query.where(runs.c.id < _searchable(before))
         if search:
@@ -267,7 +280,9 @@ def _check_room(connection: Connection, owner: str | None, most: int) -> None:
 
 
 def _load(connection: Connection, run_id: str) -> Stored:
-    query = select(runs, requests.c.request).join(requests).where(runs.c.id == run_id)
+    tables = runs.join(requests).outerjoin(secrets)
+    query = select(runs, requests.c.request, secrets.c.sealed).select_from(tables)
+    query = query.where(runs.c.id == run_id)
     if (row := connection.execute(query).first()) is None:
         raise no_such_run(run_id)
     journal = connection.execute(
@@ -288,6 +303,7 @@ def _load(connection: Connection, run_id: str) -> Stored:
             for event, key, data in journal
         ],
         decisions=decided,
+        sealed_secrets=row.sealed,
     )
 
 

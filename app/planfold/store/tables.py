@@ -61,6 +61,28 @@ decisions = Table(
     Column("decision", Text, nullable=False),
 )
 
+# A thread is its turns: one for each of its runs.
+turns = Table(
+    "turns",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("thread_id", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    # Both are null until the run has ended.
+    Column("facts", Text),
+    Column("words", Text),
+    Index("turns_by_thread", "owner", "thread_id", "number", unique=True),
+)
+
+# Encrypted, and deleted when their run ends.
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("sealed", Text, nullable=False),
+)
+
 recipes = Table(
     "recipes",
     metadata,

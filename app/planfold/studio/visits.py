@@ -59,7 +59,7 @@ class _Visit:
     ) -> None:
         self._copy, self._copies, self._runtime = copy, copies, runtime
         request = RunRequest.model_validate(copy.request)
-        run = Run(id=copy.run_id, **request.model_dump(include={"goal", "strategy", "metadata"}))
+        run = Run.of(request, id=copy.run_id)
         entries = (Entry(events.parse_event(e["event"]), e["key"], e["data"]) for e in copy.entries)
         self._journal = Journal(run, self._sink, entries)
         # Time at a breakpoint is not the run's, so each node has all of `max_seconds`.
@@ -140,8 +140,9 @@ async def _visit(node: GraphNode, given: StudioState, runtime: Runtime[Any]) -> 
     copies = Copies(runtime, digest(node.__name__, given.model_dump(mode="json")))
     if (copy := await copies.open(None if node is planner else given.journal)) is None:
         asked = parse_request({"goal": given.goal or None, **(given.request or {})})
-        if asked.recipe or asked.memory:
-            raise RequestError("Recipes and memories are in a database that Studio does not open.")
+        if asked.recipe or asked.memory or asked.thread_id or asked.secrets:
+            what = "Recipes, memories, threads and secrets"
+            raise RequestError(f"{what} are in a database that Studio does not open.")
         request = await in_thread(lambda: admit(asked, engine))
         copy = Copy(run_id=f"run_{uuid4().hex[:24]}", request=request.model_dump(mode="json"))
     return _Visit(copy, copies, engine, runtime)

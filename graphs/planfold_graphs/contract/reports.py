@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from planfold_graphs.contract.fields import Open, Record, Time, Usage
-from planfold_graphs.contract.request import Limits
-from planfold_graphs.contract.run import RunSummary
+from planfold_graphs.contract.request import Approval, Limits
+from planfold_graphs.contract.run import Run, RunSummary
 from planfold_graphs.errors import Issue
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.model import Plan
@@ -43,6 +43,34 @@ class StrategyInfo(Record):
 class RunPage(Record):
     runs: list[RunSummary]
     next: str | None = Field(description="Give it as `cursor` for older runs; null at the end.")
+
+
+class Thread(Record):
+    id: str
+    runs: list[Run] = Field(description="Oldest first.")
+
+
+class ThreadSummary(Record):
+    id: str
+    run_count: int
+    last_run: RunSummary
+
+
+class ThreadPage(Record):
+    threads: list[ThreadSummary] = Field(description="The last one used comes first.")
+    next: str | None = Field(description="Give it as `cursor` for more; null at the end.")
+
+
+class AgentInfo(Record):
+    """What is null is left to the request."""
+
+    name: str
+    description: str
+    tools: list[str] | None
+    model: str | None
+    strategy: str | None
+    approve: Annotated[Approval | None, Open]
+    limits: dict[str, float]
 
 
 class ServiceInfo(Record):

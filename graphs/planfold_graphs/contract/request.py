@@ -9,6 +9,8 @@ from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+LONGEST_THREAD_ID = 200
+Approval = Literal["writes", "plan", "none"]
 
 
 def checked_name(name: str, kind: str) -> str:
@@ -16,6 +18,11 @@ def checked_name(name: str, kind: str) -> str:
         rule = "Use up to 100 letters, digits, _, . and -, with a letter or digit first."
         raise RequestError(f"{name[:100]!r} cannot be the name of a {kind}. {rule}")
     return name
+
+
+def is_thread_id(name: str) -> bool:
+    """Any one line will do, if it can stand in a URL's path."""
+    return name.isprintable() and bool(name.strip(" .")) and len(name) <= LONGEST_THREAD_ID
 
 
 class Limits(BaseModel):
@@ -56,10 +63,16 @@ class RunRequest(BaseModel):
     options: dict[str, Any] = Field({}, description="The strategy's own options.")
     tools: list[str] | None = Field(None, description="Narrows the server's tools for this run.")
     judge: Literal["auto", "rules", "every_step"] = "auto"
-    approve: Literal["writes", "plan", "none"] = "writes"
+    approve: Approval = "writes"
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for `answer`.")
     memory: str | None = Field(None, pattern=NAME_PATTERN, description="Kept across runs.")
     limits: Limits = Limits()
+    thread_id: str | None = Field(None, description="The run sees this thread's earlier runs.")
+    instructions: str = Field("", description="Rules and tone, after the operator's.")
+    agent: str | None = Field(None, description="One of the service's named agents.")
+    cite: bool = Field(True, description="Whether the answer's text has citation marks.")
+    # No dump has them, so that nothing stores or shows them by mistake.
+    secrets: dict[str, str] = Field({}, exclude=True, repr=False, description="For tools alone.")
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +88,14 @@ class RunRequest(BaseModel):
         if goal is not None and not goal.strip():
             raise ValueError("it is empty. Say what the run should achieve")
         return goal
+
+    @field_validator("thread_id")
+    @classmethod
+    def _names_a_thread(cls, name: str | None) -> str | None:
+        if name is not None and not is_thread_id(name):
+            most = LONGEST_THREAD_ID
+            raise ValueError(f"give one line of 1 to {most} characters, not just dots and spaces")
+        return name
 
     @model_validator(mode="after")
     def _names_work(self) -> Self:

@@ -20,6 +20,7 @@ from planfold_graphs.contract.fields import (
     Write,
     now,
 )
+from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import Plan
 
@@ -53,6 +54,8 @@ class RunSummary(Record):
     stop_reason: StopReason | None = None
     goal: str | None = None
     strategy: str = "plan_execute"
+    thread_id: str | None = None
+    agent: str | None = None
     progress: int = Field(default=0, description="The share of the plan that is done, 0 to 100.")
     replan_count: int = 0
     metadata: dict[str, Any] = {}
@@ -74,6 +77,12 @@ class Run(RunSummary):
     writes: list[Write] = []
     waiting_for: list[InputRequest] = []
     last_seq: int = Field(default=0, description="The `seq` of the last event that this shows.")
+
+    @classmethod
+    def of(cls, request: RunRequest, **known: Any) -> "Run":
+        """The run before its first entry."""
+        echoed = {"goal", "strategy", "metadata", "thread_id", "agent"}
+        return cls(**request.model_dump(include=echoed), **known)
 
 
 def is_top_level(path: str) -> bool:

@@ -44,10 +44,15 @@ def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> 
 async def _invoke(
     context: RunContext, path: str, origin: str, tool: Tool, args: Args, timeout_s: float | None
 ) -> Any:
-    run_id, metadata = context.journal.run.id, context.request.metadata
+    run_id, request = context.journal.run.id, context.request
     key = digest(run_id, keys.idempotency(origin, fingerprint(tool, args)))
     about = ToolContext(
-        run_id=run_id, step_id=path, owner=context.owner, metadata=metadata, idempotency_key=key
+        run_id=run_id,
+        step_id=path,
+        owner=context.owner,
+        metadata=request.metadata,
+        secrets=dict(request.secrets),
+        idempotency_key=key,
     )
     return await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
 
@@ -69,6 +74,8 @@ class Invocation:
         tries = 0
         while self._journal.find(keys.call_attempt(self._key, tries + 1)):
             tries += 1
+        if self._ledger.is_sent_back and self._tool.effect != "read":
+            await self._work.pause_if_halting()
         own = self._ledger.open.get(self._work.path)
         try:
             if own and own.attempts:

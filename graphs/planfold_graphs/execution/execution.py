@@ -78,6 +78,7 @@ class Execution:
         context = self._context
         scope = Scope(
             results=self._results,
+            earlier=context.history.results,
             tools={
                 n: self._journal.ledger.as_recorded(t)
                 for n, t in self._policy_context.tools.items()
@@ -96,12 +97,10 @@ class Execution:
 
     def _may_start(self) -> bool:
         is_paused = self.awaits_review and self._review == "every_step"
-        return not (is_paused or self._context.is_draining)
+        return not (is_paused or self._context.is_halting)
 
     def _is_paused(self) -> bool:
-        return (
-            bool(self._journal.run.waiting_for) or self.awaits_review or self._context.is_draining
-        )
+        return bool(self._journal.run.waiting_for) or self.awaits_review or self._context.is_halting
 
     def _enter(self, steps: list[Step], scope: Scope) -> None:
         for step in walk(steps, into_loops=False):
@@ -151,6 +150,7 @@ class Execution:
         """Wait for the step's dependencies, and give the reason if they keep it from running."""
         untaken: tuple[SkipCause, str] | None = None
         needed = needs(step)
+        await self._context.history.load(name for name in needed if not scope.result_of(name))
         for name in (*needed, *after):
             if signal := scope.home_of(name).released.get(name):
                 await signal.wait()
@@ -350,7 +350,7 @@ class Execution:
             goal=scope.goal,
             values=values,
             bounds=bounds_in(work, scope.tools, scope.levels, known=list(values)),
-            taken_ids={step.id for step in every},
+            taken_ids={*(step.id for step in every), *self._context.history.steps},
             dependants=[step for step in scope.steps.values() if work.step.id in needs(step)],
         )
         try:

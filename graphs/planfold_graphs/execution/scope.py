@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from planfold_graphs.contract.run import StepResult
 from planfold_graphs.execution.scheduler import Signal
 from planfold_graphs.plan.model import Step
+from planfold_graphs.runtime.sources import Source
 from planfold_graphs.runtime.writes import WriteRecord
 from planfold_graphs.tools.tool import Tool
-
-# What a value may have passed through: a model step or the clock, or a step that was repaired.
-Source = Literal["wording", "repair"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class Scope(Mapping[str, Any]):
     """As a mapping, it holds the values that references can reach."""
 
     results: Mapping[str, StepResult]
+    # Those of the thread's earlier runs that this one has referred to.
+    earlier: Mapping[str, StepResult]
     tools: Mapping[str, Tool]
     goal: str | None
     # Levels of subtasks that may still be opened.
@@ -58,7 +58,8 @@ class Scope(Mapping[str, Any]):
         return self.parent.home_of(step_id) if self.parent and step_id not in self.steps else self
 
     def result_of(self, step_id: str) -> StepResult | None:
-        return self.results.get(self.home_of(step_id).prefix + step_id)
+        path = self.home_of(step_id).prefix + step_id
+        return self.results.get(path) or self.earlier.get(path)
 
     def outwards(self) -> Iterator["Scope"]:
         yield self
@@ -76,7 +77,7 @@ class Scope(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         scopes = reversed(list(self.outwards()))
         names = (name for scope in scopes for name in (*scope.steps, *scope.variables))
-        return (name for name in dict.fromkeys(names) if name in self)
+        return (name for name in dict.fromkeys([*self.earlier, *names]) if name in self)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

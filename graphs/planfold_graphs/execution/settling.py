@@ -26,10 +26,9 @@ def settle_open_steps(
             may_have_acted = (write and write.attempts) or (tool and tool.effect == "undeclared")
             doubt = " The call may still have taken effect." if may_have_acted else ""
             event = events.StepCancelled(step_id=path, reason=reason + doubt)
-        # A write that a run goes on without is still owed.
-        data: dict[str, Any] = (
-            {"dropped": True} if write and cause in ("replaced", "dependency") else {}
-        )
+        # A write that a run goes on without is still owed, unless a person sent its plan back.
+        is_dropped = cause in ("replaced", "dependency") and not journal.ledger.is_sent_back
+        data: dict[str, Any] = {"dropped": True} if write and is_dropped else {}
         if write and cause == "replaced":
             steps, own_id = journal.plan_as_written.steps, path.removeprefix(prefix_of(path))
             is_planned = any(step.id == own_id for step in walk(steps))

@@ -9,17 +9,16 @@ from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import StepStarted
 from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.contract.run import StepResult
 from planfold_graphs.errors import StepError
 from planfold_graphs.execution.lists import results_as_lists
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
-from planfold_graphs.execution.scope import Scope, Source
-from planfold_graphs.plan.model import MODEL_KINDS, AgentStep, BaseStep, LlmStep, Step, SubtaskStep
+from planfold_graphs.execution.scope import Scope
+from planfold_graphs.plan.model import AgentStep, BaseStep, LlmStep, Step, SubtaskStep
 from planfold_graphs.plan.references import names_in, needs, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
-from planfold_graphs.runtime.sameness import CLOCK
+from planfold_graphs.runtime.sources import Source, sources_of_result
 from planfold_graphs.strategy import PolicyContext, Strategy
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
@@ -29,11 +28,6 @@ _VALUE_IN_TEXT = 48_000
 
 class InnerFailure(StepError):
     """A step inside this one failed, and has had its own chance of a repair."""
-
-
-def _is_clock(result: StepResult) -> bool:
-    """The built-in one, or a tool that is named like a clock and asks about nothing."""
-    return result.tool == "now" or bool(CLOCK.search(result.tool or "") and not result.args)
 
 
 @dataclass(frozen=True)
@@ -96,13 +90,10 @@ class StepWork(Generic[S]):
             path = scope.home_of(name).prefix + name
             if name in ("item", "previous"):
                 found.update(*(outer.variable_sources for outer in scope.outwards()))
-            elif ending := journal.find(keys.step_end(path)):
-                result = scope.results[path]
-                found.update(ending.data.get("sources", ()))
-                if result.kind in MODEL_KINDS or _is_clock(result):
-                    found.add("wording")
-                if journal.find(keys.repair(path)):
-                    found.add("repair")
+            elif path in scope.results:
+                found |= sources_of_result(journal, path)
+            elif earlier := self.context.history.steps.get(path):
+                found.update(earlier.sources)
         return found
 
     def start(self, **details: Any) -> None:
@@ -112,6 +103,12 @@ class StepWork(Generic[S]):
     def text(self, template: str) -> str:
         """`template` for a model or a person to read, with large values cut."""
         return to_text(resolve(template, self.values, lambda value: shrink(value, _VALUE_IN_TEXT)))
+
+    async def pause_if_halting(self) -> None:
+        """No slot is handed out while the run halts, so the step sleeps until its pass is over."""
+        if self.context.is_halting:
+            self.slot.give_back()
+            await self.slot.take()
 
     async def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> Decision:
         """Wait for a person, leaving the slot to other steps meanwhile."""

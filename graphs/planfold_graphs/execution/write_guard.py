@@ -3,6 +3,7 @@
 from typing import Any
 
 from planfold_graphs.basics.values import sentences, to_json
+from planfold_graphs.contract.fields import Write
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import rejection
 from planfold_graphs.execution.work import AgentTurn, StepWork
@@ -58,8 +59,9 @@ class WriteGuard:
         # The request is found by its step, since a deployment may spell the same call another way.
         if (own := self._own) and own.request_id:
             decision = await self._work.decision(own.request_id)
-        elif (repeated := self._repeated()) or follows or self._needs_approval:
-            decision = await self._ask(repeated or self.earlier(), follows)
+        elif (repeated := self._repeats()) or follows or self._needs_approval:
+            lost = self.earlier()
+            decision = await self._ask(repeated or (lost.write if lost else None), follows)
         else:
             return
         if decision.decision == "reject":
@@ -118,7 +120,7 @@ class WriteGuard:
             replaces=replaced.number if replaced else 0,
         )
 
-    async def _ask(self, repeated: WriteRecord | None, follows: WriteRecord | None) -> Decision:
+    async def _ask(self, repeated: Write | None, follows: WriteRecord | None) -> Decision:
         said = [f"Run {describe_call(self._tool.name, self.args)}?"]
         about: dict[str, Any] = {"tool": self._tool.name, "args": shown(self.args)}
         if (replaced := self.replaced()) and self._is_another_write(replaced):
@@ -129,8 +131,8 @@ class WriteGuard:
         if self._ledger.restored_at:
             said.insert(0, RESTORED.message)
         if repeated:
-            said.insert(0, f"This may be the same write as {told(repeated.write)}")
-            about["repeats"] = repeated.write.for_event()
+            said.insert(0, f"This may be the same write as {told(repeated)}")
+            about["repeats"] = repeated.for_event()
         # A revision may give the id of a step that has not started to another call.
         key = keys.call_approval(self._key, fingerprint(self._tool, self.args))
         data = {**self.marks().stored(), "defaults": self._defaults()}
@@ -143,10 +145,15 @@ class WriteGuard:
         )
         return {name: one["default"] for name, one in left_out if "default" in one}
 
-    def _repeated(self) -> WriteRecord | None:
-        """A write that the run has made, or may have, and that this call may be the same as."""
+    def _repeats(self) -> Write | None:
+        """A write of the run or its thread that may have acted, and that this call may repeat."""
         if self.earlier():
             return None
+        if record := self._repeated_in_run():
+            return record.write
+        return self._work.context.history.repeated_by(self._writes, self.args, self._worded)
+
+    def _repeated_in_run(self) -> WriteRecord | None:
         replaced, retried = self.replaced(), self._retried()
         is_safe_retry = retried and self._tool.idempotent
         if replaced and replaced.write.outcome == "unknown" and not is_safe_retry:

@@ -1,6 +1,5 @@
 """Changing a run's plan, and putting a plan to a person."""
 
-from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import PlanRevised
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import RejectedError, rejection
@@ -58,8 +57,12 @@ def take_edited_plan(state: RunState, context: RunContext, edited: Plan) -> None
 async def await_approval(context: RunContext, strategy: Strategy) -> None:
     """Return once the plan may run. Raises `WaitingForInput` while a person has not decided."""
     journal, people = context.journal, context.people
-    while journal.checkpoint.needs_approval:
+    while journal.checkpoint.needs_approval or journal.ledger.is_sent_back:
         state = RunState(**journal.checkpoint.as_update(), **journal.view())
+        if journal.ledger.is_sent_back:
+            settle_open_steps(context, state.results, "replaced", "The user sent the plan back.")
+            await _rework(state.model_copy(update=journal.view()), context, strategy)
+            continue
         key = keys.plan_approval(state.revision)
         decision = people.decision(people.ask(key, "plan", "Run this plan?", plan=state.plan))
         match decision:
@@ -70,9 +73,14 @@ async def await_approval(context: RunContext, strategy: Strategy) -> None:
             case Decision(decision="edit"):
                 take_edited_plan(state, context, parse_plan(decision.value))
             case Decision(decision="revise"):
-                reason = f"The user sent it back: {to_text(shrink(decision.value, 8000))}"
-                async with context.cancel_scope():
-                    steps = await rest_of_plan(state, strategy.context(context), reason)
-                revise_plan(state, context, steps, reason, needs_approval=True)
+                await _rework(state, context, strategy)
             case _:
                 return
+
+
+async def _rework(state: RunState, context: RunContext, strategy: Strategy) -> None:
+    reason = f"The user sent it back. {context.journal.ledger.feedback[-1]}"
+    async with context.cancel_scope():
+        steps = await (strategy.rework or rest_of_plan)(state, strategy.context(context), reason)
+    needs_approval = context.request.approve == "plan" and bool(steps)
+    revise_plan(state, context, steps, reason, needs_approval=needs_approval)

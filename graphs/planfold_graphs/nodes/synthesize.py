@@ -17,7 +17,6 @@ from planfold_graphs.errors import PlanfoldError, StoreError
 from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, missing_work, without_a_model
-from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.prompter import Prompter, handed_back
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.seen_shapes import learn_shapes
@@ -67,8 +66,8 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
     elif is_text and stop and status != "cancelled" and not answer:
         answer = without_a_model(state) if _has_run(state) else None
     if is_text and isinstance(answer, str):
-        given = Prompter(request, journal, context.gateway).given
-        answer, citations = CitationChecker(state.results, given).check(answer)
+        checker = Prompter(request, journal, context.gateway, context.history).citation_checker()
+        answer, citations = checker.check(answer, with_marks=request.cite)
         missing = missing_work(state) if stop and not is_handed_back else ""
         is_short = missing or journal.ledger.outstanding()
         owed = account_of_writes(journal.ledger) if is_short else ""

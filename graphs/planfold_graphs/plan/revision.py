@@ -1,7 +1,7 @@
 """Fitting steps that a model wrote into a run that already has steps."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from itertools import count
 
 from planfold_graphs.plan.model import RESERVED, GroupStep, LoopStep, Step, walk
@@ -40,10 +40,14 @@ def with_fresh_ids(steps: list[Step], taken: Collection[str]) -> list[Step]:
         if step.id in taken or step.id in RESERVED or not re.fullmatch(NAME, step.id):
             stem = re.sub(r"\W", "_", step.id)[:80]
             stem = stem if re.fullmatch(NAME, stem) else f"s{stem}"
-            candidates = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
-            names[step.id] = next(name for name in candidates if name not in used)
+            names[step.id] = unused_id(stem, used)
             used.add(names[step.id])
     return [redirect(step, names, rename=True) for step in steps] if names else steps
+
+
+def unused_id(stem: str, used: Container[str]) -> str:
+    candidates = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+    return next(name for name in candidates if name not in used)
 
 
 def with_repair(steps: list[Step], repair: list[Step], *, as_one: bool = False) -> list[Step]:

@@ -42,6 +42,8 @@ class PlanBounds:
     out_of_scope: Collection[str] = ()
     # Names beside the plan's own ids that have a value: finished steps, a loop's item.
     known: Collection[str] = ()
+    # The steps of the thread's earlier runs that have a result.
+    earlier: Collection[str] = ()
     # None where the parameters are not known yet.
     params: Mapping[str, Any] | None = field(default_factory=dict)
     kinds: Collection[str] = KINDS
@@ -122,7 +124,8 @@ def _issues(steps: list[Step], bounds: PlanBounds) -> Iterator[Issue]:
         if count > 1:
             message = f"{count} steps have the id {step_id}. Give each its own."
             yield Issue(step_id=step_id, code="duplicate_id", message=message)
-    yield from _block_issues(steps, {*bounds.known, *_ids_in_scope(steps)}, ids, bounds, 1)
+    visible = {*bounds.known, *bounds.earlier, *_ids_in_scope(steps)}
+    yield from _block_issues(steps, visible, ids, bounds, 1)
     yield from unknown_fields(steps, bounds.tools)
     for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."

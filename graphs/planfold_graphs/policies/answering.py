@@ -5,7 +5,6 @@ from dataclasses import replace
 from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, undone_and_why
-from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.evidence import BRIEF, FULL, Evidence, evidence, fenced
 from planfold_graphs.prompts.prompter import MISSING
 from planfold_graphs.runtime import keys
@@ -59,12 +58,12 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
     )
     if schema is not None:
         return Draft(await context.gateway.data(request, how, "answer", schema))
-    text = await context.gateway.text(request, replace(how, listener=answer_stream(state, context)))
+    text = await context.gateway.text(request, replace(how, listener=answer_stream(context)))
     if lack := MISSING.match(text):
         return Draft(lack["rest"], lack["what"] or "the model did not say what")
     return Draft(text)
 
 
-def answer_stream(state: RunState, context: PolicyContext) -> AnswerStream:
-    checker = CitationChecker(state.results, context.given)
-    return AnswerStream(context.journal, lambda text: checker.check(text)[0])
+def answer_stream(context: PolicyContext) -> AnswerStream:
+    checker, cite = context.citation_checker(), context.request.cite
+    return AnswerStream(context.journal, lambda text: checker.check(text, with_marks=cite)[0])

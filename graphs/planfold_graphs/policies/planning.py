@@ -59,7 +59,7 @@ async def further_steps(
         state.finished_steps(),
     )
     taken = {path for path, result in state.results.items() if result.status != "pending"}
-    taken |= {step.id for step in walk(finished)}
+    taken |= {*(step.id for step in walk(finished)), *context.history.steps}
     return await ask_planner(
         context,
         purpose,

@@ -17,27 +17,27 @@ from planfold_graphs.llm.replies import UnusableReply, value_in
 from planfold_graphs.plan.model import Step
 from planfold_graphs.policies import answering, judging, planning, rounds
 from planfold_graphs.policies.answer_stream import AnswerStream
-from planfold_graphs.prompts import render
+from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES, stage_messages
 from planfold_graphs.prompts.evidence import FULL, evidence
 from planfold_graphs.prompts.prompter import MISSING, handed_back
 from planfold_graphs.prompts.steps import PlanReply
 from planfold_graphs.runtime.gateway import Listener
+from planfold_graphs.runtime.history import Stage
 from planfold_graphs.state import Halted, RunState, Stop, Verdict
 from planfold_graphs.strategy import Draft, PolicyContext
 
-_STAGE_BYTES = FULL // 2
 _REPLY_BYTES = 16_000
 _NO_STEPS = re.compile(r'\s*\{\s*"steps"\s*:\s*\[\s*\]')
 
 
-class Turn(BaseModel):
+class Asked(BaseModel):
     reply: str
     # The steps whose results the planner was then shown.
     shown: list[str] = []
 
 
 class Stages(BaseModel, extra="allow"):
-    turns: list[Turn] = []
+    turns: list[Asked] = []
     more: bool = False
     answer: str | None = None
 
@@ -49,8 +49,17 @@ class Stages(BaseModel, extra="allow"):
     def take(self, reply: PlanReply) -> list[Step]:
         self.more, self.answer = reply.more, reply.answer
         if reply.steps and (reply.more or self.turns):
-            self.turns.append(Turn(reply=shrink(reply.text, _REPLY_BYTES)))
+            self.turns.append(Asked(reply=shrink(reply.text, _REPLY_BYTES)))
         return reply.steps
+
+    def transcript(self, state: RunState, size: int = WHOLE_BYTES) -> list[Stage]:
+        """Each reply of the planner's, with the results that it led to."""
+        stages = []
+        for turn in self.turns:
+            results = {p: r for p, r in state.results.items() if outermost(p) in turn.shown}
+            shown = evidence(state.plan.steps, results, size=size).text
+            stages.append(Stage(reply=turn.reply, results=shown))
+        return stages
 
     @property
     def handing_back(self) -> Stop | None:
@@ -61,9 +70,7 @@ async def first(state: RunState, context: PolicyContext) -> list[Step]:
     if not _are_offered(context):
         return await planning.first_plan(state, context)
     with rounds.notes(state, Stages) as stages:
-        return stages.take(
-            await planning.first_reply(state, _streaming(state, context), is_staged=True)
-        )
+        return stages.take(await planning.first_reply(state, _streaming(context), is_staged=True))
 
 
 async def judge(state: RunState, context: PolicyContext) -> Verdict:
@@ -78,21 +85,17 @@ async def judge(state: RunState, context: PolicyContext) -> Verdict:
 
 async def revise(state: RunState, context: PolicyContext) -> list[Step]:
     """The next stage or, after a failure, the rest of the plan."""
-    if not _are_offered(context):
-        return await planning.rest_of_plan(state, context)
+    if not (_are_offered(context) and state.verdict and state.verdict.is_round):
+        steps = await rework(state, context)
+        if stop := Stages.model_validate(state.notes).handing_back:
+            raise Halted(stop)
+        return steps
     with rounds.notes(state, Stages) as stages:
         stages.close_turn(state)
-        if not (state.verdict and state.verdict.is_round):
-            steps = stages.take(await planning.replan_reply(state, context, is_staged=True))
-            if stop := stages.handing_back:
-                raise Halted(stop)
-            return steps
-        turns = _messages(
-            stages, state, is_last=state.rounds + 1 == context.request.limits.max_rounds
-        )
-        listening = _streaming(state, context)
+        is_last = state.rounds + 1 == context.request.limits.max_rounds
+        turns = _messages(stages.transcript(state), is_last=is_last)
         reply = await planning.further_steps(
-            state, listening, "plan", "stage", is_staged=True, turns=turns
+            state, _streaming(context), "plan", "stage", is_staged=True, turns=turns
         )
         is_tried = reply.steps and planning.was_tried(
             reply.steps, state, context, may_read_again=True
@@ -100,6 +103,15 @@ async def revise(state: RunState, context: PolicyContext) -> list[Step]:
         if reply.is_restated or is_tried:
             raise Halted(Stop.because("no_progress", "The next stage would only repeat calls."))
         return stages.take(reply)
+
+
+async def rework(state: RunState, context: PolicyContext, reason: str = "") -> list[Step]:
+    """The rest of the plan, which may again ask for `more`, or an answer."""
+    if not _are_offered(context):
+        return await planning.rest_of_plan(state, context, reason)
+    with rounds.notes(state, Stages) as stages:
+        stages.close_turn(state)
+        return stages.take(await planning.replan_reply(state, context, reason, is_staged=True))
 
 
 async def answer(state: RunState, context: PolicyContext) -> Draft:
@@ -125,23 +137,20 @@ def _are_offered(context: PolicyContext) -> bool:
     return context.answer_may_object and context.request.limits.max_rounds != 1
 
 
-def _messages(stages: Stages, state: RunState, *, is_last: bool) -> list[Message]:
-    messages = []
-    for turn in stages.turns:
-        results = {p: r for p, r in state.results.items() if outermost(p) in turn.shown}
-        shown = evidence(state.plan.steps, results, size=_STAGE_BYTES).text
-        said = render("stage", evidence=shown, is_last=is_last and turn is stages.turns[-1])
-        messages += [
-            Message(role="assistant", content=turn.reply),
-            Message(role="user", content=said),
-        ]
-    return messages
+def _messages(transcript: list[Stage], *, is_last: bool) -> list[Message]:
+    return [
+        message
+        for stage in transcript
+        for message in stage_messages(
+            stage.reply, stage.results, is_last=is_last and stage is transcript[-1]
+        )
+    ]
 
 
-def _streaming(state: RunState, context: PolicyContext) -> PolicyContext:
+def _streaming(context: PolicyContext) -> PolicyContext:
     if context.request.output_schema is not None:
         return context
-    stream = answering.answer_stream(state, context)
+    stream = answering.answer_stream(context)
     return replace(context, plan_listener=_AnswerInPlan(stream, context.plan_listener))
 
 

@@ -3,18 +3,23 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink, to_json
 from planfold_graphs.contract.fields import StopReason
 from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.contract.run import StepResult
 from planfold_graphs.errors import StepError
-from planfold_graphs.llm.model import ModelRequest, Role
+from planfold_graphs.llm.model import Message, ModelRequest, Role
 from planfold_graphs.prompts import conversation, render
+from planfold_graphs.prompts.citations import CitationChecker
+from planfold_graphs.prompts.earlier_turns import EarlierTurns
 from planfold_graphs.prompts.evidence import Evidence
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions, Gateway
+from planfold_graphs.runtime.history import History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.state import Stop
 
@@ -31,6 +36,10 @@ def handed_back(text: str) -> Stop | None:
     return None
 
 
+def day_of(time: datetime) -> str:
+    return f"{time.astimezone():%A %Y-%m-%d}"
+
+
 def raise_if_handed_back(text: str) -> None:
     if stop := handed_back(text):
         raise StepError(shrink(stop.error.message, 8000), code=stop.reason)
@@ -41,18 +50,34 @@ class Prompter:
     request: RunRequest
     journal: Journal
     gateway: Gateway
+    history: History
 
     @property
     def background(self) -> list[tuple[str, Any]]:
-        return [*self._recalled, *self._stated]
+        return [*self._recalled, *self.stated]
+
+    @cached_property
+    def earlier_turns(self) -> EarlierTurns:
+        return EarlierTurns.of(self.history.turns)
 
     @property
     def given(self) -> list[Any]:
         """All that a model is told beside the results."""
-        return [self.gateway.instructions, self.request.goal, self.background]
+        earlier = self.earlier_turns.as_text()
+        return [self.gateway.instructions, self.request.goal, self.background, earlier]
+
+    def citation_checker(self) -> CitationChecker:
+        """For the run's answer, which may also cite what it was shown of earlier turns."""
+        given = self.given
+        earlier = {
+            name: StepResult(status="completed", tool=step.tool, output=given[-1])
+            for name, step in self.history.steps.items()
+            if step.has_result and f"[{name}" in given[-1]
+        }
+        return CitationChecker({**earlier, **self.journal.run.steps}, given)
 
     @property
-    def _stated(self) -> list[tuple[str, Any]]:
+    def stated(self) -> list[tuple[str, Any]]:
         """What the caller said beside the goal, as titled parts of a prompt."""
         parts = {
             "Context": self.request.context,
@@ -60,6 +85,7 @@ class Prompter:
             "Resources": self.request.resources,
             "Parameters": self.request.params,
             "Success criteria": self.request.success_criteria,
+            "What the user has said since, which overrules the goal": self.journal.ledger.feedback,
         }
         return [(title, value) for title, value in parts.items() if value not in (None, "", [], {})]
 
@@ -81,11 +107,16 @@ class Prompter:
             background.append(("This is one part of a larger goal", whole))
         # The date comes last, so that what stands before it stays cached from day to day. The
         # answer's template keeps it apart from the results, into which a small model would mix it.
-        today = f"{datetime.now():%A %Y-%m-%d}"
+        today = day_of(datetime.now())
         if template != "answer":
             background.append(("Today", today))
         given = {"goal": whole, "background": background, "today": today, **values}
-        return ModelRequest(role=role, purpose=template, messages=conversation(template, **given))
+        is_in_thread = self.request.thread_id is not None
+        system, user = conversation(template, is_in_thread=is_in_thread, **given)
+        earlier = self.earlier_turns.as_stages() if values.get("is_staged") else []
+        if self.history.turns and not earlier:
+            user = Message(role="user", content=f"{self.earlier_turns.as_text()}\n{user.content}")
+        return ModelRequest(role=role, purpose=template, messages=[system, *earlier, user])
 
     async def ask(self, role: Role, template: str, key: str, schema: Schema, **values: Any) -> Any:
         """A reply that satisfies `schema`, which the template spells out. `key` names the call."""

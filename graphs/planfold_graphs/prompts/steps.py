@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from planfold_graphs.basics.values import is_empty, to_json, to_text
@@ -34,7 +35,7 @@ async def ask_planner(
     how: CallOptions,
     bounds: PlanBounds,
     *,
-    fit: Callable[[list[Step]], list[Step]] = lambda steps: with_fresh_ids(steps, ()),
+    fit: Callable[[list[Step]], list[Step]] | None = None,
     step_id: str | None = None,
     temperature: float | None = None,
     offer: Collection[str] = (),
@@ -49,7 +50,10 @@ async def ask_planner(
     """
     kinds = offer or bounds.kinds
     bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
-    need = [prompter.request.goal, prompter.background, *values.values()]
+    fit = fit or partial(with_fresh_ids, taken=prompter.history.steps)
+    # A "yes" says nothing of the tools that it needs, but the turns before it do.
+    lately = [words.brief for words in prompter.earlier_turns.whole[-3:]]
+    need = [prompter.request.goal, prompter.background, *lately, *values.values()]
     box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
     schema = plan_schema(
         box.offered, kinds, has_unlisted_tools=box.has_unlisted, is_staged=is_staged
@@ -95,4 +99,5 @@ def _plan_in(text: str, may_answer: bool) -> dict[str, Any]:
 
 def _referable(bounds: PlanBounds) -> Collection[str]:
     # `$item` and `$index` are plain text: the short form is for the ids of steps.
-    return [name for name in bounds.known if name not in ("item", "index", "previous")]
+    known = (name for name in bounds.known if name not in ("item", "index", "previous"))
+    return [*known, *bounds.earlier]

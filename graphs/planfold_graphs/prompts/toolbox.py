@@ -92,11 +92,15 @@ def signature(tool: Tool) -> str:
     root = tool.parameters
     line = f"{tool.name}({_fields(resolve(root, root), root, 3)})"
     returns = tool.seen_returns or tool.returns
-    if returns and (shape := _shape(returns, returns, 5, True)) != "any":
-        line += f" -> {shrink(shape, 800)}"
+    if returns and (shape := result_shape(returns)) != "any":
+        line += f" -> {shape}"
     about = shrink(" ".join(tool.description.split()), _DESCRIPTION_BYTES)
     writes = " Changes things." if tool.effect == "write" else ""
     return f"- {shrink(line, _ENTRY_BYTES)} {about}{writes}".rstrip()
+
+
+def result_shape(schema: Schema) -> str:
+    return str(shrink(_shape(schema, schema, 5, True), 800))
 
 
 def _weight(tool: Tool) -> int:

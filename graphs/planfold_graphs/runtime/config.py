@@ -1,15 +1,17 @@
 """What the operator gives to every run."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import Limits, RunRequest
-from planfold_graphs.errors import Issue
+from planfold_graphs.errors import Issue, RequestError
 from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS, Plan
+from planfold_graphs.runtime.agents import NamedAgent
 from planfold_graphs.runtime.memory import REMEMBER, remember_tool
 from planfold_graphs.tools.tool import Tool
 
@@ -41,6 +43,14 @@ class Specialist(BaseModel):
     tools: list[str] | None = None
 
 
+class ModelChoice(TypedDict, total=False):
+    """The fields of `EngineConfig` that follow from the choice of a model."""
+
+    models: Mapping[Role, Model]
+    step_kinds: Collection[str]
+    answer_may_object: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class EngineConfig:
     # Empty, or a model for every role.
@@ -50,6 +60,9 @@ class EngineConfig:
     instructions: str = ""
     checks: Sequence[PlanCheck] = ()
     specialists: Mapping[str, Specialist] = field(default_factory=dict)
+    agents: Mapping[str, NamedAgent] = field(default_factory=dict)
+    # By the name of a model that an agent asks for.
+    agent_models: Mapping[str | None, ModelChoice] = field(default_factory=dict)
     # The kinds of step that models are offered.
     step_kinds: Collection[str] = KINDS
     # Whether the answer's model is told that it may ask for more. A very small one always would.
@@ -62,6 +75,19 @@ class EngineConfig:
     tool_timeout_s: float = 120
     # Where memories are kept.
     store: "BaseStore | None" = None
+
+    def agent(self, name: str) -> NamedAgent:
+        if name not in self.agents:
+            hint = suggest(name, self.agents) or f" There are: {', '.join(self.agents) or 'none'}."
+            raise RequestError(f"There is no agent {name[:100]}.{hint}", code="unknown_agent")
+        return self.agents[name]
+
+    def for_request(self, request: RunRequest) -> "EngineConfig":
+        """With the model and the instructions of the request and its agent."""
+        agent = self.agent(request.agent) if request.agent is not None else NamedAgent()
+        parts = map(str.strip, (self.instructions, agent.instructions, request.instructions))
+        models = self.agent_models.get(agent.model, ModelChoice())
+        return replace(self, instructions="\n\n".join(filter(None, parts)), **models)
 
     def tools_with(self, memory: str | None) -> Mapping[str, Tool]:
         """The tools of a run that names this memory. An operator's own `remember` wins."""

@@ -9,6 +9,7 @@ from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.gateway import Gateway
+from planfold_graphs.runtime.history import NO_HISTORY, History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.people import People
 from planfold_graphs.state import Halted, Stop
@@ -20,8 +21,15 @@ class WorkerStopping(Exception):
 
 class RunContext:
     def __init__(
-        self, config: EngineConfig, request: RunRequest, journal: Journal, owner: str | None = None
+        self,
+        config: EngineConfig,
+        request: RunRequest,
+        journal: Journal,
+        owner: str | None = None,
+        history: History = NO_HISTORY,
     ) -> None:
+        """Raises `RequestError` if the request's agent is gone."""
+        config, self.history = config.for_request(request), history
         self.config, self.request, self.journal, self.owner = config, request, journal, owner
         self.budget = Budget(request.limits, journal, answers=request.goal is not None)
         self.gateway = Gateway(config.models, self.budget, journal, config.instructions)
@@ -31,6 +39,11 @@ class RunContext:
         self.is_draining = False
         self._stop: Stop | None = None
         self._timeout: asyncio.Timeout | None = None
+
+    @property
+    def is_halting(self) -> bool:
+        """Whether the calls in flight are to finish, and no other is to start."""
+        return self.is_draining or self.journal.ledger.is_sent_back
 
     def drop_early_calls(self) -> None:
         while self.early_calls:

@@ -6,10 +6,12 @@ A step has one write open at a time, so a step's path says which write an entry 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract import events
 from planfold_graphs.contract.fields import Write
 from planfold_graphs.contract.run import prefix_of
 from planfold_graphs.errors import Error, rejection
+from planfold_graphs.plan.display import describe_call
 from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.sameness import ToolWrites
 from planfold_graphs.runtime.writes import WriteRecord
@@ -55,6 +57,10 @@ class Ledger:
         self.last_seq: dict[Effect, int] = {}
         # Each request that a person rejected, and the entry of their decision.
         self.rejections: list[tuple[Entry, Entry]] = []
+        # What people said when they sent a plan or a call back, oldest first.
+        self.feedback: list[str] = []
+        # Whether a call of the present plan was sent back, so that nothing more of it may start.
+        self.is_sent_back = False
         # By undeclared tool, and then by fingerprint: the calls that may have acted, and why.
         self.doubts: dict[str, dict[str | None, tuple[Args, Error]]] = defaultdict(dict)
         # By tool: the writes that one of its steps was waiting for when they went wrong. Where both
@@ -125,7 +131,7 @@ class Ledger:
             case events.InputReceived():
                 self._decide(entry, event)
             case events.PlanRevised():
-                self.revision += 1
+                self.revision, self.is_sent_back = self.revision + 1, False
                 self._claims.clear()
                 # A step that has not begun may be redefined, and its call is then another.
                 for record in [
@@ -191,6 +197,11 @@ class Ledger:
         asked, record = self._requests[event.request_id], self.open.get(event.step_id or "")
         if event.decision == "reject":
             self.rejections.append((asked, entry))
+        if event.decision == "revise":
+            is_call = event.kind == "tool"
+            what = describe_call(getattr(asked.event, "tool", ""), asked.whole) if is_call else ""
+            self.feedback.append(f"On {what or 'the plan'}: {shrink(entry.whole, 8000)}")
+            self.is_sent_back |= event.kind != "plan"
         if event.decision == "approve" and event.kind == "unknown_outcome":
             self.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
         if (
@@ -277,5 +288,5 @@ def _settle(record: WriteRecord, entry: Entry, has_returned: bool, may_have_acte
         write.outcome, write.error = "unknown" if is_unknown else "failed", error or CUT_OFF
     elif error or entry.data.get("dropped"):
         write.outcome, write.error = "failed", error or _NOT_DECIDED
-    else:  # the run ended while it waited for a person
+    else:  # it was sent back, or the run ended while it waited for a person
         write.outcome = "withdrawn"

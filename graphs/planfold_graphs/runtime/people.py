@@ -12,7 +12,7 @@ from planfold_graphs.runtime.journal import Journal
 
 _DECISIONS: dict[str, list[str]] = {
     "plan": ["approve", "reject", "edit", "revise"],
-    "tool": ["approve", "reject", "edit"],
+    "tool": ["approve", "reject", "edit", "revise"],
     "question": ["answer", "reject"],
     "unknown_outcome": ["approve", "reject", "answer"],
 }
@@ -37,8 +37,10 @@ class People:
     ) -> str:
         """The id of the request for `key`, which is opened unless the run has asked it before."""
         request_id = self._request_id(key)
+        # A run without a goal has no planner to send anything back to.
+        decisions = [d for d in _DECISIONS[kind] if d != "revise" or self._journal.run.goal]
         event = InputRequired(
-            request_id=request_id, kind=kind, question=text, decisions=_DECISIONS[kind], **details
+            request_id=request_id, kind=kind, question=text, decisions=decisions, **details
         )
         self._journal.add(event, keys.request(request_id), **data)
         return request_id

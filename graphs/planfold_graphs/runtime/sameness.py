@@ -35,6 +35,12 @@ def leaves(value: Any, path: str = "") -> Args:
     return {name: leaf for found in inner for name, leaf in found.items()}
 
 
+def spelling(value: Any) -> str:
+    """Case, marks around an id, and the point in 10.0 do not count."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return to_text(int(value) if is_whole else value).casefold().strip(" \t\n#'\"")
+
+
 def is_named_in(values: Collection[str], text: str) -> bool:
     folded = text.casefold()
     return all(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", folded) for value in values)
@@ -44,7 +50,7 @@ class ToolWrites:
     """A run's writes of one tool, compared by the schema that the tool has now."""
 
     def __init__(self, tool: Tool) -> None:
-        self._tool, schema = tool, tool.parameters
+        self.tool, schema = tool, tool.parameters
         self._required = [
             n for n in schema.get("properties", {}) if n in schema.get("required", ())
         ]
@@ -54,13 +60,13 @@ class ToolWrites:
 
     def add(self, record: WriteRecord) -> None:
         for args in record.versions:
-            for call in (record.marks.call, fingerprint(self._tool, args)):
+            for call in (record.marks.call, fingerprint(self.tool, args)):
                 self._by_call[call][record] = None
             authors = self._by_subject.setdefault(self._bucket(args, record.marks.worded), {})
             authors.setdefault(record.author, []).append(record)
 
     def equal_to(self, args: Args) -> list[WriteRecord]:
-        return list(self._by_call.get(fingerprint(self._tool, args), ()))
+        return list(self._by_call.get(fingerprint(self.tool, args), ()))
 
     def near(
         self, args: Args, worded: Collection[str], but_by: tuple[int, str] | None
@@ -72,17 +78,17 @@ class ToolWrites:
                 yield from records if author != but_by else ()
 
     def subject(self, args: Args) -> dict[str, str]:
-        """The values that say what a call is about. Case, and marks around an id, do not count."""
-        given = essential(self._tool, args)
+        """The values that say what a call is about."""
+        given = essential(self.tool, args)
         found = leaves(
-            {name: given[name] for name in self._tool.key or self._required if name in given}
+            {name: given[name] for name in self.tool.key or self._required if name in given}
         )
-        if not self._tool.key:
+        if not self.tool.key:
             ids = _like(_ID, found) or _like(_IDS, found) or _like(_ID, leaves(given))
             names = [n for n, value in found.items() if type(value) in (str, int, list)]
             plain = [n for n in names if not any(p.search(n) for p in (_REASON, _TEXT, _QUANTITY))]
             found = ids or {name: found[name] for name in plain[:1]}
-        return {n: to_text(value).casefold().strip(" \t\n#'\"") for n, value in found.items()}
+        return {name: spelling(value) for name, value in found.items()}
 
     def has_subject(self, args: Args) -> bool:
         """A call that failed for a bad argument or reference may have none."""
@@ -90,17 +96,17 @@ class ToolWrites:
         return all(name in args for name in self._required) and not any(map(has_reference, values))
 
     def has_key_of(self, record: WriteRecord, args: Args) -> bool:
-        return bool(self._tool.key) and self.subject(args) in map(self.subject, record.versions)
+        return bool(self.tool.key) and self.subject(args) in map(self.subject, record.versions)
 
     def may_be_same(
         self, record: WriteRecord, args: Args, worded: Collection[str], *, has_seen_it: bool
     ) -> bool:
         """An author who `has_seen_it` succeed means another text to be another write."""
         loose, subject = (*worded, *record.marks.worded), self.subject(args)
-        new = leaves(essential(self._tool, args))
+        new = leaves(essential(self.tool, args))
 
         def is_alike(earlier: Args) -> bool:
-            old = leaves(essential(self._tool, earlier))
+            old = leaves(essential(self.tool, earlier))
             changed = [
                 n for n in {*old, *new} if old.get(n) != new.get(n) and not _is_within(n, loose)
             ]

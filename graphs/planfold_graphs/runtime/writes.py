@@ -54,6 +54,7 @@ def told(write: Write) -> str:
     said = {
         "made": "was made",
         "rejected": "was rejected",
+        "withdrawn": "was withdrawn before it was made",
         "unknown": "may or may not have taken effect",
         "pending": "is under way or waits for a decision",
     }.get(write.outcome, "was not made")

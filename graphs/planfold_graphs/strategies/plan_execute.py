@@ -9,6 +9,7 @@ STRATEGY = Strategy(
     plan=stages.first,
     judge=stages.judge,
     revise=stages.revise,
+    rework=stages.rework,
     answer=stages.answer,
     mend=planning.repair,
     limits={"max_rounds": 8},

@@ -12,5 +12,7 @@ class ToolContext:
     step_id: str = ""
     owner: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    # The request's. They are masked wherever a result or an error holds one.
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
     # The same on every attempt at one call, after a crash too.
     idempotency_key: str = ""

@@ -1,0 +1,123 @@
+"""What a run that has ended leaves for the later runs of its thread."""
+
+from planfold_graphs.basics.values import preview, sentences, shrink, to_text
+from planfold_graphs.contract.fields import HANDED_BACK
+from planfold_graphs.contract.run import Run, StepResult, is_top_level, outermost
+from planfold_graphs.plan.display import describe_call
+from planfold_graphs.plan.paths import parsed_if_json
+from planfold_graphs.plan.revision import unused_id
+from planfold_graphs.policies.stages import Asked, Stages
+from planfold_graphs.prompts import render
+from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES
+from planfold_graphs.prompts.evidence import GROUPS, fenced, listed_steps
+from planfold_graphs.prompts.prompter import Prompter, day_of
+from planfold_graphs.prompts.toolbox import result_shape
+from planfold_graphs.runtime.history import EarlierStep, EarlierWrite, Facts, Stage, Turn, Words
+from planfold_graphs.runtime.sources import sources_of_result
+from planfold_graphs.runtime.writes import told
+from planfold_graphs.state import RunState
+from planfold_graphs.tools.shapes import shape_of
+
+_LONGEST_SAID = 8_000
+_LONGEST_BACKGROUND = 2_000
+_BRIEF_SAID = 600
+_BRIEF_RESULT = 80
+_MOST_LINES = 20
+
+
+def turn_of(prompter: Prompter, *, has_stages: bool) -> Turn:
+    journal, run = prompter.journal, prompter.journal.run
+    names = _names_in_thread(prompter)
+    steps = {
+        name: EarlierStep(
+            path=path,
+            tool=run.steps[path].tool,
+            has_result=run.steps[path].status == "completed",
+            sources=sorted(sources_of_result(journal, path) - {"repair"}),
+        )
+        for path, name in names.items()
+    }
+    writes = [
+        EarlierWrite(
+            write=record.write.model_copy(update={"output": shrink(record.write.output, 300)}),
+            worded=[*record.marks.worded],
+        )
+        for record in journal.ledger.records.values()
+    ]
+    results = {
+        names.get(top := outermost(path), top) + path.removeprefix(top): result
+        for path, result in run.steps.items()
+    }
+    state = RunState(**{**journal.view(), "results": results})
+    stages = Stages.model_validate(journal.checkpoint.notes if has_stages else {})
+    background = [(title, shrink(value, _LONGEST_BACKGROUND)) for title, value in prompter.stated]
+    background.append(("Today", day_of(run.created_at)))
+    goal = run.goal or "Run a ready plan."
+    words = Words(
+        asked=render("request", background=background, goal=shrink(goal, _LONGEST_SAID)),
+        stages=_transcript(stages, state, run),
+        answer=shrink(_answer(run), _LONGEST_SAID),
+        brief=_brief(goal, state, run),
+    )
+    return Turn(run.id, Facts(steps=steps, writes=writes), words)
+
+
+def _names_in_thread(prompter: Prompter) -> dict[str, str]:
+    """Plans get unused ids before they run. A strategy's own steps get them here."""
+    taken, own = prompter.history.steps, [*filter(is_top_level, prompter.journal.run.steps)]
+    used = {*taken, *own}
+    return {path: unused_id(path, used) if path in taken else path for path in own}
+
+
+def _transcript(stages: Stages, state: RunState, run: Run) -> list[Stage]:
+    if not state.results:
+        return []
+    if not stages.turns:
+        steps = listed_steps(state.plan.steps) or "[]"
+        stages.turns.append(Asked(reply=f'{{"steps":{steps},"more":true,"answer":null}}'))
+    stages.close_turn(state)
+    transcript = stages.transcript(state)
+    if sum(len(stage.results) for stage in transcript) > WHOLE_BYTES:
+        transcript = stages.transcript(state, WHOLE_BYTES // len(transcript))
+    # A write that was made, and has a line of its own, needs no other.
+    shown = "\n".join(stage.results for stage in transcript)
+    untold = [
+        told(write)
+        for write in run.writes
+        if write.outcome != "made" or f"[{write.step_id}] {write.tool}(" not in shown
+    ]
+    transcript[-1].results = "\n".join([transcript[-1].results, *_some_of(untold)]).strip()
+    return transcript
+
+
+def _answer(run: Run) -> str:
+    if run.stop_reason in HANDED_BACK:
+        return f"{str(run.stop_reason).upper()}: {run.answer}"
+    if run.answer is not None:
+        return to_text(run.answer) if run.goal else "The plan has run."
+    return sentences(f"None: the run ended as {run.status}", run.error.message if run.error else "")
+
+
+def _brief(goal: str, state: RunState, run: Run) -> str:
+    found = [
+        f"[{name}] {_in_brief(result)}"
+        for name, result in state.results.items()
+        if is_top_level(name) and result.status == "completed" and result.kind not in GROUPS
+    ]
+    lines = [*_some_of(found), *_some_of([*map(told, run.writes)])]
+    results = ["<results>", *lines, "</results>"] if lines else []
+    said = shrink(goal, _BRIEF_SAID), shrink(_answer(run), _BRIEF_SAID)
+    return "\n".join([f"Goal: {said[0]}", *results, f"Answer: {said[1]}"])
+
+
+def _in_brief(result: StepResult) -> str:
+    call = describe_call(result.tool, result.args or {}) if result.tool else result.kind
+    output = parsed_if_json(result.output)
+    if isinstance(output, dict | list) and shrink(output, _BRIEF_RESULT) is not output:
+        return f"{call} -> {result_shape(shape_of(output))}"
+    return f"{call} = {preview(output, _BRIEF_RESULT)}"
+
+
+def _some_of(lines: list[str]) -> list[str]:
+    more = [f"(and {len(lines) - _MOST_LINES} more)"] if len(lines) > _MOST_LINES else []
+    return [*(fenced(shrink(line, 600)) for line in lines[:_MOST_LINES]), *more]

@@ -1,0 +1,77 @@
+"""A thread's earlier turns as a model reads them, at a size that does not grow with the thread."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planfold_graphs.basics.values import shrink, to_json
+from planfold_graphs.llm.model import Message
+from planfold_graphs.prompts import render
+from planfold_graphs.prompts.evidence import FULL, fenced
+from planfold_graphs.runtime.history import FIRST_TURNS, LAST_TURNS, Turn, Words
+from planfold_graphs.runtime.writes import told
+
+WHOLE_BYTES = FULL // 2
+_BRIEF_TURNS = 8
+# Turns age four at a time, so that the prompt's start stays cached in between.
+_AT_A_TIME = 4
+_LEAST_WHOLE = LAST_TURNS - _BRIEF_TURNS - _AT_A_TIME + 1
+_LISTED_WRITES = 16
+
+
+@dataclass(frozen=True)
+class EarlierTurns:
+    # The older turns, in brief.
+    summary: str
+    whole: list[Words]
+
+    @classmethod
+    def of(cls, turns: Sequence[Turn]) -> "EarlierTurns":
+        first_whole = max(0, len(turns) - _LEAST_WHOLE) // _AT_A_TIME * _AT_A_TIME
+        first_brief = max(FIRST_TURNS, first_whole - _BRIEF_TURNS)
+        while first_whole < len(turns) - 1 and _size(turns[first_whole:]) > WHOLE_BYTES:
+            first_whole += 1
+        older = turns[:first_whole]
+        parts = [*_briefs(older[:FIRST_TURNS]), *_writes_of(older[FIRST_TURNS:first_brief])]
+        summary = "\n".join([*parts, *_briefs(older[first_brief:])])
+        return cls(summary, [turn.words for turn in turns[first_whole:] if turn.words])
+
+    def as_text(self) -> str:
+        return render("earlier_turns", summary=self.summary, turns=self.whole)
+
+    def as_stages(self) -> list[Message]:
+        """The messages that the planner has had, and so has cached, with the replies it gave."""
+        messages: list[Message] = []
+        for words in self.whole:
+            before = "" if messages else render("earlier_turns", summary=self.summary, turns=[])
+            messages.append(Message(role="user", content=f"{before}\n{words.asked}".strip()))
+            for stage in words.stages:
+                messages += stage_messages(stage.reply, stage.results)
+            reply = {"steps": [], "more": False, "answer": words.answer}
+            messages.append(Message(role="assistant", content=to_json(reply)))
+        return messages
+
+
+def stage_messages(reply: str, results: str, *, is_last: bool = False) -> list[Message]:
+    return [
+        Message(role="assistant", content=reply),
+        Message(role="user", content=render("stage", evidence=results, is_last=is_last)),
+    ]
+
+
+def _size(turns: Sequence[Turn]) -> int:
+    return sum(len(turn.words.model_dump_json(exclude={"brief"})) for turn in turns if turn.words)
+
+
+def _briefs(turns: Sequence[Turn]) -> list[str]:
+    return [turn.words.brief for turn in turns if turn.words]
+
+
+def _writes_of(turns: Sequence[Turn]) -> list[str]:
+    """Of the turns that are left out, only what they wrote is told."""
+    every = (earlier.write for turn in turns for earlier in turn.facts.writes)
+    writes = [write for write in every if write.outcome in ("made", "unknown")]
+    lines = [f"({len(turns)} turns are left out here.)"] if turns else []
+    counts = Counter(f"{write.tool} ({write.outcome})" for write in writes[:-_LISTED_WRITES])
+    lines += [f"{count} calls of {what}" for what, count in counts.items()]
+    return lines + [fenced(shrink(told(write), 300)) for write in writes[-_LISTED_WRITES:]]

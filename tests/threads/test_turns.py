@@ -1,0 +1,166 @@
+"""What a later run of a thread sees, may refer to, and may not repeat."""
+
+import pytest
+
+from planfold import PlanError, tool
+from planfold.testing import Call
+from tests.engine.shop import GOAL, call, each, echo, llm, order, plan, refund, track
+from tests.engine.test_stages import reply, stage
+
+T = {"thread_id": "desk/1"}
+
+
+def test_a_later_run_sees_what_was_said_and_found_and_refers_to_it(shop):
+    later = plan(track("s1", "${s1.courier}"))
+    shop.open(plan=[plan(order("s1")), later], answer=["It costs 120 [s1].", "In Lyon [s1][s1_2]."])
+    shop.run(goal="What does order 1 cost?", context="A gold customer", **T)
+
+    run = shop.run(goal="And where is it?", **T)
+
+    assert (run.status, run.thread_id, [*run.steps]) == ("completed", "desk/1", ["s1_2"])
+    assert (shop.called("get_order"), shop.called("track")) == (["1"], ["kestrel"])
+    assert [cited.step_id for cited in run.citations] == ["s1", "s1_2"]
+    for prompt in (shop.prompt("plan"), shop.prompt("answer")):
+        for said in ("What does order 1 cost?", "A gold", "It costs 120", '"total":120'):
+            assert prompt.count(said) == 1
+
+
+def test_another_thread_and_a_run_with_none_see_nothing(shop):
+    shop.open(plan=plan(order("s1"))).run(goal="My secret wish", **T)
+
+    for other in ({"thread_id": "desk/2"}, {}):
+        assert [*shop.run(goal=GOAL, **other).steps] == ["s1"]
+        assert "wish" not in shop.prompt("plan")
+        with pytest.raises(PlanError, match="There is no step far"):
+            shop.run(echo("e", "${far}"), **other)
+
+
+def test_a_turn_extends_the_messages_of_the_last_so_that_they_stay_cached(shop):
+    replies = [stage(order("a")), stage(track("b", "${a.courier}")), reply("Lyon."), reply("Bye.")]
+    shop.open(plan=replies).run(order("teaches_the_shape"))
+    shop.run(goal=GOAL, context={"tier": "gold"}, **T)
+
+    shop.run(goal="Thanks", **T)
+
+    *_, last_of_first, next_turn = (asked.prompt for asked in shop.model.calls)
+    assert next_turn.startswith(last_of_first) and next_turn.endswith("Goal: Thanks")
+
+
+def test_a_ready_plan_reaches_loops_and_large_results_and_may_run_twice(shop):
+    large = "x" * 40_000
+    steps = [each("all", ["1", "2"], order("one", "${item}")), echo("large", large)]
+    shop.run(*steps, **T)
+    again = shop.run(*steps, **T)
+
+    run = shop.run(echo("e", ["${all_2[?total < 100].id}", "${large}"]), **T)
+
+    assert {"all_2", "large_2"} <= again.steps.keys()
+    assert run.answer == [["2"], large]
+    assert shop.agent.validate([echo("f", "${e}")], **T).valid
+
+
+def test_a_repair_is_shown_the_earlier_result_that_a_bad_path_pointed_into(shop):
+    wrong, mended = plan(track("t", "${s1.carrier}")), plan(track("t", "${s1.courier}"))
+    shop.open(plan=wrong, repair=mended).run(order("s1"), **T)
+
+    assert shop.run(goal=GOAL, **T).status == "completed"
+    assert shop.called("get_order") == ["1"] and "${s1} = {" in shop.prompt("repair")
+
+
+@pytest.mark.parametrize("approve", ["none", "writes", "plan"])
+def test_an_equal_write_of_a_later_run_asks_whatever_approve_says(shop, approve):
+    shop.run(refund("r", 10), approve="none", **T)
+    shop.run(order("between"), **T)
+
+    run = shop.run(refund("r", 10.0), approve=approve, **T)
+    run = shop.decide(run, "approve") if approve == "plan" else run
+
+    [asked] = run.waiting_for
+    assert (asked.repeats.step_id, asked.repeats.outcome) == ("r", "made")
+    assert shop.called("refund") == [("1", 10)]
+    assert shop.decide(run, "approve").status == "completed" and len(shop.called("refund")) == 2
+
+
+def test_a_reworded_edited_or_keyed_write_asks_and_another_does_not(shop):
+    @tool(writes=True)
+    def credit(order_id: str, amount: int, reason: str = "", label: str = "") -> str:
+        return "ok"
+
+    @tool(writes=True, key=["order_id"])
+    def close(order_id: str, code: int) -> str:
+        return "ok"
+
+    def asks(*steps):
+        run = shop.run(*steps, approve="none", **T)
+        shop.agent.cancel(run.id)
+        return bool(run.waiting_for and run.waiting_for[0].repeats)
+
+    def credits(order_id, amount, **more):
+        return call("c", "credit", {"order_id": order_id, "amount": amount, **more})
+
+    shop.open(credit, close, steps={"w": "First", "v": "Second"})
+    shop.decide(shop.run(refund("r", 50), **T), "edit", {"order_id": "1", "amount": 30})
+    assert asks(refund("r", 50)) and asks(refund("r", 30)) and not asks(refund("r", 7))
+    assert not asks(credits("1", 5, reason="late")) and asks(credits("1", 5, reason="delayed"))
+    assert not asks(credits("2", 5, reason="late"))
+    assert not asks(llm("w", "Word it"), credits("3", 5, label="${w}"))
+    assert asks(llm("v", "Word it"), credits("3", 5, label="${v}"))
+    assert not asks(call("k", "close", {"order_id": "A1", "code": 1}))
+    assert asks(call("k", "close", {"order_id": "#a1", "code": 2}))
+
+
+def test_a_write_that_was_not_made_is_told_and_may_be_made_later(shop):
+    shop.open(plan=reply("No.")).decide(shop.run(refund("r"), **T), "reject", "Too much")
+    shop.agent.cancel(shop.run(refund("r", 20), **T).id)
+
+    shop.run(goal="Was I paid?", **T)
+
+    assert "which was rejected" in shop.prompt("plan") and "Too much" in shop.prompt("plan")
+    assert "amount=20) in r_2, which was withdrawn" in shop.prompt("plan")
+    assert shop.run(refund("r"), approve="none", **T).status == "completed"
+
+
+def test_an_agents_writes_are_told_and_a_strategys_own_ids_stay_unique(shop):
+    paying = Call("refund", {"order_id": "1", "amount": 5})
+    shop.open(steps={"act": [paying, "Paid.", Call("echo", {"value": 1}), "One."]})
+    for goal in ("Pay 5", "Say one"):
+        assert shop.run(goal=goal, strategy="reactive", approve="none", **T).status == "completed"
+
+    assert 'refund(order_id="1", amount=5) in act, which was made' in shop.model.calls[-1].prompt
+    assert shop.run(echo("e", ["${act}", "${act_2}"]), **T).answer == ["Paid.", "One."]
+
+
+def test_a_long_thread_keeps_its_size_its_writes_and_its_results(shop):
+    def look(number):
+        return echo(f"n{number}", {"name": f"value-{number}", "text": "x" * 200})
+
+    shop.open(plan=reply("Noted."))
+    sizes = {}
+    for number in range(1, 45):
+        if number in (20, 44):
+            shop.run(goal="Hello", **T)
+            sizes[number] = len(shop.prompt("plan"))
+        shop.run(refund("paid", 17) if number == 5 else look(number), approve="none", **T)
+
+    prompt = shop.prompt("plan")
+    assert sizes[44] < 1.3 * sizes[20]
+    assert 'refund(order_id="1", amount=17) in paid, which was made' in prompt
+    assert "value-43" in prompt and "[n1]" in prompt and "[n10]" not in prompt
+    assert any(
+        line.startswith("[n30]") and "-> {name, text}" in line for line in prompt.split("\n")
+    )
+    assert shop.run(echo("e", "${n10.name}"), **T).answer == "value-10"
+    assert shop.run(refund("again", 17), approve="none", **T).waiting_for[0].repeats
+
+
+def test_large_results_give_way_to_their_shapes_within_the_budget(shop):
+    shop.open(plan=reply("Noted."))
+    for number in range(6):
+        shop.run(
+            echo(f"n{number}", {"rows": [{"id": n, "name": "é" * 20} for n in range(900)]}), **T
+        )
+
+    shop.run(goal="Hello", **T)
+
+    prompt = shop.prompt("plan")
+    assert len(prompt.encode()) < 64_000 and prompt.count(") -> {rows: [{id, name}]}\n") == 5
