@@ -9,7 +9,7 @@ from planfold.api import examples, streams
 from planfold.api.problems import documented
 from planfold.api.routing import ONLY_ITS_PARAMETERS, Owner, Served, versioned_router
 from planfold.store.records import no_such_run
-from planfold_graphs.contract.reports import RunPage
+from planfold_graphs.contract.reports import ModelCall, RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
 
@@ -104,6 +104,12 @@ async def follow_run(
 ) -> EventSourceResponse:
     """A run's events. The stream stays open while the run waits, and ends with `run.finished`."""
     return streams.event_stream(service, run_id, last_event_id)
+
+
+@router.get("/runs/{run_id}/model-calls", responses=documented(404))
+async def list_model_calls(run_id: OwnRunId, service: Served) -> list[ModelCall]:
+    """What each model call was sent, and what came back."""
+    return await service.runs.model_calls(run_id)
 
 
 @router.post("/runs/{run_id}/cancel", responses=documented(404))

@@ -20,13 +20,14 @@ from planfold_graphs.admission import admit, check_decision, without_secrets_els
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.values import digest, shrink
-from planfold_graphs.contract.reports import PlanReport, RunPage
+from planfold_graphs.contract.reports import ModelCall, PlanReport, RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.model_calls import model_calls
 
 _RUN_ID = re.compile(r"run_[0-9a-f]{24}")
 
@@ -91,6 +92,10 @@ class Runs:
 
     async def get(self, run_id: str) -> Run:
         return await self.store.runs.get(run_id)
+
+    async def model_calls(self, run_id: str) -> list[ModelCall]:
+        stored = await self.store.runs.load(run_id)
+        return await in_thread(lambda: model_calls(stored.entries))
 
     async def page(
         self, owner: str | None, *, limit: int, cursor: str | None = None, **filters: Any

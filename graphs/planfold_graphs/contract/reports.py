@@ -7,7 +7,7 @@ from pydantic import Field
 from planfold_graphs.contract.fields import Open, Record, Time, Usage
 from planfold_graphs.contract.request import Approval, Limits
 from planfold_graphs.contract.run import Run, RunSummary
-from planfold_graphs.errors import Issue
+from planfold_graphs.errors import Error, Issue
 from planfold_graphs.plan.complexity import Complexity
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.tools.tool import Effect, Tool
@@ -43,6 +43,29 @@ class StrategyInfo(Record):
 class RunPage(Record):
     runs: list[RunSummary]
     next: str | None = Field(description="Give it as `cursor` for older runs; null at the end.")
+
+
+class ModelCall(Record):
+    """One try of a call. The fields from `reply` on are null until it has ended."""
+
+    seq: int = Field(description="Of the event with which it began.")
+    time: Time
+    role: str
+    purpose: str
+    model: str
+    step_id: str | None = None
+    messages: list[dict[str, Any]] | None = Field(default=None, description="Null for 0.1.0's.")
+    tools: list[dict[str, Any]] = []
+    reply_schema: dict[str, Any] | None = None
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+    reply: dict[str, Any] | None = None
+    finish: str | None = None
+    error: Error | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    seconds: float | None = None
 
 
 class Thread(Record):

@@ -27,6 +27,7 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.metering import Meter, estimators
+from planfold_graphs.runtime.model_calls import SentTexts
 
 T = TypeVar("T")
 
@@ -69,6 +70,7 @@ class Gateway:
         self.instructions = instructions
         self._models, self._budget, self._journal = models, budget, journal
         self._estimators = estimators(journal)
+        self._sent = SentTexts(journal.entries)
 
     async def text(self, request: ModelRequest, how: CallOptions) -> str:
         return await self.read(request, how, _as_text)
@@ -167,7 +169,8 @@ class Gateway:
                 estimated_tokens=estimator.tokens(size),
                 cut_chars=cut_chars or None,
             )
-            reply = await _metered(Meter(self._journal, model, start), request, how, size)
+            meter = Meter(self._journal, model, start, self._sent.packed(request))
+            reply = await _metered(meter, request, how, size)
             if reply.input_tokens:
                 estimator.learn(size, reply.input_tokens)
             return reply

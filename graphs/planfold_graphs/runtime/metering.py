@@ -39,10 +39,12 @@ class Meter:
     journal: Journal
     model: Model
     start: ModelStarted
+    sent: tuple[int, int, str]
     _began: float = field(default_factory=time.monotonic)
 
     async def open(self) -> None:
-        self.journal.add(self.start, cost_usd=self.model.cost(self.start.estimated_tokens, 0))
+        cost = self.model.cost(self.start.estimated_tokens, 0)
+        self.journal.add(self.start, cost_usd=cost, sent=self.sent)
         # A worker that has lost its run must find out before it spends.
         await self.journal.stored()
         self._began = time.monotonic()

@@ -1,0 +1,91 @@
+"""What each model call was sent, kept in the journal as its difference from an earlier call."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from planfold_graphs.basics.values import to_json
+from planfold_graphs.contract.events import ModelCalled, ModelStarted
+from planfold_graphs.contract.reports import ModelCall
+from planfold_graphs.llm.model import ModelRequest
+from planfold_graphs.runtime.entries import Entry
+
+# The earlier calls that one is compared with: the last of each of so many steps and purposes.
+_MOST_COMPARED = 64
+
+
+class SentTexts:
+    """Follows a run's entries. A stored `sent` is [an earlier seq, the length shared, the rest]."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries, self._read = entries, 0
+        self._stored: dict[int, tuple[int, int, str]] = {}
+        self._latest: dict[tuple[str, str | None], int] = {}
+        self._texts: dict[int, str] = {}
+
+    def packed(self, request: ModelRequest) -> tuple[int, int, str]:
+        self._catch_up()
+        text = to_json(_as_data(request))
+        self._texts = {seq: self.text(seq) for seq in self._latest.values()}
+        shares = ((_shared(text, earlier), seq) for seq, earlier in self._texts.items())
+        length, seq = max(shares, default=(0, 0))
+        return seq, length, text[length:]
+
+    def text(self, seq: int) -> str:
+        self._catch_up()
+        chain = []
+        while seq and seq not in self._texts:
+            chain.append(self._stored[seq])
+            seq = chain[-1][0]
+        text = self._texts.get(seq, "")
+        for _, length, rest in reversed(chain):
+            text = text[:length] + rest
+        return text
+
+    def _catch_up(self) -> None:
+        for entry in self._entries[self._read :]:
+            if isinstance(start := entry.event, ModelStarted):
+                self._stored[start.seq] = entry.data["sent"]
+                self._latest.pop(line := (start.purpose, start.step_id), None)
+                self._latest[line] = start.seq
+                if len(self._latest) > _MOST_COMPARED:
+                    del self._latest[next(iter(self._latest))]
+        self._read = len(self._entries)
+
+
+def model_calls(entries: Iterable[Entry]) -> list[ModelCall]:
+    """In the order in which they began."""
+    texts: dict[int, str] = {0: ""}
+    calls: dict[int, dict[str, Any]] = {}
+    for entry in entries:
+        if isinstance(event := entry.event, ModelStarted):
+            earlier, length, rest = entry.data["sent"]
+            texts[event.seq] = texts[earlier][:length] + rest
+            calls[event.seq] = event.model_dump() | json.loads(texts[event.seq])
+        elif isinstance(event, ModelCalled):
+            # The first release stored no start, and so nothing of what was sent.
+            seq, reply = entry.data.get("started", event.seq), entry.data.get("reply")
+            said = (
+                {"reply": reply["message"], "finish": reply.get("finish", "stop")} if reply else {}
+            )
+            calls[seq] = event.model_dump() | said | calls.get(seq, {})
+    return [ModelCall.model_validate(call) for call in calls.values()]
+
+
+def _as_data(request: ModelRequest) -> dict[str, Any]:
+    """What changes least comes first."""
+    schema = request.schema
+    return {
+        "reply_schema": schema and {"name": schema.name, "schema": schema.schema},
+        "tools": [asdict(tool) for tool in request.tools],
+        "messages": [m.model_dump(exclude_defaults=True) for m in request.messages],
+        "max_output_tokens": request.max_output_tokens,
+        "temperature": request.temperature,
+    }
+
+
+def _shared(text: str, other: str) -> int:
+    lengths = range(1, min(len(text), len(other)) + 1)
+    return bisect_left(lengths, True, key=lambda length: not other.startswith(text[:length]))
