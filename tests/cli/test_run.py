@@ -80,12 +80,31 @@ def test_a_program_that_a_tool_starts_stays_out_of_the_json(capfd):
     assert capfd.readouterr() == ("", "child\n")
 
 
-def test_a_parameter_that_changes_by_being_a_number_is_pointed_out():
-    def noted(value):
-        return planfold("validate", "tracking.json", *TOOLS, "--param", f"v={value}").err
+@pytest.mark.parametrize(
+    ("args", "typed", "given"),
+    [
+        ({"text": "${params.v}"}, "3.10", "3.10"),
+        ({"text": "${params.v}"}, "12e4", "12e4"),
+        ({"text": "${params.v}"}, "true", "true"),
+        ({"text": "${params.v}"}, '{"a":1}', '{"a":1}'),
+        ({"text": "v${params.v}"}, "3.10", "v3.10"),
+        ({"number": "${params.v}"}, "7.50", 7.5),
+        ({"anything": "${params.v}"}, "7.50", 7.5),
+        ({"anything": "${params.v}"}, '"7.50"', "7.50"),
+        ({"code": "${params.v} * 2"}, "7.50", 15),
+        ({"code": "'${params.v}'"}, "7.50", "7.50"),
+    ],
+)
+def test_a_parameter_is_text_where_the_plan_takes_text(args, typed, given):
+    Path("take.py").write_text(
+        "def take(text: str = '', number: float = 0, anything=None):\n"
+        "    return text or number or anything"
+    )
+    step = call("a", "python" if "code" in args else "take", **args)
+    Path("plan.json").write_text(json.dumps(plan(step)))
+    options = ("--tools", "take.py:take", "--param", f"v={typed}", "--json")
 
-    assert "v is the number 3.1" in noted("3.10")
-    assert noted("3.1") == noted('"3.10"') == ""
+    assert json.loads(planfold("run", "--plan", "plan.json", *options).out)["answer"] == given
 
 
 async def test_a_run_whose_reader_has_gone_is_not_left_queued():

@@ -70,6 +70,10 @@ def _own_problems(part, root):
             yield "$ref cannot have other keywords beside it"
     elif "type" not in part and "anyOf" not in part:
         yield "a schema must have a 'type' key"
+    fields = (branch.get("properties") for branch in part.get("anyOf", ()))
+    firsts = [next(iter(found.items())) for found in fields if found]
+    if any(first in firsts[:at] for at, first in enumerate(firsts)):
+        yield "objects provided via 'anyOf' must not share identical first keys"
     if _has_type(part, "array") and "items" not in part:
         yield "an array must have 'items'"
     if _has_type(part, "object"):

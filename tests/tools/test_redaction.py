@@ -58,6 +58,8 @@ def test_the_keys_of_a_chat_model_and_of_a_partial_are_known():
     Agent(ChatOpenAI(model="m", api_key=KEY, base_url="http://127.0.0.1/v1"))
     with pytest.raises(ToolError, match=r"^\*\*\* and \*\*\* are wrong$"):
         called(partial(refuse, "bound-4471-key"))
+    tool(partial(lambda db, headers: 0, "pg://me:pw-4471@db", {"X-Api-Key": "k-4471"}), name="a")
+    assert masked(["pw-4471", "k-4471"]) == ["***", "***"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -137,25 +136,35 @@ def request_options(
         "success_criteria": criteria,
         "tools": only,
         "limits": pairs("--limit", limit),
-        "params": pairs("--param", param),
+        "params": TypedParameters(param),
         "memory": memory,
     }
     return {name: value for name, value in fields.items() if value}
 
 
+class TypedParameters(dict[str, Any]):
+    """Each `--param`. A number that would read back otherwise, such as 3.10, is kept as text."""
+
+    def __init__(self, given: list[str] | None) -> None:
+        self.texts = _texts("--param", given)
+        for name, text in self.texts.items():
+            value = json_or_text(text)
+            self[name] = text if type(value) in (int, float) and str(value) != text else value
+
+
 def pairs(flag: str, given: list[str] | None) -> dict[str, Any]:
     """Each NAME=VALUE. A value is JSON where it reads as JSON, and otherwise text."""
-    values = {}
+    return {name: json_or_text(text) for name, text in _texts(flag, given).items()}
+
+
+def _texts(flag: str, given: list[str] | None) -> dict[str, str]:
+    texts = {}
     for pair in given or ():
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise typer.BadParameter(f"{pair!r} is not of the form NAME=VALUE.", param_hint=flag)
-        values[name] = value = json_or_text(text)
-        # A version such as 3.10, or an id such as 12e4, would change without a word.
-        if flag == "--param" and isinstance(value, float) and repr(value) != text:
-            advice = f"For text, write {name}='\"{text}\"'."
-            print(f"planfold: {name} is the number {value}. {advice}", file=sys.stderr)
-    return values
+        texts[name] = text
+    return texts
 
 
 def json_or_text(text: str) -> Any:

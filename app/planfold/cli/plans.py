@@ -44,6 +44,7 @@ def validate(
     json: Json = False,
 ) -> None:
     """Check a plan, and show every issue or else its size. Exits with 2 if it is not valid."""
+    from planfold.cli.parameters import fit_parameters
     from planfold.cli.plan_text import formatted, size_of
     from planfold.cli.terminal import as_json
     from planfold_graphs.contract.reports import PlanReport
@@ -54,6 +55,7 @@ def validate(
             given = await plan_in(file, backend)
         except PlanError as error:
             return PlanReport(valid=False, issues=error.issues)
+        await fit_parameters(request, given, backend)
         return await backend.edit(given, **request)
 
     report = on_backend(load(options, url), check, with_tools=True)

@@ -9,6 +9,7 @@ from typer import Argument, BadParameter, Option, Typer
 from planfold.cli.backend import Backend, on_backend, plan_in
 from planfold.cli.options import (
     Json,
+    TypedParameters,
     engine_options,
     load,
     pairs,
@@ -79,7 +80,7 @@ def save(
     for pair in at or ():
         [(parameter, place)] = pairs("--at", [pair]).items()
         places.setdefault(parameter, []).append(str(place))
-    fields = {"params": pairs("--param", param), "at": places, "description": description}
+    fields = {"params": TypedParameters(param), "at": places, "description": description}
 
     async def work(backend: Backend) -> "Recipe":
         ready = await plan_in(plan, backend) if plan else None

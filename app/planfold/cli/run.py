@@ -47,7 +47,10 @@ def run(
         fields["output_schema"] = _schema_in(output_schema)
 
     async def start(backend: Backend) -> str:
+        from planfold.cli.parameters import fit_parameters
+
         ready = await plan_in(plan, backend) if plan else None
+        await fit_parameters(fields, ready, backend)
         return (await backend.start(goal, plan=ready, **fields)).id
 
     see_through(load(options, url), start, as_json=json)

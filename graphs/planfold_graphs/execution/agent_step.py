@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from planfold_graphs.basics.fences import unfenced
 from planfold_graphs.basics.schemas import suggest
-from planfold_graphs.basics.values import preview, shrink, to_text
+from planfold_graphs.basics.values import digest, preview, shrink, to_text
 from planfold_graphs.contract.events import ToolCalled, ToolReturned
 from planfold_graphs.errors import Error, StepError
 from planfold_graphs.execution.calls import Invocation, MustWait
@@ -17,6 +18,7 @@ from planfold_graphs.execution.simple_steps import unquoted_inputs
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.llm.model import Message, ModelRequest, ToolCall, ToolSpec
 from planfold_graphs.llm.replies import without_thoughts
+from planfold_graphs.llm.written_calls import holds_a_call, written_calls
 from planfold_graphs.plan.model import AgentStep
 from planfold_graphs.prompts.prompter import raise_if_handed_back
 from planfold_graphs.prompts.toolbox import briefings, relevant
@@ -25,10 +27,15 @@ from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.tools.invocation import fingerprint
 from planfold_graphs.tools.tool import Tool, bad_arguments
+from planfold_graphs.tools.variants import flat
 
 _RESULT_BYTES = 16_000
 _CALLS_A_TURN = 32
 _GAVE_UP = re.compile(r"\W*FAILED\W*[:：]\s*(.*)", re.DOTALL)
+_NOT_CALLED = (
+    "Your reply holds a tool call as text, so nothing was run. To call the tool, make the call "
+    "and write nothing else. If you are done, give the result, with no call in it."
+)
 
 
 async def run_agent(work: StepWork[AgentStep]) -> Any:
@@ -37,7 +44,7 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
     goal = work.text(step.goal)
     tools = {n: t for n, t in work.scope.tools.items() if step.tools is None or n in step.tools}
     offered = relevant(tools, goal)
-    specs = [ToolSpec(tool.name, tool.description, tool.parameters) for tool in offered.values()]
+    specs = [ToolSpec(t.name, t.description, flat(t.parameters)) for t in offered.values()]
     messages = work.policy_context.prompt(
         "executor",
         "agent_step",
@@ -59,15 +66,26 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
         if reply.finish != "stop":
             cause = "refused" if reply.finish == "refusal" else "was cut at its length limit"
             raise StepError(f"The model's reply {cause}.", code="unusable_reply")
-        if not (calls := reply.message.tool_calls[:_CALLS_A_TURN]):
-            return _result(reply.message.content, has_evidence)
+        message = _with_written_calls(reply.message, tools, turn)
+        if not (calls := message.tool_calls[:_CALLS_A_TURN]):
+            if not holds_a_call(without_thoughts(message.content), tools):
+                return _result(message.content, has_evidence)
+            messages += [message, Message(role="user", content=_NOT_CALLED)]
+            continue
         returned = await _run_calls(work, tools, calls, AgentTurn(key, given))
         has_evidence |= any(entry.data.get("returned") for entry in returned)
-        messages.append(reply.message.model_copy(update={"tool_calls": calls}))
+        messages.append(message.model_copy(update={"tool_calls": calls}))
         messages += map(_as_message, calls, returned)
         said = zip(messages[-len(calls) :], returned, strict=True)
         given += "".join(f"\n{m.content}" for m, entry in said if entry.data.get("returned"))
     raise StepError(f"The agent did not finish in {step.max_turns} turns.", code="max_turns")
+
+
+def _with_written_calls(message: Message, tools: Mapping[str, Tool], turn: int) -> Message:
+    calls = [] if message.tool_calls else written_calls(without_thoughts(message.content), tools)
+    for number, call in enumerate(calls):
+        call.id = digest(turn, number)[:9]  # Mistral takes no other length
+    return Message(role="assistant", tool_calls=calls) if calls else message
 
 
 def _result(content: str, has_evidence: bool) -> str:
@@ -80,7 +98,7 @@ def _result(content: str, has_evidence: bool) -> str:
         raise StepError(message, code="no_tool_executed")
     if not text:
         raise StepError("The agent's last reply was empty.", code="unusable_reply")
-    return text
+    return unfenced(text)
 
 
 async def _run_calls(

@@ -1,20 +1,25 @@
 """The steps that are one call: to a tool, to a model, or to a person."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.fences import unfenced
+from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.events import StepRetrying
 from planfold_graphs.errors import Error, StepError, rejection
 from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.work import StepWork
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
-from planfold_graphs.plan.references import references, resolve_args
+from planfold_graphs.plan.references import has_reference, is_reference, references, resolve_args
 from planfold_graphs.prompts.evidence import FULL, listed_values
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.gateway import CallOptions
+from planfold_graphs.tools.tool import Args, Tool, bad_arguments
 
 
 async def run_tool(work: StepWork[ToolStep]) -> Any:
@@ -29,12 +34,32 @@ async def run_tool(work: StepWork[ToolStep]) -> Any:
             args |= resolve_args({name: template}, values, tool.code_argument)
         except StepError as error:
             fault = fault or error
+    if not fault and (problems := _misread(step.args, args, tool)):
+        fault = bad_arguments(tool.name, problems)
     call = Invocation(work, tool, args, work.key)
     try:
         return await call.result(fault)
     finally:
         # Only a write is on record for a call that could not be put together.
         work.marks = call.marks if tool.effect == "write" or not fault else CallMarks()
+
+
+def _misread(templates: Args, args: Args, tool: Tool) -> list[str]:
+    """Where the lenience that is meant for a model's own words would let a result steer a call."""
+
+    def problems(template: Any, read: Any) -> Iterator[str]:
+        if isinstance(template, list | dict) and type(read) is type(template):
+            for key in template if isinstance(template, dict) else range(len(template)):
+                if isinstance(read, list) or key in read:
+                    yield from problems(template[key], read[key])
+                elif template[key] is not None:
+                    yield f"{key}: {template[key]} is null. For the default, leave {key} out."
+        elif (
+            isinstance(read, list | dict) and has_reference(template) and not is_reference(template)
+        ):
+            yield f"{preview(template, 120)} is text. Write a list or an object as one."
+
+    return list(problems(templates, coerce(args, tool.parameters, tool.parameters)))
 
 
 async def run_llm(work: StepWork[LlmStep]) -> Any:
@@ -54,7 +79,7 @@ async def run_llm(work: StepWork[LlmStep]) -> Any:
         key=work.key, retries=step.max_retries, timeout_s=step.timeout_s, on_retry=on_retry
     )
     if step.output_schema is None:
-        return await context.gateway.text(request, how)
+        return unfenced(await context.gateway.text(request, how))
     return await context.gateway.data(request, how, "result", step.output_schema)
 
 

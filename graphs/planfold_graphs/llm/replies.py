@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from planfold_graphs.basics.schemas import Schema, coerce, mismatches
+from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.schemas import Schema, mismatches
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.llm.formats import FORMATS
 from planfold_graphs.llm.strict import from_strict

@@ -1,9 +1,11 @@
 """Turns any JSON Schema into one that strict structured output accepts, and replies back."""
 
 import json
+from collections import Counter
 from typing import Any
 
-from planfold_graphs.basics.schemas import Schema, alternatives
+from planfold_graphs.basics.coercion import allows_null
+from planfold_graphs.basics.schemas import Schema, allowed_values, alternatives, likeliest, resolve
 
 # Strict mode has no free-form objects, so such a value travels as JSON text under this key.
 BOX = "_json"
@@ -38,7 +40,31 @@ def union(branches: list[Schema]) -> Schema:
         return distinct[0]
     if all(list(branch) == ["type"] for branch in distinct):
         return {"type": [branch["type"] for branch in distinct]}
-    return {"anyOf": distinct}
+    return {"anyOf": _told_apart(distinct)}
+
+
+def _told_apart(branches: list[Schema]) -> list[Schema]:
+    """Objects that each begin with a field of their own, a tag if they have one.
+
+    OpenAI refuses branches that begin alike, and a small model chooses best at the start.
+    """
+
+    def keys(branch: Schema) -> dict[str, str]:
+        return {json.dumps(field): field[0] for field in branch.get("properties", {}).items()}
+
+    fields = [keys(branch) for branch in branches]
+    counts, begun, ordered = Counter(field for own in fields for field in own), set(), []
+    for branch, own in zip(branches, fields, strict=True):
+        tags = [f for f in own if counts[f] == 1 and _is_tag(branch["properties"][own[f]])]
+        if first := next((field for field in (*tags, *own) if field not in begun), None):
+            begun.add(first)
+            branch = record(**{own[first]: {}, **branch["properties"]})
+        ordered.append(branch)
+    return ordered
+
+
+def _is_tag(field: Schema) -> bool:
+    return "enum" in field.get("anyOf", [field])[0]
 
 
 def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) -> Schema:
@@ -52,7 +78,7 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
         return [*found, stand_in] if stand_in and TEXT not in found else found
 
     def convert(part: Schema, room: int) -> list[Schema]:
-        values = [part["const"]] if "const" in part else part.get("enum")
+        values = allowed_values(part)
         if values and len(values) <= _MAX_ENUM and all(isinstance(v, str) for v in values):
             return [choice(*values)]
         kind = part.get("type") or ("object" if "properties" in part else None)
@@ -75,7 +101,7 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
 
 
 def from_strict(value: Any, schema: Schema) -> Any:
-    """Undo `to_strict` on a reply: open the boxes, and drop nulls so that defaults apply."""
+    """Undo `to_strict` on a reply: open the boxes, and drop the nulls that mean left out."""
 
     def convert(item: Any, part: Any) -> Any:
         branches = alternatives(part, schema)
@@ -85,13 +111,15 @@ def from_strict(value: Any, schema: Schema) -> Any:
         if isinstance(item, list):
             return [convert(inner, options.get("array", {}).get("items")) for inner in item]
         if isinstance(item, dict):
-            shapes = [option for option in branches if "properties" in option]
-            shape = max(shapes, key=lambda option: _likeness(item, option), default={})
+            shape = likeliest(item, branches)
             fields, required = shape.get("properties", {}), shape.get("required", ())
             return {
                 name: convert(inner, fields.get(name))
                 for name, inner in item.items()
-                if inner is not None or name in required or name not in fields
+                if inner is not None
+                or name in required
+                or name not in fields
+                or _means_null(fields[name], schema)
             }
         wants_data = options.keys() & {"object", "array"} and not options.keys() & {"string", None}
         return _parsed(item) if wants_data else item
@@ -106,15 +134,9 @@ def _is_closed(part: Schema, *, is_root: bool) -> bool:
     return "patternProperties" not in part and (others is False or (others is None and listed))
 
 
-def _likeness(item: dict[str, Any], shape: Schema) -> tuple[int, int]:
-    """How well an object matches one branch of a union: by its tags, then by its field names."""
-    fields = shape.get("properties", {})
-    tags = [
-        item.get(name) in field.get("enum", [field.get("const")])
-        for name, field in fields.items()
-        if isinstance(field, dict) and field.keys() & {"const", "enum"} and item.get(name)
-    ]
-    return -tags.count(False), -len(item.keys() ^ fields.keys())
+def _means_null(field: Any, root: Schema) -> bool:
+    """Where null is a value and the default another, a model that wants the default writes that."""
+    return resolve(field, root).get("default") is not None and allows_null(field, root)
 
 
 def _parsed(text: Any) -> Any:

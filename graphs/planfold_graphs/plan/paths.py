@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from planfold_graphs.basics.fences import unfenced
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview
 
@@ -21,7 +22,7 @@ def segments(path: str) -> list[str | slice]:
 def follow(value: Any, path: list[str | slice]) -> Any:
     """Raises `LookupError` with the reason if the path leads nowhere."""
     for position, key in enumerate(path):
-        value = parsed_if_json(value)
+        value = parsed_if_json(unfenced(value, amid_words=True) if type(value) is str else value)
         if isinstance(value, list) and isinstance(key, slice):
             return [follow(item, path[position + 1 :]) for item in value]
         if isinstance(value, list) and is_index(str(key)):
@@ -46,10 +47,10 @@ def no_field(key: str, value: dict[str, Any]) -> str:
 
 
 def parsed_if_json(value: Any) -> Any:
-    """Many tools return JSON as text; a path may reach into it."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+    """Many tools return JSON as text, and models fence it; a path may reach into it."""
+    if isinstance(value, str) and (text := unfenced(value)).lstrip()[:1] in ("{", "["):
         try:
-            return json.loads(value)
+            return json.loads(text)
         except (ValueError, RecursionError):
             pass
     return value

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from planfold_graphs.basics.fences import unfenced
 from planfold_graphs.basics.values import to_text
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
@@ -101,7 +102,8 @@ def resolve_args(args: dict[str, Any], values: Values, code_argument: str | None
         is_code = name == code_argument and isinstance(template, str)
         if is_code and not is_reference(template):
             return bind(template, values)
-        return resolve(template, values)
+        value = resolve(template, values)
+        return unfenced(value, amid_words=True) if is_code and isinstance(value, str) else value
 
     return {name: one(name, template) for name, template in args.items()}
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from planfold_graphs.basics.schemas import coerce, mismatches, schema_problem, suggest
+from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.schemas import mismatches, schema_problem, suggest
 from planfold_graphs.errors import Issue, PlanError, StepError
 from planfold_graphs.plan import expressions, references
 from planfold_graphs.plan.model import (

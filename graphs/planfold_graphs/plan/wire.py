@@ -22,6 +22,7 @@ from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.references import brace
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
+from planfold_graphs.tools.variants import flat
 
 # A filter may hold braces two deep. A grammar would let a " or a \ break the JSON around it.
 _REFERENCE: Schema = {
@@ -50,10 +51,10 @@ def plan_schema(
     changes = any(tool.effect != "read" for tool in tools.values())
     order = {"depends_on": array(TEXT)} if changes else {}
     size, enum_values, has_odd_tools = 0, 0, has_unlisted_tools
-    # Tools that take the same arguments share a branch.
+    # Each branch begins with what tells it from the others. Tools with like arguments share one.
     names_by_args: dict[str, list[str]] = {}
     for tool in tools.values() if "tool" in kinds else ():
-        parameters = {"type": "object", "properties": {}, **tool.parameters}
+        parameters = {"type": "object", "properties": {}, **flat(tool.parameters)}
         args = to_strict(parameters, levels=_ARGUMENT_LEVELS, stand_in={"$ref": "#/$defs/ref"})
         cost, values = len(text := json.dumps(args)), _enum_values(args)
         fits = size + cost <= _MAX_SCHEMA_BYTES and enum_values + values <= _MAX_ENUM_VALUES
@@ -63,11 +64,11 @@ def plan_schema(
         else:
             has_odd_tools = True
     branches = [
-        record(id=_ID, tool=choice(*names), args=json.loads(text), **order)
+        record(tool=choice(*names), id=_ID, args=json.loads(text), **order)
         for text, names in names_by_args.items()
     ]
     if has_odd_tools:
-        branches.append(record(id=_ID, tool=TEXT, args=BOXED, **order))
+        branches.append(record(tool=TEXT, id=_ID, args=BOXED, **order))
 
     steps = array({"$ref": "#/$defs/step"})
     forms: list[tuple[tuple[str, ...], dict[str, Schema]]] = [
@@ -76,13 +77,16 @@ def plan_schema(
         (("sequence", "parallel"), {"steps": steps}),
         (("condition",), {"if": TEXT, "then": steps, "else": steps}),
         (("loop",), {"over": {"anyOf": [TEXT, array(TEXT)]}, "steps": steps}),
-        (("loop",), {"until": TEXT, "max_iterations": {"type": "integer"}, "steps": steps}),
         (("ask",), {"question": TEXT}),
     ]
     for names, fields in forms:
         if offered := [name for name in names if name in kinds]:
-            branches.append(record(id=_ID, kind=choice(*offered), **fields))
-    step = union(branches or [record(id=_ID, kind=choice("llm"), prompt=TEXT)])
+            branches.append(record(kind=choice(*offered), id=_ID, **fields))
+    if "loop" in kinds:
+        count: Schema = {"type": "integer"}
+        loop = choice("loop")
+        branches.append(record(until=TEXT, kind=loop, id=_ID, max_iterations=count, steps=steps))
+    step = union(branches or [record(kind=choice("llm"), id=_ID, prompt=TEXT)])
     # `steps` comes first, so that reads can start while the rest is written.
     stage: Schema = (
         {"more": {"type": "boolean"}, "answer": {"type": ["string", "null"]}} if is_staged else {}
@@ -107,7 +111,7 @@ def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:
         if isinstance(step.get(block), list):
             step[block] = [_plain(child, tools) for child in step[block]]
     if "args" in step and (tool := tools.get(str(step.get("tool")))):
-        step["args"] = from_strict(step["args"], {"type": "object", **tool.parameters})
+        step["args"] = from_strict(step["args"], {"type": "object", **flat(tool.parameters)})
     return step
 
 

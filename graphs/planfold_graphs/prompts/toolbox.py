@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from planfold_graphs.basics.redaction import masked
 from planfold_graphs.basics.schemas import Schema, alternatives, resolve
 from planfold_graphs.basics.values import preview, shrink
 from planfold_graphs.tools.tool import Tool
@@ -69,7 +70,7 @@ async def briefings(tools: Collection[Tool]) -> list[str]:
 
     async def one(tool: Tool) -> str:
         try:
-            return await tool.briefing() if tool.briefing else ""
+            return str(masked(await tool.briefing())) if tool.briefing else ""
         except Exception:  # the tool's own call will report the cause
             _log.warning("%s could not describe its data", tool.name, exc_info=True)
             return ""

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from planfold_graphs.basics.schemas import Schema, alternatives, coerce, mismatches, suggest
+from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.schemas import Schema, alternatives, mismatches, suggest
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import Issue, PlanError, StepError
 from planfold_graphs.plan.model import Plan, Step, ToolStep, walk

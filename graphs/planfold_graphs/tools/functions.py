@@ -132,7 +132,7 @@ def presentable(schema: Any) -> Any:
         else presentable(value)
         for key, value in schema.items()
         if not (key == "title" and isinstance(value, str))
-        and not (key == "default" and isinstance(value, str) and masked(value) != value)
+        and not (key == "default" and masked(value) != value)
     }
     match shown:
         case {"anyOf": [{"description": str()} as inner, {"type": "null"}]}:

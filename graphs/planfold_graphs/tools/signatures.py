@@ -1,6 +1,7 @@
 """The one reading of a callable: which parameters are a model's, which planfold's, which bound."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
@@ -12,13 +13,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import SecretStr
 
-from planfold_graphs.basics.credentials import names_a_secret
+from planfold_graphs.basics.credentials import credentials_in, names_a_secret
 from planfold_graphs.basics.redaction import register
 from planfold_graphs.tools.annotations import evaluated
 from planfold_graphs.tools.injection import Supplier, supplier
 
 # The default of a keyword that is not passed unless a model gives it.
 LEFT_OUT: Any = object()
+_PRIVATE_URL = re.compile(r"[\w+]+://\S*(@|\?|hook)")
 
 
 @dataclass
@@ -44,7 +46,7 @@ def read_signature(function: Callable[..., Any], *, is_described: bool = False) 
     for layer in (layer for layer in layers if isinstance(layer, partial)):
         bound = dict(zip(_signature(layer.func).parameters, layer.args, strict=False))
         read.bound |= {*bound, *layer.keywords}
-        register(_secret(*item) for item in (bound | layer.keywords).items())
+        register(_secrets("", bound | layer.keywords))
     signature, namespace = _signature(function), _namespace(read.innermost)
     parameters = [p for p in signature.parameters.values() if p.name not in read.bound]
     scope = getattr(read.innermost, "__qualname__", "").rpartition(".")[0]
@@ -68,7 +70,7 @@ def _add(read: Signature, parameter: Parameter) -> None:
         if supply := supplier(parameter):
             read.supplied[parameter.name] = supply
         else:
-            register([_secret(parameter.name, parameter.default)])
+            register(_secrets(parameter.name, parameter.default))
             read.open.append(parameter)
     elif getattr(get_origin(parameter.annotation), "_name", None) == "Unpack":
         [fields] = get_args(parameter.annotation)
@@ -125,7 +127,12 @@ def _namespace(function: Any) -> dict[str, Any]:
     return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
 
 
-def _secret(name: str, value: Any) -> str | None:
+def _secrets(name: str, value: Any, levels: int = 2) -> Iterator[str]:
+    """Only what is plainly one, since a bound id or file name must go on showing in results."""
     if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    return value if isinstance(value, str) and names_a_secret(name) else None
+        yield value.get_secret_value()
+    elif isinstance(value, dict) and levels:
+        for key, item in value.items():
+            yield from _secrets(str(key), item, levels - 1)
+    elif isinstance(value, str) and (names_a_secret(name) or _PRIVATE_URL.match(value)):
+        yield from credentials_in(name, value)

@@ -9,13 +9,15 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 from pydantic import PydanticUserError
 
-from planfold_graphs.basics.schemas import Schema, coerce, mismatches, suggest
+from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.schemas import Schema, mismatches, suggest
 from planfold_graphs.basics.values import several
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.tools.context import ToolContext as ToolContext
 from planfold_graphs.tools.functions import FunctionCall
 from planfold_graphs.tools.functions import bad_arguments as bad_arguments
 from planfold_graphs.tools.injection import langchain_classes
+from planfold_graphs.tools.variants import with_fields
 
 Args = dict[str, Any]
 Effect = Literal["read", "write", "undeclared"]
@@ -44,6 +46,12 @@ class Tool:
     # Reads a result that a plan takes for a list, where a list does not always look like one.
     as_list: Callable[[Any], Any] | None = None
     function: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        parameters, choice = with_fields(self.parameters)
+        object.__setattr__(self, "parameters", parameters)
+        if choice not in self.description:
+            object.__setattr__(self, "description", f"{self.description} {choice}".lstrip())
 
     @property
     def repeatable(self) -> bool:

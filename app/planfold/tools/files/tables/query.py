@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Iterator
 from datetime import date, time
-from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,9 +17,9 @@ from planfold.tools.files.tables.catalog import Catalog, NamedTable, list_names
 from planfold.tools.files.tables.ranking import refuse_doubtful_ranking
 from planfold.tools.files.tables.table import Table, connect, literal, quote, unique
 from planfold_graphs.basics.schemas import suggest
-from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ToolError
 from planfold_graphs.tools.code import Code
+from planfold_graphs.tools.conversion import converted
 
 MAX_ROWS = 10_000
 MAX_BYTES = 5_000_000
@@ -131,20 +130,17 @@ def _fetch(db: duckdb.DuckDBPyConnection, query: str, values: list[Any]) -> list
                 raise ToolError(f"The result is over {limit}. Aggregate, filter or add LIMIT.")
     finally:
         timer.cancel()
-    plain: list[dict[str, Any]] = to_json_value(rows)
-    return plain
+    return rows
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
     if isinstance(value, date | time):
         return str(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
-    return value
+    return converted(value)[0]
 
 
 def _explain(
