@@ -132,6 +132,19 @@ def test_a_bad_plan_goes_back_to_the_planner_with_its_issues():
     assert "Did you mean get_order?" in prompt_of(model.asked("plan")[1])
 
 
+def test_events_stay_on_one_line_and_a_finished_stream_stops_an_event_source():
+    said = "one\u2028two\u2029three\x85four"
+    with shop(plan=TRACKING, answer=said) as (http, _):
+        events, run = streamed(http, goal=GOAL)
+        path = f"/v1/runs/{run['id']}/events"
+        whole = http.get(path).text
+        seen = [{"Last-Event-ID": str(run["last_seq"] + more)} for more in (-1, 0, 5)]
+        assert [http.get(path, headers=last).status_code for last in seen] == [200, 204, 204]
+
+    assert events[-1]["answer"] == said
+    assert whole.splitlines() == whole.split("\n")[:-1]
+
+
 def test_a_dropped_client_comes_back_to_a_run_that_lived():
     released = threading.Event()
 

@@ -148,7 +148,9 @@ def test_a_run_is_one_trace_across_two_processes(model, collector):
         parent = by_id.get(span.parent_span_id, span)
         assert span.start_time_unix_nano < span.end_time_unix_nano <= parent.end_time_unix_nano
     (failed,) = (span for span in spans() if span.status.code == span.status.STATUS_CODE_ERROR)
-    assert {"error.type", "gen_ai.request.model"} <= {pair.key for pair in failed.attributes}
+    about = {pair.key: pair.value.string_value for pair in failed.attributes}
+    assert {"error.type", "gen_ai.request.model"} <= about.keys()
+    assert about["gen_ai.provider.name"] == "openai"
     assert b"a-private-matter" not in b"".join(collector.bodies)
 
 

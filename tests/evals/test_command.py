@@ -197,6 +197,24 @@ def test_only_new_and_changed_work_is_run(server):
     assert plans_asked_for() == 1
 
 
+@pytest.mark.parametrize(
+    ("options", "changed"), [([], ["tools.py", "vat_rates.py"]), (["--files=."], ["prices.csv"])]
+)
+def test_a_change_of_what_is_tested_makes_the_runs_again(options, changed):
+    def runs_made():
+        summaries(*options)
+        return len(saved())
+
+    write([{"plan": plan(("flaky", {"failures": 0})), "expected": 1}])
+    Path("tools.py").write_text(f"{TOOLS}\ndef later():\n    import vat_rates\n")
+    Path("vat_rates.py").write_text("RATE = 20\n")
+    assert [runs_made(), runs_made()] == [1, 1]
+    for count, name in enumerate(changed, 2):
+        with Path(name).open("a") as file:
+            file.write("tea = 3\n")
+        assert runs_made() == count
+
+
 def test_a_line_that_a_crash_cut_short_is_run_again(server):
     summaries(server=server)
     path = Path("cases.eval/results.jsonl")

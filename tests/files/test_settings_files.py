@@ -40,3 +40,11 @@ def test_a_mistake_is_named_with_its_source(name, text, message):
     Path(name).write_text(text)
     with pytest.raises(ConfigError, match=message):
         load_settings()
+
+
+def test_the_ports_that_kubernetes_sets_for_its_services_are_no_settings(monkeypatch):
+    monkeypatch.setenv("PLANFOLD_PORT", "tcp://10.96.0.7:80")
+    monkeypatch.setenv("PLANFOLD_METRICS_PORT", "udp://10.96.0.8:9090")
+    assert (load_settings().port, load_settings().metrics_port) == (8000, None)
+    Path(".env").write_text("PLANFOLD_PORT=82")
+    assert load_settings().port == 82

@@ -37,6 +37,9 @@ async def test_missing_usage_is_unknown_rather_than_zero(serve, on_text):
     [
         (Reply('{"steps": [', finish="length"), "length", '{"steps": ['),
         (Reply(finish="length", extra={"reasoning": "Let me see"}), "length", ""),
+        (Reply("Yes.", finish="eos_token"), "stop", "Yes."),
+        (Reply("Ye", finish="model_length"), "length", "Ye"),
+        (Reply("Well", finish="RECITATION"), "refusal", "content filter"),
         (Reply(extra={"refusal": "I cannot help."}), "refusal", "I cannot help."),
         (Reply("Well", finish="content_filter"), "refusal", "content filter"),
         (Reply(extra={"reasoning_content": "It is warm."}), "stop", "It is warm."),
@@ -44,7 +47,7 @@ async def test_missing_usage_is_unknown_rather_than_zero(serve, on_text):
     ],
 )
 async def test_how_a_reply_ended_is_told(serve, on_text, sent, finish, said):
-    reply = await model_on(serve(answer=sent)).complete(request(), on_text)
+    reply = await model_on(serve(answer=sent), max_reply_tokens=99).complete(request(), on_text)
     assert reply.finish == finish
     assert said in reply.message.content if said else not reply.message.content
 

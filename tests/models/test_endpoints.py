@@ -49,7 +49,7 @@ async def test_an_address_and_a_key_work_as_people_paste_them(serve, ending):
 async def test_a_server_of_ones_own_needs_no_key_and_gets_a_plain_request(serve):
     server = serve(answer="Yes.")
     await model_on(server, api_key=None).complete(request())
-    assert server.requests[0].keys() == {"model", "messages", "stream"}
+    assert server.requests[0].keys() == {"model", "messages", "stream", "max_tokens"}
 
 
 async def test_a_password_in_the_address_is_sent_as_basic_authentication(serve):
@@ -62,7 +62,7 @@ async def test_a_password_in_the_address_is_sent_as_basic_authentication(serve):
     ("ending", "setting", "version"),
     [
         ("/", None, "2024-10-21"),
-        ("/openai/v1/", "2025-04-01-preview", "2025-04-01-preview"),
+        ("/openai/", "2025-04-01-preview", "2025-04-01-preview"),
         ("/openai/deployments/x/chat/completions?api-version=2025-01-01", None, "2025-01-01"),
     ],
 )

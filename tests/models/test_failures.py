@@ -57,6 +57,46 @@ async def test_the_wait_that_the_server_asks_for_is_passed_on(serve, headers, se
     assert error.retry_after == seconds
 
 
+def geminis_429(*details):
+    error = {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": list(details)}
+    error["message"] = (
+        "You exceeded your current quota, please check your plan and billing details."
+    )
+    return Raw(json.dumps([{"error": error}]), status=429)
+
+
+@pytest.mark.parametrize(
+    ("sent", "seconds"),
+    [
+        (
+            geminis_429({"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "34s"}),
+            34,
+        ),
+        (
+            HttpError(429, "Limit 30000, Used 29937, Requested 385. Please try again in 644ms."),
+            0.644,
+        ),
+        (HttpError(429, "Rate limit reached. Please try again in 1m2.5s. Need more?"), 62.5),
+        (HttpError(429, "Over the token rate limit. Please retry after 20 seconds."), 20),
+    ],
+)
+async def test_a_wait_may_be_given_in_the_body(serve, sent, seconds):
+    error = await failure(model_on(serve(answer=sent)))
+    assert (error.transient, error.retry_after) == (True, pytest.approx(seconds))
+
+
+@streamed_or_not
+@pytest.mark.parametrize(
+    "reason", ["abort", "error", "repetition", "insufficient_system_resource", "one_day"]
+)
+async def test_a_reply_is_whole_only_for_a_reason_known_to_mean_so(serve, on_text, reason):
+    error = await failure(
+        model_on(serve(answer=Reply("It is in Ly", finish=reason))), None, on_text
+    )
+    assert (error.transient, reason in str(error)) == (True, True)
+    assert error.reply.output_tokens == 3
+
+
 async def test_a_wait_may_be_given_as_a_date(serve):
     headers = {"Retry-After": formatdate(time.time() + 600, usegmt=True)}
     error = await failure(model_on(serve(answer=HttpError(503, headers=headers))))
@@ -111,25 +151,3 @@ async def test_an_overflow_names_the_window_and_costs_no_feature(serve, error):
     found = await failure(model_on(server), request(schema=VERDICT))
     assert "context window of 4096 tokens" in str(found)
     assert (found.code, len(server.requests)) == ("context_window", 1)
-
-
-def counting(tokens):
-    choice = {"message": {"content": "Yes."}, "finish_reason": "stop"}
-    return Raw(json.dumps({"choices": [choice], "usage": {"prompt_tokens": tokens}}))
-
-
-@pytest.mark.parametrize("counted", [4096, 2050])
-async def test_a_prompt_that_the_server_cut_without_a_word_is_an_overflow(serve, counted):
-    error = await failure(model_on(serve(answer=counting(counted))), request(text=LONG * 200))
-    assert error.code == "context_window"
-    assert f"only {counted} tokens" in str(error)
-
-
-@pytest.mark.parametrize(
-    ("counted", "text"),
-    [(4096, LONG * 110), (2050, "word" + " " * 40_000), (3000, LONG * 200), (16, LONG * 200)],
-    ids=["fits", "padded", "no window", "a cached prompt"],
-)
-async def test_other_low_counts_are_not_taken_for_a_cut(serve, counted, text):
-    reply = await model_on(serve(answer=counting(counted))).complete(request(text=text))
-    assert reply.input_tokens == counted

@@ -93,15 +93,6 @@ async def test_a_model_without_a_system_role_gets_the_instructions_as_the_user(s
     ]
 
 
-async def test_a_cap_above_the_models_own_is_dropped_and_smaller_ones_kept(serve):
-    too_large = HttpError(400, "max_tokens is too large: 9000. This model supports at most 4096.")
-    server = serve(answer=lambda body: too_large if body.get("max_tokens", 0) > 4096 else "Yes.")
-    model = model_on(server)
-    await settled(model, request(max_output_tokens=9000))
-    await model.complete(request(max_output_tokens=100))
-    assert [body.get("max_tokens") for body in server.requests] == [9000, None, 100]
-
-
 async def test_one_refused_schema_does_not_cost_the_others_strict_mode(serve):
     def verdict(body):
         refused = "reason" in json.dumps(body.get("response_format"))

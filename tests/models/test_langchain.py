@@ -141,6 +141,7 @@ async def test_a_chat_openai_sends_the_request_that_it_would_write(serve):
         base_url=server.url,
         api_key=KEY,
         top_p=0.5,
+        max_tokens=70,
         stop=["END"],
         model_kwargs={"user": "ann"},
         extra_body={"top_k": 5},
@@ -153,6 +154,7 @@ async def test_a_chat_openai_sends_the_request_that_it_would_write(serve):
     await chat.ainvoke(list(map(to_langchain, asked.messages)))
     await opened(chat).complete(asked)
     own, ours = server.requests
+    own["max_tokens"] = own.pop("max_completion_tokens")
     assert ours == own
 
 
@@ -235,6 +237,14 @@ async def test_a_provider_that_refuses_tools_is_asked_in_words():
 async def test_how_a_reply_ended_is_told(reason, finish):
     chat = Provider(replies=[[AIMessageChunk("Well", response_metadata={"stop_reason": reason})]])
     assert (await opened(chat).complete(request())).finish == finish
+
+
+@pytest.mark.parametrize("ending", [{"finish_reason": "OTHER"}, {"stop_reason": "pause_turn"}])
+async def test_a_reply_that_ended_for_no_known_good_reason_is_broken(ending):
+    error = await failure(
+        opened(Provider(replies=[[AIMessageChunk("We", response_metadata=ending)]]))
+    )
+    assert "broke off" in str(error)
 
 
 @streamed_or_not

@@ -39,6 +39,29 @@ def test_the_real_plan_is_found(form):
     assert json_object(form.replace("REAL", REAL).replace("DECOY", DECOY), "steps") == PLAN
 
 
+LOOSE = {
+    "trailing commas": "\ufeff" + REAL.replace("}}", "},\n}").removesuffix("]}") + ",],}",
+    "comments": REAL.replace("{", "{ // the next\n", 2).replace('"kind"', '/* ] */ "kind"'),
+    "Python": repr(PLAN),
+    "bare keys": REAL.replace('"steps"', "steps").replace('"id"', "id"),
+    "no-break spaces": REAL.replace('": ', '":\xa0'),
+}
+
+
+@pytest.mark.parametrize("spelling", LOOSE)
+def test_a_loose_spelling_is_read_but_no_beginning_of_it(spelling):
+    text = LOOSE[spelling]
+    assert json_object(text, "steps") == json_object(f"So:\n```\n{text}\n```", "steps") == PLAN
+    for end in range(2, len(text)):
+        with pytest.raises(UnusableReply):
+            json_object(text[:end], "steps")
+
+
+def test_mending_leaves_texts_as_they_are():
+    said = """{'steps': ["a,]", 'it\\'s "//x"', "True", None,],}"""
+    assert json_object(said, "steps") == {"steps": ["a,]", 'it\'s "//x"', "True", None]}
+
+
 @pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>Hm.</think>{}"])
 def test_a_plan_may_speak_of_thinking_tags(form):
     plan = {"steps": [{"id": "s1", "tool": "find", "args": {"text": "</think>"}}]}
@@ -58,6 +81,8 @@ def test_a_plan_may_speak_of_thinking_tags(form):
         '{"steps": [oops, {"id": "s2", "kind": "sequence", "steps": []}]}',
         REAL.replace("}}, ", "}} "),
         "[" * 100_000,
+        "{'steps': [oops, {'id': 's2', 'steps': []}]}",
+        '{"steps": [,]}',
     ],
     ids=lambda text: text[:24],
 )

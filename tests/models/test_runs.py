@@ -112,8 +112,9 @@ def test_an_agent_step_works_without_tool_calling(serve, agent_on):
         f"<think>Perhaps {DECOY}. No.</think>{REAL}",
         f"{DECOY} would be wrong.</think>{REAL}",
         Reply(extra={"reasoning_content": REAL}),
+        f"\ufeff{REAL[:-2]},]}}",
     ],
-    ids=["fence", "prose", "key", "thinking", "closing tag", "reasoning field"],
+    ids=["fence", "prose", "key", "thinking", "closing tag", "reasoning field", "trailing comma"],
 )
 def test_the_real_plan_is_used_however_it_is_wrapped(serve, agent_on, reply):
     run = agent_on(serve(plan=reply, answer=ANSWER)).run(GOAL)
@@ -217,8 +218,13 @@ def test_a_rate_limit_is_waited_out_as_told(serve, agent_on):
 
 @pytest.mark.parametrize(
     "failure",
-    [HttpError(503), Reply(DECOY * 4, cut="drop"), Reply(DECOY * 4, cut="end")],
-    ids=["503", "dropped", "ended early"],
+    [
+        HttpError(503),
+        Reply(DECOY * 4, cut="drop"),
+        Reply(DECOY * 4, cut="end"),
+        Reply(DECOY, finish="abort"),
+    ],
+    ids=["503", "dropped", "ended early", "aborted"],
 )
 def test_a_passing_failure_is_retried_and_leaves_no_text_behind(serve, agent_on, failure):
     server = serve(plan=[failure, PLAN], answer=[failure, ANSWER])

@@ -39,7 +39,9 @@ class Reply:
     finish: str | None = None
     # Further fields of the message, such as `refusal` or `reasoning_content`.
     extra: dict = field(default_factory=dict)
-    usage: bool = True
+    # Whether to count tokens, or the `usage` to send.
+    usage: bool | dict = True
+    fingerprint: str | None = None
     # Seconds before the first byte, and between the pieces of a stream.
     delay: float = 0
     piece_delay: float = 0
@@ -93,6 +95,8 @@ class ModelServer:
     def __init__(self, *, unsupported=(), **script):
         self.script = script
         self.unsupported = set(unsupported)
+        # By path, the JSON that a GET gives.
+        self.pages = {}
         self.requests = []
         self.headers = []
         self.paths = []
@@ -130,11 +134,14 @@ class ModelServer:
             while selector.select() and not self.stopped.is_set():
                 self._http.handle_request()
 
-    def reply_to(self, path, headers, body):
+    def note(self, path, headers, body):
         with self._lock:
             self.requests.append(body)
             self.headers.append({name.lower(): value for name, value in headers.items()})
             self.paths.append(path)
+
+    def reply_to(self, path, headers, body):
+        self.note(path, headers, body)
         if not path.split("?")[0].endswith("/chat/completions"):
             return HttpError(404, f"Invalid URL (POST {path})")
         if problems := list(_violations(body)):
@@ -216,6 +223,10 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        page = self.server.owner.pages.get(self.path)
+        self._send(200 if page else 404, json.dumps(page))
+
     def do_POST(self):
         if len(sent := self.rfile.read(size := int(self.headers["content-length"]))) < size:
             raise ConnectionError("The client was killed in mid-request.")
@@ -256,7 +267,11 @@ class _Handler(BaseHTTPRequestHandler):
         written = len((content or "") + "".join(_text(call.args) for call in calls)) // 4 + 1
         counts = {"prompt_tokens": read, "completion_tokens": written}
         usage = {"usage": {**counts, "total_tokens": read + written}} if reply.usage else {}
+        if isinstance(reply.usage, dict):
+            usage = {"usage": reply.usage}
         head = {"id": "chatcmpl-1", "created": 1, "model": body["model"]}
+        if reply.fingerprint:
+            head["system_fingerprint"] = reply.fingerprint
         self.server.owner.stopped.wait(reply.delay)
         if body.get("stream"):
             wanted = (body.get("stream_options") or {}).get("include_usage")

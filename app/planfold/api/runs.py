@@ -93,7 +93,7 @@ async def delete_run(run_id: OwnRunId, service: Served) -> None:
 @router.get(
     "/runs/{run_id}/events",
     response_class=Response,
-    responses=documented(404) | streams.DOCUMENTED,
+    responses=documented(404) | streams.DOCUMENTED | streams.NOTHING_LEFT,
 )
 async def follow_run(
     run_id: OwnRunId,
@@ -101,8 +101,10 @@ async def follow_run(
     last_event_id: Annotated[
         int, Header(ge=0, lt=2**31, description="The last `seq` that you have.")
     ] = 0,
-) -> EventSourceResponse:
+) -> Response:
     """A run's events. The stream stays open while the run waits, and ends with `run.finished`."""
+    if last_event_id and await service.runs.ended_by(run_id, last_event_id):
+        return Response(status_code=204)
     return streams.event_stream(service, run_id, last_event_id)
 
 

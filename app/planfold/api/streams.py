@@ -30,6 +30,9 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
         },
     }
 }
+NOTHING_LEFT: dict[int | str, dict[str, Any]] = {
+    204: {"description": "You have the run's last event. This stops an `EventSource` for good."}
+}
 
 
 def event_stream(service: Service, run_id: str, after: int = 0) -> EventSourceResponse:
@@ -40,6 +43,13 @@ def event_stream(service: Service, run_id: str, after: int = 0) -> EventSourceRe
         "Location": f"/v1/runs/{run_id}",
     }
     return EventSourceResponse(_with_pings(batches, service.settings.ping_seconds), headers=headers)
+
+
+def _one_line(data: str) -> str:
+    """JSON may hold these as they are, but clients that use `str.splitlines` end a line there."""
+    for mark in "\x85\u2028\u2029":
+        data = data.replace(mark, f"\\u{ord(mark):04x}")
+    return data
 
 
 async def _with_pings(
@@ -58,7 +68,9 @@ async def _with_pings(
                     return
                 coming = asyncio.ensure_future(anext(batches, None))
                 yield b"".join(
-                    format_sse_event(data_str=frame.json, event=frame.type, id=str(frame.seq))
+                    format_sse_event(
+                        data_str=_one_line(frame.json), event=frame.type, id=str(frame.seq)
+                    )
                     for frame in frames
                 )
     finally:

@@ -54,6 +54,7 @@ def evaluate(
     wanted = trials_of(
         chosen,
         settings,
+        folder,
         strategies=strategy or ["plan_execute"],
         models=model or [settings.model],
         repeats=trials,

@@ -39,6 +39,8 @@ _TABLES: dict[str, type[BaseModel]] = {
     "agents": NamedAgent,
     "limits": Limits,
 }
+# Kubernetes and Docker's links set NAME_PORT to the address of each service called NAME.
+_SERVICE_LINK = re.compile(r"PLANFOLD_(\w+_)?PORT=(tcp|udp|sctp)://")
 
 
 def _listed(value: Any) -> Any:
@@ -75,7 +77,7 @@ Lowered = BeforeValidator(lambda value: str(value).lower())
 Names = Annotated[list[str], Listed]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 AgentName = Annotated[str, Field(pattern=NAME_PATTERN)]
-Prices = dict[str, tuple[NonNegativeFloat, NonNegativeFloat]]
+Prices = dict[str, Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=3)]]
 
 
 class Settings(BaseModel):
@@ -163,8 +165,9 @@ def load_settings(**options: Any) -> Settings:
 
 def environment() -> dict[str, str]:
     """The process's variables, over those of `.env`."""
+    own = {k: v for k, v in os.environ.items() if not _SERVICE_LINK.match(f"{k}={v}")}
     if not _ENV_FILE.is_file():
-        return dict(os.environ)
+        return own
     text = read_text(_ENV_FILE)
     for line in parse_stream(io.StringIO(text)):
         if line.error or (line.key and line.value is None):
@@ -172,7 +175,7 @@ def environment() -> dict[str, str]:
             number = line.original.line + original[: -len(original.lstrip())].count("\n")
             raise ConfigError(f"Line {number} of {_ENV_FILE} is not of the form NAME=value.")
     values = dotenv_values(stream=io.StringIO(text))
-    return {**{name: value or "" for name, value in values.items()}, **os.environ}
+    return {**{name: value or "" for name, value in values.items()}, **own}
 
 
 def _toml() -> dict[str, Any]:

@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from planfold.config.assembly import ROLES, Assembly, assemble
+from planfold.config.assembly import Assembly, assemble
 from planfold.config.settings import Settings
 from planfold.evals.cases import Case
 from planfold.evals.outcomes import Results, TrialResult
+from planfold.evals.subject import recipes_in, subject_digest
 from planfold.evals.trials import BARE, Trial, run_trial
 from planfold.runs.service import Runs
 from planfold.store import Store
@@ -25,17 +26,12 @@ from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.strategies import STRATEGIES
 
 _OUTAGES_IN_A_ROW = 3
-# The settings that can change what a run does. Patience, and where things are kept, cannot.
-_TELLING = {
-    *(f"{role}_model" for role in ROLES),
-    *("temperature", "max_reply_tokens", "step_kinds", "specialists", "checks"),
-    *("tools", "builtin_tools", "files", "mcp", "fetch", "fetch_allow", "searxng_url"),
-}
 
 
 def trials_of(
     cases: Sequence[Case],
     settings: Settings,
+    folder: Path,
     *,
     strategies: Sequence[str],
     models: Sequence[str | None],
@@ -44,14 +40,17 @@ def trials_of(
 ) -> list[Trial]:
     """Case by case, so that all have had the same cases whenever the evaluation stops."""
     options = _options_of(strategies, request.get("options", {}))
-    setup = settings.model_dump(mode="json", include=_TELLING, exclude_defaults=True)
+    subject = subject_digest(settings, folder)
+    has_recipes = any("recipe" in fields for fields in (request, *(c.request for c in cases)))
+    recipes = asyncio.run(recipes_in(settings)) if has_recipes else {}
     trials = []
     for case, model, strategy in product(cases, dict.fromkeys(models), options):
         fields = {**request, **case.request}
         for name, shared in {**request, "options": options[strategy]}.items():
             if name in ("options", "limits", "params"):
                 fields[name] = {**shared, **case.request.get(name, {})}
-        given = digest(case.model_dump(), fields, setup, strategy, model)
+        recipe = recipes.get(fields.get("recipe", ""))
+        given = digest(case.model_dump(), fields, recipe, subject, strategy, model)
         common: dict[str, Any] = {"case": case, "strategy": strategy, "model": model}
         trials += [
             Trial(key=f"{given}-{number}", number=number, fields=fields, **common)

@@ -9,7 +9,7 @@ from planfold.models.transport import Feature, WireRequest
 # feature stands before those whose words its refusals also hold.
 _WORDS: dict[Feature, str] = {
     "temperature": r"temperature",
-    "max_completion_tokens": r"max_completion_tokens",
+    "max_completion_tokens": r"max_(completion|output)_tokens",
     "max_tokens": r"max_(new_|output_)?tokens",
     "stream_options": r"stream_options|include_usage",
     "json_schema": r"json.schema|response.format|structured.output|guided|grammar",
@@ -25,7 +25,6 @@ _ABOUT_THE_SCHEMA = re.compile(
     r"invalid (json )?schema|invalid grammar|in context=|keyword|\$ref|\$defs|anyof|\benum\b"
     r"|additionalproperties|recursi|too (many|complex|large|deep|long)|exceed|\.parameters"
 )
-_TOO_LARGE = re.compile(r"too large|at most|less than|<=|range|exceed|maximum")
 _REMEMBERED_SHAPES = 256
 
 
@@ -40,13 +39,9 @@ class Abilities:
         self._lacking = set(lacking)
         self._proven: set[Feature] = set()
         self._lacking_for: dict[str, set[Feature]] = {}
-        self._refused_cap: int | None = None
 
     def lacking(self, shape: str) -> set[Feature]:
         return self._lacking | self._lacking_for.get(shape, set())
-
-    def allows_cap(self, tokens: int) -> bool:
-        return self._refused_cap is None or tokens < self._refused_cap
 
     def accepted(self, call: WireRequest) -> None:
         self._proven |= call.features
@@ -58,9 +53,6 @@ class Abilities:
             (f for f, words in _WORDS.items() if f in call.features and re.search(words, reason)),
             None,
         )
-        if named in ("max_tokens", "max_completion_tokens") and _TOO_LARGE.search(reason):
-            self._refused_cap = min(filter(None, [self._refused_cap, call.max_tokens]))
-            return named
         about_this_shape = named in self._proven or _ABOUT_THE_SCHEMA.search(reason)
         if named and not (named in _SHAPING and about_this_shape):
             self._lacking.add(named)

@@ -6,13 +6,17 @@ from dataclasses import replace
 
 from planfold.models import prompted
 from planfold.models.abilities import Abilities
-from planfold.models.failures import silent_cut
+from planfold.models.endings import settle
+from planfold.models.failures import Overflow
 from planfold.models.names import ToolNames, wire_name
 from planfold.models.prices import Pricing
-from planfold.models.transport import Feature, Rejected, Transport, WireRequest
+from planfold.models.room import ReplyRoom
+from planfold.models.transport import Feature, Rejected, Transport, WireReply, WireRequest
+from planfold.models.truncation import CutWatch
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ModelError
 from planfold_graphs.llm.model import BrokenReply, ModelReply, ModelRequest, OnText, ToolSpec
+from planfold_graphs.llm.replies import without_thoughts
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +39,17 @@ class AdaptiveModel:
         self._transport = transport
         self._pricing = pricing
         self._temperature = temperature
-        self._max_tokens = max_tokens
         self._abilities = Abilities(lacking)
+        self._room = ReplyRoom(max_tokens)
+        self._cuts = CutWatch(name)
+
+    @property
+    def provider(self) -> str:
+        """Who serves the model or, on a server of one's own, whose protocol that speaks."""
+        return self._pricing.provider or self._pricing.client or "openai"
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        return self._pricing(input_tokens, output_tokens)
+        return self._pricing.cost(input_tokens, output_tokens)
 
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
         shape = digest(
@@ -57,16 +67,8 @@ class AdaptiveModel:
                 streamed.append(piece)
                 on_text(piece)
 
-        try:
-            reply = await self._transport.send(call, pass_on)
-        except Rejected as error:
-            if feature := self._abilities.rejected(call, shape, error.reason):
-                log.info("%s; going on without %s", str(error).rstrip("."), feature)
-                raise ModelError(str(error), adapted=True) from None
-            raise
-        self._abilities.accepted(call)
-        if cut := silent_cut(self.name, call, reply.input_tokens):
-            raise cut
+        reply = await self._send(call, shape, pass_on)
+        self._check(call, reply)
         if emulated and reply.finish == "stop":
             reply.message = prompted.read_action(reply.message.content, request.tools)
         reply.message = names.from_wire(reply.message)
@@ -77,6 +79,44 @@ class AdaptiveModel:
         if on_text and reply.finish != "refusal" and content != shown and content.startswith(shown):
             on_text(content[len(shown) :])
         return reply
+
+    async def _send(self, call: WireRequest, shape: str, on_text: OnText) -> WireReply:
+        try:
+            reply = await self._transport.send(call, on_text)
+        except Overflow as error:
+            if error.shared_window and self._room.fitted_to_window(call, error.shared_window):
+                raise ModelError(str(error), code=error.code, adapted=True) from None
+            raise
+        except Rejected as error:
+            if self._room.fitted_to_model(call, error.reason):
+                raise ModelError(str(error), adapted=True) from None
+            if feature := self._abilities.rejected(call, shape, error.reason):
+                log.info("%s; going on without %s", str(error).rstrip("."), feature)
+                raise ModelError(str(error), adapted=True) from None
+            raise
+        self._abilities.accepted(call)
+        self._room.window = reply.window or self._room.window
+        if reply.input_tokens and reply.output_tokens:
+            reply.cost_usd = self._pricing.cost(
+                reply.input_tokens, reply.output_tokens, reply.cached_tokens, reply.stored_tokens
+            )
+        return reply
+
+    def _check(self, call: WireRequest, reply: WireReply) -> None:
+        """Raises `BrokenReply` unless the server read all the prompt, and the reply has an end."""
+        # Providers refuse a prompt that is too long, and their counts vary with who serves a call.
+        if not self._pricing.provider:
+            self._cuts.check(call, reply)
+        settle(reply, self.name)
+        message = reply.message
+        if message.tool_calls:
+            return
+        if reply.finish == "stop" and not message.content.strip():
+            message.content = reply.thoughts
+        is_thinking = reply.finish == "length" and not without_thoughts(message.content)
+        if is_thinking and self._room.widened(call):
+            said = f"The model {self.name} spent all {call.max_tokens} tokens on thinking."
+            raise BrokenReply(said, code="unusable_reply", adapted=True).of(reply)
 
     def _prepare(
         self, request: ModelRequest, names: ToolNames, lacking: set[Feature], *, stream: bool
@@ -119,15 +159,14 @@ class AdaptiveModel:
         temperature = self._temperature if request.temperature is None else request.temperature
         if temperature is not None and not use("temperature"):
             temperature = None
-        cap = min(filter(None, [request.max_output_tokens, self._max_tokens]), default=None)
-        if not (cap and self._abilities.allows_cap(cap) and any(map(use, _CAP_FIELDS))):
-            cap = None
-        return WireRequest(
+        has_cap = any(map(use, _CAP_FIELDS))
+        call = WireRequest(
             purpose=request.purpose,
             messages=messages,
             features=frozenset(features),
             schema=schema if "json_schema" in features else None,
             tools=tools,
-            max_tokens=cap,
+            max_tokens=request.max_output_tokens if has_cap else None,
             temperature=temperature,
         )
+        return self._room.capped(call) if has_cap else call

@@ -6,9 +6,10 @@ because its own calls drop signatures, reasoning fields and streamed tool calls 
 
 import asyncio
 import json
+import math
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx2
@@ -24,14 +25,18 @@ from planfold.models.completion import Completion
 from planfold.models.connections import pool, trusted_certificates
 from planfold.models.failures import ModelHost
 from planfold.models.messages import NATIVE, to_langchain
-from planfold.models.transport import WireRequest, function_of
+from planfold.models.transport import WireReply, WireRequest, function_of, whole_number
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ModelError
-from planfold_graphs.llm.model import Message, ModelReply, OnText, ToolCall
+from planfold_graphs.llm.model import Message, OnText, ToolCall
 
 _CONNECT_TIMEOUT_S = 10
 _LINGER_S = 0.25
-_DETAILS = ("code", "type", "param", "n_ctx", "metadata")
+_ASKING_S = 5
+_OLLAMAS_SMALLEST = 2048
+# For a server that ignores the cap, and streams in pieces smaller than a token.
+_PIECES_A_TOKEN = 4
+_DETAILS = ("code", "type", "param", "n_ctx", "metadata", "details")
 # What `asdict` says of a model beside the fields of its requests.
 _IDENTITY = ("_type", "model_name", "azure_deployment")
 _SET_FOR_EACH_CALL = ("temperature", "max_tokens", "max_completion_tokens", "stream_options")
@@ -43,19 +48,22 @@ class ChatCompletions:
         self._server = server
         trusted_certificates()  # Reading them would block the event loop in the first call.
 
-    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> WireReply:
         messages = [to_langchain(message) for message in call.messages]
         fields = _fields(call)
-        replies: list[ModelReply] = []
+        replies: list[WireReply] = []
 
-        async def exchange() -> ModelReply:
+        async def exchange() -> WireReply:
             completion = Completion(on_text, forced="tool_choice" in call.features)
             # Raised outside the handler, the error has no link to the SDK's, which may hold a key.
             try:
                 replies.append(await self._post(self._body(call, fields), completion))
-                return replies[0]
             except (openai.APIError, httpx2.HTTPError, TimeoutError) as error:
-                failure = self._failure(error)
+                failure = failure_of(error, self._server)
+            else:
+                if completion.fingerprint == "fp_ollama":
+                    replies[0].window = await self._ollamas_window(replies[0].input_tokens or 0)
+                return replies[0]
             raise failure
 
         chat = self._chat
@@ -87,10 +95,8 @@ class ChatCompletions:
             body[name] = call.max_tokens
         return body
 
-    async def _post(self, body: dict[str, Any], completion: Completion) -> ModelReply:
-        client: openai.AsyncOpenAI = self._chat.root_async_client
-        if not self._chat.http_async_client and not self._chat.openai_proxy:
-            client = client.with_options(http_client=await pool())
+    async def _post(self, body: dict[str, Any], completion: Completion) -> WireReply:
+        client = await client_of(self._chat)
         options: openai.RequestOptions = {
             "max_retries": 0,
             "timeout": httpx2.Timeout(None, connect=_CONNECT_TIMEOUT_S),
@@ -110,12 +116,28 @@ class ChatCompletions:
                 self._read(response.text, completion)
                 return completion.reply()
         async with aclosing(response):
-            await self._read_stream(response, completion)
-        if completion.finish in (None, "error"):
-            raise self._server.cut_short()
+            cap = body.get("max_tokens") or body.get("max_completion_tokens") or math.inf
+            await self._read_stream(response, completion, cap * _PIECES_A_TOKEN)
+        if completion.finish is None:
+            raise self._server.cut_short().of(completion.reply())
         return completion.reply()
 
-    async def _read_stream(self, response: httpx2.Response, completion: Completion) -> None:
+    async def _ollamas_window(self, counted: int) -> int | None:
+        """The window that the model is loaded with, which Ollama tells only in its own API."""
+        client, name = await client_of(self._chat), self._server.model.lower()
+        options: openai.RequestOptions = {"max_retries": 0, "timeout": _ASKING_S}
+        url = f"{str(self._server.url).removesuffix('/v1')}/api/ps"
+        with suppress(openai.APIError, ValueError, LookupError, TypeError, AttributeError):
+            response = await client.get(url, cast_to=httpx2.Response, options=options)
+            for loaded in response.json()["models"]:
+                if loaded["name"].lower() in (name, f"{name}:latest"):
+                    return whole_number(loaded["context_length"]) or None
+        # Where it cannot be asked, a count that is exactly a usual window is taken for one.
+        return counted if counted >= _OLLAMAS_SMALLEST and counted.bit_count() == 1 else None
+
+    async def _read_stream(
+        self, response: httpx2.Response, completion: Completion, most_pieces: float
+    ) -> None:
         limit, now = self._server.timeout_s, asyncio.get_running_loop().time
         try:
             # Timed by events, not bytes: a proxy's keep-alive comments can go on for ever.
@@ -128,6 +150,9 @@ class ChatCompletions:
                     elif event.data:
                         silence.reschedule(now() + limit)
                         self._read(event.data, completion)
+                        if completion.pieces > most_pieces:
+                            completion.finish = "length"
+                            return
         except (TimeoutError, httpx2.TransportError):
             if completion.finish is None:
                 raise
@@ -147,16 +172,25 @@ class ChatCompletions:
         except (AttributeError, LookupError, TypeError):
             raise self._server.unreadable(text) from None
 
-    def _failure(self, error: Exception) -> ModelError:
-        if isinstance(error, openai.APIStatusError):
-            said, details = _explanation(error.body)
-            return self._server.failed(error.status_code, said, details, error.response.headers)
-        cause = error.__cause__ or error if isinstance(error, openai.APIError) else error
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return self._server.unreachable(str(cause) or "timed out")
-        if isinstance(cause, TimeoutError | httpx2.TimeoutException):
-            return self._server.silent()
-        return self._server.cut_short()
+
+async def client_of(chat: BaseChatOpenAI) -> openai.AsyncOpenAI:
+    client: openai.AsyncOpenAI = chat.root_async_client
+    is_own = chat.http_async_client or chat.openai_proxy
+    return client if is_own else client.with_options(http_client=await pool())
+
+
+def failure_of(error: Exception, server: ModelHost) -> ModelError:
+    if isinstance(error, openai.APIStatusError):
+        said, details = _explanation(error.body)
+        return server.failed(error.status_code, said, details, error.response.headers)
+    cause: BaseException = error
+    while isinstance(cause, openai.APIError) and cause.__cause__:
+        cause = cause.__cause__
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return server.unreachable(str(cause) or "timed out")
+    if isinstance(cause, TimeoutError | httpx2.TimeoutException):
+        return server.silent()
+    return server.cut_short()
 
 
 def _written(message: Message) -> dict[str, Any]:
@@ -175,13 +209,15 @@ def _written_call(call: ToolCall) -> dict[str, Any]:
     return {"type": "function", "id": call.id, "function": function, **call.opaque}
 
 
-def _fields(call: WireRequest) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def format_of(call: WireRequest) -> dict[str, Any]:
     if call.schema:
         shape = {"name": call.schema.name, "strict": True, "schema": call.schema.schema}
-        fields["response_format"] = {"type": "json_schema", "json_schema": shape}
-    if "json_object" in call.features:
-        fields["response_format"] = {"type": "json_object"}
+        return {"response_format": {"type": "json_schema", "json_schema": shape}}
+    return {"response_format": {"type": "json_object"}} if "json_object" in call.features else {}
+
+
+def _fields(call: WireRequest) -> dict[str, Any]:
+    fields = format_of(call)
     if call.tools:
         fields["tools"] = [function_of(tool) for tool in call.tools]
     if "tool_choice" in call.features:
@@ -210,7 +246,7 @@ class _Traced(BaseChatModel):
 
     original: BaseChatOpenAI = Field(exclude=True, repr=False)
     model: str
-    exchange: Callable[[], Awaitable[ModelReply]] = Field(exclude=True, repr=False)
+    exchange: Callable[[], Awaitable[WireReply]] = Field(exclude=True, repr=False)
 
     @property
     def _llm_type(self) -> str:

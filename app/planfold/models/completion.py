@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planfold.models.transport import read_call
+from planfold.models.transport import WireReply, read_call, whole_number
 from planfold_graphs.basics.values import to_json
-from planfold_graphs.llm.model import Message, ModelReply, OnText
+from planfold_graphs.llm.model import Message, OnText
 
 _REASONING = ("reasoning_content", "reasoning")
 _MESSAGE_FIELDS = {
@@ -28,6 +28,9 @@ class Completion:
 
     def __init__(self, on_text: OnText, *, forced: bool) -> None:
         self.finish: str | None = None
+        self.fingerprint: str | None = None
+        # Each has a token at least.
+        self.pieces = 0
         self._on_text = on_text
         self._forced = forced
         self._text: list[str] = []
@@ -39,6 +42,7 @@ class Completion:
 
     def add(self, chunk: dict[str, Any]) -> None:
         self._usage = chunk.get("usage") or self._usage
+        self.fingerprint = chunk.get("system_fingerprint") or self.fingerprint
         for choice in (chunk.get("choices") or ())[:1]:
             self.finish = choice.get("finish_reason") or self.finish
             part = choice.get("delta") or choice.get("message") or {}
@@ -46,6 +50,7 @@ class Completion:
                 self._text.append(text)
                 if not self._forced:
                     self._on_text(text)
+            self.pieces += bool(text or part.get("tool_calls"))
             self._refusal += part.get("refusal") or ""
             for call in part.get("tool_calls") or ():
                 self._add_call(call, whole="delta" not in choice)
@@ -69,14 +74,10 @@ class Completion:
         if self._forced and call is self._calls[0]:
             self._on_text(text)
 
-    def reply(self) -> ModelReply:
+    def reply(self) -> WireReply:
         message = Message(role="assistant", content="".join(self._text), opaque=dict(self._opaque))
-        reply = ModelReply(
-            message=message,
-            # A zero is a server that does not count.
-            input_tokens=self._usage.get("prompt_tokens") or None,
-            output_tokens=self._usage.get("completion_tokens") or None,
-        )
+        reply = WireReply(message=message, ending=self.finish and str(self.finish))
+        _count(reply, self._usage)
         if self._forced and self._calls:
             message.content = self._calls[0].arguments
         else:
@@ -86,17 +87,26 @@ class Completion:
                 message.tool_calls.append(
                     read_call(call_id, call.name, call.arguments, call.opaque)
                 )
-        if self._refusal or self.finish == "content_filter":
-            reply.finish = "refusal"
-            message.content = self._refusal or "The server's content filter stopped the reply."
-        elif self.finish in ("length", "max_tokens", "model_length"):
-            reply.finish = "length"
+        if self._refusal:
+            reply.finish, message.content = "refusal", self._refusal
         if not message.tool_calls:
             # Servers want reasoning back only beside tool calls, and some refuse it elsewhere.
             thoughts = [_text_of(message.opaque.pop(name, None)) for name in _REASONING]
-            if reply.finish == "stop" and not message.content.strip():
-                message.content = next(filter(None, thoughts), "")
+            reply.thoughts = next(filter(None, thoughts), "")
         return reply
+
+
+def _count(reply: WireReply, usage: dict[str, Any]) -> None:
+    read, written = (usage.get(f"{name}_tokens_details") or {} for name in ("prompt", "completion"))
+    counts = [usage.get(f"{name}_tokens") for name in ("prompt", "completion", "total")]
+    reply.count(*counts, thought=written.get("reasoning_tokens"))
+    # DeepSeek and Moonshot have names of their own for it.
+    cached = (
+        read.get("cached_tokens"),
+        *map(usage.get, ("prompt_cache_hit_tokens", "cached_tokens")),
+    )
+    reply.cached_tokens = max(map(whole_number, cached))
+    reply.stored_tokens = whole_number(read.get("cache_write_tokens"))
 
 
 def _text_of(content: Any) -> str:

@@ -16,13 +16,15 @@ from planfold.models.chat_completions import ChatCompletions
 from planfold.models.failures import ModelHost
 from planfold.models.langchain_chat import secrets_of
 from planfold.models.options import ModelOptions
-from planfold.models.prices import pricing
-from planfold.models.transport import Feature
+from planfold.models.prices import Pricing
+from planfold.models.responses import EitherApi, Responses, prefers_responses
+from planfold.models.transport import Feature, Transport
 from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ConfigError
 
 _OPENAI_URL = "https://api.openai.com/v1"
 _AZURE_API_VERSION = "2024-10-21"
+_AZURE_RESPONSES_SINCE = "2025-03-01"
 # The SDK insists on a key, which most self-hosted servers ignore.
 _NO_KEY = "not-needed"
 
@@ -49,19 +51,13 @@ def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
         "api_key": key or _NO_KEY,
         "default_headers": address.headers or None,
         "default_query": address.query or None,
-        "use_responses_api": False,
         # Stands in for the blocking client, which is never used and is slow to make.
         "client": object(),
     }
     chat: BaseChatOpenAI
+    for_responses = None
     if azure:
-        # Azure's portal shows a deployment's whole URL, with the version in its query.
-        address.url = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", address.url)
-        in_url = address.query.pop("api-version", None)
-        version = options.azure_api_version or in_url or _AZURE_API_VERSION
-        chat = AzureChatOpenAI(
-            azure_endpoint=address.url, base_url=None, api_version=version, **common
-        )
+        chat, for_responses = _on_azure(address, options.azure_api_version, common)
     else:
         chat = ChatOpenAI(base_url=address.url, **common)
     server = ModelHost(
@@ -75,16 +71,33 @@ def open_named(name: str, options: ModelOptions) -> AdaptiveModel:
     )
     if address.query:
         _hide_in_logs(address.secrets)
-    return _open(chat, server, options)
+    transport = EitherApi(chat, for_responses or chat, server)
+    return _open(chat, transport, server, options, is_azure=azure)
+
+
+def _on_azure(
+    address: "_Address", version: str | None, common: dict[str, Any]
+) -> tuple[BaseChatOpenAI, BaseChatOpenAI | None]:
+    """The model and, if its version has no Responses API, the one that has."""
+    # Azure's portal shows a deployment's whole URL, with the version in its query.
+    resource = re.sub(r"/openai(/v1|/deployments/[^/]+)?$", "", address.url)
+
+    def on_v1() -> BaseChatOpenAI:
+        """Azure's v1 API is OpenAI's own, and has no dated versions."""
+        headers = {"api-key": common["api_key"], **address.headers}
+        return ChatOpenAI(base_url=f"{resource}/openai/v1", **common | {"default_headers": headers})
+
+    if address.url.endswith("/openai/v1"):
+        return on_v1(), None
+    address.url, in_url = resource, address.query.pop("api-version", None)
+    version = version or in_url or _AZURE_API_VERSION
+    chat = AzureChatOpenAI(azure_endpoint=resource, base_url=None, api_version=version, **common)
+    return chat, on_v1() if version < _AZURE_RESPONSES_SINCE else None
 
 
 def open_configured(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel | None:
-    """A user's own ChatOpenAI, unless it is set to use the Responses API."""
+    """A user's own ChatOpenAI or AzureChatOpenAI."""
     if not isinstance(chat, BaseChatOpenAI):
-        return None
-    # langchain-openai fills in this field, except for GPT-6, which needs that API for tools alone.
-    is_gpt_6 = (chat.model_name or "").lower().startswith("gpt-6")
-    if chat.use_responses_api or (chat.use_responses_api is None and is_gpt_6):
         return None
     address = _address(str(chat.root_async_client.base_url), "The chat model's base_url")
     own_limit = chat.request_timeout
@@ -94,18 +107,26 @@ def open_configured(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel
         url=address.url,
         secrets=(*secrets_of(chat), *address.secrets),
     )
-    return _open(chat, server, options)
+    transport = (Responses if prefers_responses(chat) else ChatCompletions)(chat, server)
+    return _open(chat, transport, server, options, is_azure=isinstance(chat, AzureChatOpenAI))
 
 
-def _open(chat: BaseChatOpenAI, server: ModelHost, options: ModelOptions) -> AdaptiveModel:
-    provider = "azure" if isinstance(chat, AzureChatOpenAI) else None
-    lacking: list[Feature] = ["max_tokens"] if provider or server.url == _OPENAI_URL else []
+def _open(
+    chat: BaseChatOpenAI,
+    transport: Transport,
+    server: ModelHost,
+    options: ModelOptions,
+    *,
+    is_azure: bool,
+) -> AdaptiveModel:
+    url, client = (None, "azure") if is_azure else (server.url, None)
+    lacking: list[Feature] = ["max_tokens"] if is_azure or server.url == _OPENAI_URL else []
     if chat.disable_streaming is True:
         lacking.append("stream")
     return AdaptiveModel(
         server.model,
-        ChatCompletions(chat, server),
-        pricing(server.model, options, url=server.url, provider=provider),
+        transport,
+        Pricing(server.model, options.prices.get(server.model), url, client),
         temperature=options.temperature if chat.temperature is None else chat.temperature,
         max_tokens=min(filter(None, [chat.max_tokens, options.max_reply_tokens]), default=None),
         lacking=lacking,
@@ -130,7 +151,7 @@ def _address(url: str, setting: str) -> _Address:
         usable = False
     if not usable or any(character.isspace() for character in url.strip()):
         raise ConfigError(f"{setting} must be a URL such as http://localhost:11434/v1.")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
     host = parts.netloc.rpartition("@")[2]
     address = _Address(f"{parts.scheme}://{host}{path}", dict(parse_qsl(parts.query)))
     hidden = [value for name, value in address.query.items() if name != "api-version"]

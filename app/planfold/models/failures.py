@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from planfold.models.transport import Rejected, WireRequest
+from planfold.models.transport import Rejected
 from planfold.retry_after import retry_after
 from planfold_graphs.basics.redaction import redact
 from planfold_graphs.errors import ModelError
@@ -16,13 +16,29 @@ _OVERFLOW = re.compile(
     r"|input token(s| count).{0,30}exceed|max_model_len|maximum model length"
     r"|sequence length is greater|`inputs` tokens"
 )
+# One request is more than the key may use in a minute, so waiting cannot help.
+_OVER_THE_RATE = re.compile(r"request too large.*?\blimit:? (\d+)")
+# The room that was kept for the reply counts towards what did not fit.
+_WITH_THE_REPLY = re.compile(
+    r"max.?(new|output|completion)?.?tokens|output tokens|(in|for) the (completion|output)"
+)
+_OTHER_API = re.compile(
+    r"(only supported in|please use|use the) /?(v1/responses|responses api)"
+    r"|chatcompletion operation does not work|unsupported_api_for_model"
+)
+_WAIT = re.compile(
+    r"(?:retry.?delay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[a-z]+ ?){1,3})"
+)
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|milli|h|m|s)")
+_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _WINDOW = re.compile(
-    r"(?:context[ _-]?(?:length|window|size|limit)|n_ctx|max_model_len|model length|limit of"
-    r"|tokens allowed|prompt length is|greater than|>|<=)\D{0,16}(\d[\d,]{2,})"
+    r"(?:context[ _-]?(?:length|window|size|limit)|n_ctx|max_model_len|max_total_tokens"
+    r"|model length|limit of|tokens allowed|prompt length is|greater than|>|<=)"
+    r"\D{0,16}(\d[\d,]{2,}+)(?! \+)"
 )
 _QUOTA = re.compile(
     r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit"
-    r"|exceeded your current quota(?!.*retry in)"
+    r"|exceeded your current quota(?!.*retry( in|.?delay))"
 )
 _BAD_KEY = re.compile(r"(invalid|incorrect|missing).api.key|api.key.(not valid|invalid|expired)")
 _FILTERED = re.compile(r"content.(filter|policy|management)|invalid_prompt")
@@ -34,40 +50,39 @@ _LACKS_FEATURE = re.compile(
     r"(?=.*(not support|unsupported|not implemented|requires --|no endpoints found"
     r"|failed to parse))"
 )
-_SMALLEST_WINDOW = 1024
-_KEPT_HEAD_TOKENS = 8
-# Prose has between four and five, and JSON fewer.
-_MAX_CHARACTERS_A_TOKEN = 5.5
 
 
-def overflow(model: str, said: str) -> ModelError:
-    window = _WINDOW.search(said.lower())
-    size = f" of {window[1].rstrip(',')} tokens" if window else ""
-    return ModelError(
+class Overflow(ModelError):
+    code = "context_window"
+    # The tokens that a prompt and its reply may have together, if the server counts both.
+    shared_window: int | None = None
+
+
+class NotServed(ModelError):
+    """There is no such model, or no such route."""
+
+
+class OtherApi(ModelError):
+    """The model must be called through the Responses API."""
+
+
+def overflow(model: str, said: str) -> Overflow:
+    said = said.lower()
+    if rate := _OVER_THE_RATE.search(said):
+        error = Overflow(
+            f"The request is larger than the {rate[1]} tokens a minute that this key may use on "
+            f"the model {model}. Offer fewer tools, shorten the input, or raise the rate limit."
+        )
+        error.shared_window = int(rate[1])
+        return error
+    window = int(found[1].replace(",", "")) if (found := _WINDOW.search(said)) else None
+    size = f" of {window} tokens" if window else ""
+    error = Overflow(
         f"The request does not fit the context window{size} of the model {model}. "
-        "Offer fewer tools, shorten the input, or use a model with a larger window.",
-        code="context_window",
+        "Offer fewer tools, shorten the input, or use a model with a larger window."
     )
-
-
-def silent_cut(model: str, call: WireRequest, counted: int | None) -> ModelError | None:
-    """Ollama drops the start of a prompt that does not fit, and answers as if all were well.
-
-    It keeps the window or half of it, so its count is about a power of two, and too low.
-    """
-    if not counted or counted < _SMALLEST_WINDOW:
-        return None
-    if counted - 2 ** (counted.bit_length() - 1) > _KEPT_HEAD_TOKENS:
-        return None
-    characters = sum(len(" ".join(message.content.split())) for message in call.messages)
-    if characters <= counted * _MAX_CHARACTERS_A_TOKEN:
-        return None
-    return ModelError(
-        f"The request does not fit the context window of the model {model}: the server read only "
-        f"{counted} tokens of it. Enlarge the window (on Ollama, with OLLAMA_CONTEXT_LENGTH), "
-        "offer fewer tools, or shorten the input.",
-        code="context_window",
-    )
+    error.shared_window = window if _WITH_THE_REPLY.search(said) else None
+    return error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +117,7 @@ class ModelHost:
             transient=True,
         )
 
-    def cut_short(self) -> ModelError:
+    def cut_short(self) -> BrokenReply:
         return BrokenReply(f"{self} broke off before the end of its reply.", transient=True)
 
     def unreadable(self, body: str) -> ModelError:
@@ -124,24 +139,30 @@ class ModelHost:
                 f"{self} has no quota left for this key ({quoted}). "
                 f"Add credit, or change {self.key_setting}."
             )
-        if status != 429 and (status == 413 or _OVERFLOW.search(reason)):
-            # Where the room kept for the reply is what does not fit, a call without a cap may.
-            error = overflow(self.model, reason)
-            if "max_tokens" in reason and "too large" in reason:
-                return Rejected(str(error), reason, code=error.code)
-            return error
+        is_too_long = status == 413 or _OVERFLOW.search(reason)
+        if _OVER_THE_RATE.search(reason) or (is_too_long and status != 429):
+            return overflow(self.model, reason)
+        if status in (400, 404) and _OTHER_API.search(reason):
+            return OtherApi(f"{self} refused the request ({quoted}).")
         if _FILTERED.search(reason):
             return ModelError(f"{self} blocked the request by its content filter ({quoted}).")
         bad_sample = _BAD_SAMPLE.search(reason)
         if not bad_sample and (status in (400, 422) or _LACKS_FEATURE.match(reason)):
             return Rejected(f"{self} refused the request ({quoted}).", reason)
         if status in (404, 405):
-            return ModelError(
+            return NotServed(
                 f"{self} does not serve {self.model} ({quoted}). "
                 f"Check {self.model_setting} and {self.url_setting}."
             )
+        wait = retry_after(headers or {})
         return ModelError(
             f"{self} failed ({quoted}).",
             transient=bool(bad_sample) or status in (408, 409, 425, 429) or status >= 500,
-            retry_after=retry_after(headers or {}),
+            retry_after=_wait_in(reason) if wait is None else wait,
         )
+
+
+def _wait_in(reason: str) -> float | None:
+    """Gemini names the wait only in its body, and a gateway may drop another's header."""
+    waits = [_SPAN.findall(said) for said in _WAIT.findall(reason)]
+    return max((sum(float(n) * _SECONDS[u] for n, u in w) for w in waits if w), default=None)

@@ -1,6 +1,7 @@
 """Any LangChain chat model, through the interface that they all share."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -15,33 +16,40 @@ from planfold.models.adaptive import AdaptiveModel
 from planfold.models.failures import ModelHost, overflow
 from planfold.models.messages import from_langchain, to_langchain
 from planfold.models.options import ModelOptions
-from planfold.models.prices import pricing
-from planfold.models.transport import Feature, Rejected, WireRequest, function_of
+from planfold.models.prices import Pricing
+from planfold.models.transport import (
+    Feature,
+    Rejected,
+    WireReply,
+    WireRequest,
+    function_of,
+    whole_number,
+)
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.errors import ModelError
-from planfold_graphs.llm.model import Message, ModelReply, OnText
+from planfold_graphs.llm.model import Message, OnText
 
 _CAP_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
 _URL_FIELDS = ("base_url", "openai_api_base", "anthropic_api_url")
-_FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_FINISH_FIELDS = ("finish_reason", "stopReason", "done_reason", "stop_reason")
 
 
 def open_chat(chat: BaseChatModel, options: ModelOptions) -> AdaptiveModel:
     traits = chat._get_ls_params()
     name = traits.get("ls_model_name") or type(chat).__name__
     url = next(filter(None, (getattr(chat, field, None) for field in _URL_FIELDS)), None)
-    provider = None if url else traits.get("ls_provider")
     # A forced tool call is the one way to a schema that providers share.
     lacking: list[Feature] = ["json_schema", "json_object", "stream_options"]
     if type(chat).bind_tools is BaseChatModel.bind_tools:
         lacking.append("tools")
     server = ModelHost(model=name, timeout_s=options.timeout_s, secrets=secrets_of(chat))
+    own_caps = [cap for field in _CAP_FIELDS if (cap := getattr(chat, field, None) or 0) > 0]
     return AdaptiveModel(
         name,
         LangChainChat(chat, server),
-        pricing(name, options, url=url and str(url), provider=provider),
+        Pricing(name, options.prices.get(name), url and str(url), traits.get("ls_provider")),
         temperature=options.temperature if getattr(chat, "temperature", None) is None else None,
-        max_tokens=options.max_reply_tokens,
+        max_tokens=min(filter(None, [*own_caps, options.max_reply_tokens]), default=None),
         lacking=lacking,
     )
 
@@ -55,7 +63,7 @@ class LangChainChat:
         self._chat = chat
         self._server = server
 
-    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> WireReply:
         forced = "tool_choice" in call.features
         parts: list[AIMessage] = []
         arguments: dict[int | None, str] = {}
@@ -77,18 +85,30 @@ class LangChainChat:
             raw = [*arguments.values(), *(call["args"] for call in whole.invalid_tool_calls)]
             content = next(filter(None, raw), None) or to_json(message.tool_calls[0].args)
             message = Message(role="assistant", content=content)
-        return _reply(message, whole)
+        return _reply(message, whole, self._ending(whole))
+
+    async def _ready(self) -> BaseChatModel:
+        return self._chat
+
+    def _arguments(self, call: WireRequest) -> dict[str, Any]:
+        """What only this kind of model takes."""
+        return {}
+
+    def _ending(self, whole: AIMessage) -> str | None:
+        reason = next(filter(None, map(whole.response_metadata.get, _FINISH_FIELDS)), None)
+        # Where two chunks give the reason, LangChain joins them.
+        return re.sub(r"^(.+?)\1+$", r"\1", str(reason)[:200]) if reason else None
 
     async def _parts(self, call: WireRequest) -> AsyncIterator[AIMessage]:
         messages: list[BaseMessage] = [to_langchain(one, native=True) for one in call.messages]
         config: RunnableConfig = {"run_name": call.purpose}
         limit = self._server.timeout_s
         try:
-            chat = self._bound(call)
+            chat, more = self._bound(await self._ready(), call), self._arguments(call)
             if "stream" not in call.features:
-                yield await asyncio.wait_for(chat.ainvoke(messages, config), limit)
+                yield await asyncio.wait_for(chat.ainvoke(messages, config, **more), limit)
                 return
-            stream = chat.astream(messages, config)
+            stream = chat.astream(messages, config, **more)
             while True:
                 async with asyncio.timeout(limit):
                     part = await anext(stream, None)
@@ -99,14 +119,15 @@ class LangChainChat:
             failure = self._failure(error)
         raise failure
 
-    def _bound(self, call: WireRequest) -> Runnable[LanguageModelInput, AIMessage]:
-        chat, fields = self._chat, type(self._chat).model_fields
+    def _bound(
+        self, chat: BaseChatModel, call: WireRequest
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        fields = type(chat).model_fields
         changes: dict[str, Any] = {}
         if call.temperature is not None and "temperature" in fields:
             changes["temperature"] = call.temperature
-        for name in fields.keys() & _CAP_FIELDS if call.max_tokens else ():
-            if not 0 < (getattr(chat, name) or 0) <= (call.max_tokens or 0):
-                changes[name] = call.max_tokens
+        if call.max_tokens:
+            changes |= dict.fromkeys(fields.keys() & _CAP_FIELDS, call.max_tokens)
         chat = chat.model_copy(update=changes) if changes else chat
         tools = [function_of(tool) for tool in call.tools]
         if "tool_choice" not in call.features:
@@ -141,18 +162,17 @@ class LangChainChat:
         )
 
 
-def _reply(message: Message, whole: AIMessage) -> ModelReply:
-    reply = ModelReply(message=message)
+def _reply(message: Message, whole: AIMessage, ending: str | None) -> WireReply:
+    reply = WireReply(message=message, ending=ending)
+    reply.thoughts = str(whole.additional_kwargs.get("reasoning_content") or "")
     if usage := whole.usage_metadata:
-        reply.input_tokens = usage["input_tokens"] or None
-        reply.output_tokens = usage["output_tokens"] or None
-    reasons = {str(whole.response_metadata.get(name)).lower() for name in _FINISH_FIELDS}
-    refusal = whole.additional_kwargs.get("refusal")
-    if refusal or reasons & {"refusal", "content_filter", "safety"}:
-        reply.finish = "refusal"
-        message.content = refusal or message.content or "The model declined to answer."
-    elif reasons & {"length", "max_tokens"}:
-        reply.finish = "length"
-    elif not message.content.strip() and not message.tool_calls:
-        message.content = whole.additional_kwargs.get("reasoning_content") or ""
+        counts = usage["input_tokens"], usage["output_tokens"], usage["total_tokens"]
+        reply.count(*counts, thought=usage.get("output_token_details", {}).get("reasoning"))
+        read = usage.get("input_token_details", {})
+        reply.cached_tokens = whole_number(read.get("cache_read"))
+        reply.stored_tokens = whole_number(read.get("cache_creation"))
+    blocks = [block for block in whole.content if isinstance(block, dict)]
+    refusals = [part.get("refusal") for part in (whole.additional_kwargs, *blocks)]
+    if refusal := next(filter(None, refusals), None):
+        reply.finish, message.content = "refusal", str(refusal)
     return reply

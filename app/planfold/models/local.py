@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from planfold.models.adaptive import AdaptiveModel
 from planfold.models.failures import overflow
 from planfold.models.options import ModelOptions
-from planfold.models.transport import Rejected, WireRequest
+from planfold.models.prices import Pricing
+from planfold.models.transport import Rejected, WireReply, WireRequest
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import ConfigError, ModelError
-from planfold_graphs.llm.model import Message, ModelReply, OnText
+from planfold_graphs.llm.model import Message, OnText
 
 if TYPE_CHECKING:
     from mistralrs import ChatCompletionRequest, Runner
@@ -42,9 +43,9 @@ class LocalModel(AdaptiveModel):
         super().__init__(
             name,
             self._embedded,
-            lambda *_: 0.0,
+            Pricing(name, (0, 0), url="local", client="mistral.rs"),
             temperature=options.temperature or 0,
-            max_tokens=options.max_reply_tokens,
+            max_tokens=min(options.max_reply_tokens or _MAX_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS),
             lacking=["tools", "json_object", "stream_options", "max_completion_tokens"],
         )
 
@@ -67,7 +68,7 @@ class _Embedded:
                 _runners[self._weights] = _load(self._weights)
             return _runners[self._weights]
 
-    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply:
+    async def send(self, call: WireRequest, on_text: OnText) -> WireReply:
         loop = asyncio.get_running_loop()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         abandoned = threading.Event()
@@ -87,12 +88,12 @@ class _Embedded:
 
     def _generate(
         self, call: WireRequest, on_text: OnText, abandoned: threading.Event
-    ) -> ModelReply:
+    ) -> WireReply:
         try:
             runner = self.runner()
         except ConfigError as error:
             raise ModelError(str(error)) from None
-        reply = ModelReply(message=Message(role="assistant"))
+        reply = WireReply(message=Message(role="assistant"), ending="none")
         if abandoned.is_set():
             return reply
         try:
@@ -103,8 +104,7 @@ class _Embedded:
                 if piece := choice.delta.content:
                     reply.message.content += piece
                     on_text(piece)
-                if choice.finish_reason == "length":
-                    reply.finish = "length"
+                reply.ending = choice.finish_reason or reply.ending
                 if chunk.usage:
                     reply.input_tokens = chunk.usage.prompt_tokens
                     reply.output_tokens = chunk.usage.completion_tokens
@@ -122,7 +122,7 @@ def _request(call: WireRequest) -> "ChatCompletionRequest":
     return ChatCompletionRequest(
         model="default",
         messages=[{"role": message.role, "content": message.content} for message in call.messages],
-        max_tokens=min(call.max_tokens or _MAX_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS),
+        max_tokens=call.max_tokens or _MAX_OUTPUT_TOKENS,
         temperature=call.temperature,
         stream=True,
         enable_thinking=False,

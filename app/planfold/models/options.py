@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+# US dollars for a million tokens: of input, of output and, if it differs, of cached input.
+Rates = tuple[float, ...]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
@@ -12,10 +15,10 @@ class ModelOptions:
     api_key: str | None = field(default=None, repr=False)
     # The longest silence: before a reply, or between two pieces of a streamed one.
     timeout_s: float = 120
-    # None leaves these two to the server.
+    # None leaves it to the server.
     temperature: float | None = None
     max_reply_tokens: int | None = None
     azure_endpoint: str | None = field(default=None, repr=False)
     azure_api_version: str | None = None
-    # By model name: US dollars for a million input tokens, and for a million output tokens.
-    prices: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    # By model name.
+    prices: Mapping[str, Rates] = field(default_factory=dict)

@@ -1,13 +1,17 @@
 """What stands between `AdaptiveModel` and one way of reaching a model."""
 
-import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Protocol
 from uuid import uuid4
+
+from pydantic import Field
 
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.errors import ModelError
 from planfold_graphs.llm.model import Message, ModelReply, OnText, ReplySchema, ToolCall, ToolSpec
+from planfold_graphs.llm.replies import json_value
+from planfold_graphs.llm.tokens import Size, size_of_prompt
 
 # The parts of a request that a server may lack, by their Chat Completions names.
 Feature = Literal[
@@ -38,16 +42,46 @@ class WireRequest:
     max_tokens: int | None = None
     temperature: float | None = None
 
+    @cached_property
+    def size(self) -> Size:
+        """Of the prompt. A schema is left out, since many servers make only a grammar of it."""
+        return size_of_prompt(self.messages, self.tools)
+
+
+class WireReply(ModelReply):
+    """A reply, with what the engine need not know."""
+
+    # Why it ended, in the server's word. None from a server that marks the end in another way.
+    ending: str | None = Field(None, exclude=True)
+    thoughts: str = Field("", exclude=True)
+    # Input tokens that came from the provider's cache, and that went into it.
+    cached_tokens: int = Field(0, exclude=True)
+    stored_tokens: int = Field(0, exclude=True)
+    # The context window, from a server that cuts prompts to it and can be asked for it.
+    window: int | None = Field(None, exclude=True)
+
+    def count(self, *counts: Any, thought: Any) -> None:
+        """Take the input, output and total tokens. Some leave reasoning out of the output."""
+        read, written, total, thought = map(whole_number, (*counts, thought))
+        written += thought if thought > written else 0
+        # A zero is a server that does not count.
+        self.input_tokens = read or None
+        self.output_tokens = max(written, total - read if read else 0) or None
+
 
 class Transport(Protocol):
-    async def send(self, call: WireRequest, on_text: OnText) -> ModelReply: ...
+    async def send(self, call: WireRequest, on_text: OnText) -> WireReply: ...
+
+
+def whole_number(count: Any) -> int:
+    return max(int(count), 0) if isinstance(count, int | float) else 0
 
 
 class Rejected(ModelError):
     """The server would not take the request in this form. `reason` is what it said."""
 
-    def __init__(self, message: str, reason: str, *, code: str | None = None) -> None:
-        super().__init__(message, code=code)
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
         self.reason = reason
 
 
@@ -65,7 +99,7 @@ def read_call(
     call = ToolCall(id=call_id or f"call_{uuid4().hex[:12]}", name=name, opaque=opaque or {})
     try:
         if isinstance(arguments, str):
-            arguments = json.loads(arguments.strip() or "{}", strict=False)
+            arguments = json_value(arguments.strip() or "{}")
         arguments = to_json_value(arguments)
     except (ValueError, RecursionError) as error:
         call.malformed = f"The arguments are not valid JSON: {error}"

@@ -20,6 +20,7 @@ from planfold_graphs.admission import admit, check_decision, without_secrets_els
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.values import digest, shrink
+from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.reports import ModelCall, PlanReport, RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
@@ -105,6 +106,11 @@ class Runs:
 
     def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Frame]]:
         return self.feeds.follow(run_id, after)
+
+    async def ended_by(self, run_id: str, seq: int) -> bool:
+        """Whether the run has ended, with no event after `seq`."""
+        last_seq, status = (await self.store.runs.positions([run_id])).get(run_id, (0, None))
+        return status in ENDED and last_seq <= seq
 
     async def until_settled(self, run_id: str, after: int = 0) -> AsyncGenerator[Frame]:
         """The run's events, until it has ended or waits for a person."""

@@ -35,6 +35,14 @@ from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
 
 _ROOT = ""
+# Where the conventions name a provider otherwise than the price list does.
+_PROVIDERS = {
+    "aws": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "google": "gcp.gen_ai",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+}
 
 
 class _GivenIds(IdGenerator, threading.local):
@@ -82,6 +90,7 @@ class Spans:
                     self._send(event, event.seq, parent, began, _tool(event.tool))
                 case events.ModelCalled():
                     about = _operation("chat", "request.model", event.model) | {
+                        "gen_ai.provider.name": _provider(context, event.role),
                         "gen_ai.usage.input_tokens": event.input_tokens,
                         "gen_ai.usage.output_tokens": event.output_tokens,
                         "planfold.role": event.role,
@@ -123,6 +132,11 @@ class Spans:
 def _operation(name: str, attribute: str, subject: str) -> dict[str, Any]:
     about = {"gen_ai.operation.name": name, f"gen_ai.{attribute}": subject}
     return {"name": f"{name} {subject}", **about}
+
+
+def _provider(context: RunContext, role: Any) -> str:
+    name = getattr(context.config.models.get(role), "provider", "unknown")
+    return _PROVIDERS.get(name, name)
 
 
 def _tool(name: str) -> dict[str, Any]:

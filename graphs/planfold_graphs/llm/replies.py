@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.coercion import coerce
 from planfold_graphs.basics.schemas import Schema, mismatches
 from planfold_graphs.basics.values import to_json_value
 from planfold_graphs.llm.formats import FORMATS
+from planfold_graphs.llm.loose_json import Unclosed, respelt
 from planfold_graphs.llm.strict import from_strict
 
 _OPENING = r"(?:<(?:think|thinking|reasoning)>|\[think\])"
@@ -21,7 +23,7 @@ _QUOTING = re.compile(
     rf"|(?:(?<=[\w,:] )|(?<=[\u3040-\u9fff]))(?:{_OPENING}[^<\[]*)?{_CLOSING}(?!\n\n|\s*\{{)",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
-_JSON_START = re.compile(r'\{\s*["}]|\[')
+_JSON_START = re.compile(r"""\{[\s\ufeff\u200b]*(?:["'}]|/[/*]|[^\W\d]\w*+\s*:)|\[""")
 _decoder = json.JSONDecoder(strict=False)
 
 
@@ -32,6 +34,7 @@ class UnusableReply(Exception):
 def without_thoughts(text: str) -> str:
     """`text` after any thinking. Some servers drop the opening tag, so the closing one decides."""
     end = position = 0
+    text = text.removeprefix("\ufeff")
     is_thinking = _THOUGHT_START.match(text)
     spans = (quote.span() for quote in _QUOTING.finditer(text)) if _THOUGHT_END.search(text) else ()
     quoted = {tag.start() for span in spans for tag in _THOUGHT_END.finditer(text, *span)}
@@ -60,8 +63,10 @@ def json_values(text: str) -> list[Any]:
     position = 0
     while start := _JSON_START.search(text, position):
         try:
-            value, position = _decoder.raw_decode(text, start.start())
+            value, position = _decoded(text, start.start())
             found.append(to_json_value(value))
+        except Unclosed:
+            raise UnusableReply("The JSON in the reply is cut short.") from None
         except json.JSONDecodeError as error:
             # Looking inside an object that was cut short could take half a plan for a plan.
             if error.pos >= len(text.rstrip("` \n")) or error.msg.startswith("Unterminated"):
@@ -72,6 +77,31 @@ def json_values(text: str) -> list[Any]:
         except (ValueError, RecursionError):
             raise UnusableReply("The JSON in the reply is nested too deeply.") from None
     return found[::-1]
+
+
+def json_value(text: str) -> Any:
+    """The one JSON value that `text` is. Raises `ValueError` or `RecursionError`."""
+    text = text.strip().removeprefix("\ufeff").lstrip()
+    try:
+        value, end = _decoded(text, 0)
+    except Unclosed:
+        raise ValueError("It is cut short.") from None
+    if end < len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
+    return value
+
+
+def _decoded(text: str, start: int) -> tuple[Any, int]:
+    try:
+        return _decoder.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        if not text.startswith(("{", "["), start):
+            raise
+        strict, end = respelt(text, start)
+        with suppress(json.JSONDecodeError):
+            return _decoder.decode(strict or ""), end
+        # What was read past belongs to the broken value, and is no value of its own.
+        raise json.JSONDecodeError(error.msg, text, max(error.pos, end - 1)) from None
 
 
 def json_object(text: str, key: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from planfold_graphs.basics.values import to_json
-from planfold_graphs.llm.model import Message, ModelRequest
+from planfold_graphs.llm.model import Message, ModelRequest, ToolSpec
 
 # What tokenizers hold as one token. Many spend one on each digit, and on each mark.
 _TOKEN = re.compile(rb' ?[A-Z]?[a-z]{1,4}|"[:,]"?|[{\[]"|\s{1,8}(?=\s)|.', re.DOTALL)
@@ -27,6 +27,11 @@ class Size(NamedTuple):
     def tokens(self) -> int:
         return self.plain + self.wide
 
+    @property
+    def likely(self) -> int:
+        """What a large vocabulary makes of it."""
+        return self.plain * 2 // 3 + self.wide // 6
+
 
 def size_of(text: str) -> Size:
     data = text.encode(errors="replace")
@@ -38,11 +43,15 @@ def text_of(message: Message) -> str:
     return message.content + "".join(call.name + to_json(call.args) for call in message.tool_calls)
 
 
+def size_of_prompt(messages: list[Message], tools: list[ToolSpec], rest: str = "") -> Size:
+    offered = [to_json([tool.name, tool.description, tool.parameters]) for tool in tools]
+    plain, wide = size_of("".join([*map(text_of, messages), *offered, rest]))
+    return Size(plain + _FRAME * len(messages), wide)
+
+
 def size_of_request(request: ModelRequest) -> Size:
-    tools = [to_json([tool.name, tool.description, tool.parameters]) for tool in request.tools]
     schema = to_json(request.schema.schema) if request.schema else ""
-    plain, wide = size_of("".join([*map(text_of, request.messages), *tools, schema]))
-    return Size(plain + _FRAME * len(request.messages), wide)
+    return size_of_prompt(request.messages, request.tools, schema)
 
 
 @dataclass
