@@ -22,6 +22,7 @@ from planfold_graphs.basics.values import digest
 _TELLING = {
     *(f"{role}_model" for role in ROLES),
     *("temperature", "max_reply_tokens", "step_kinds", "specialists", "checks", "instructions"),
+    *("agents", "ceilings"),
     *("tools", "builtin_tools", "files", "mcp", "fetch", "fetch_allow", "searxng_url"),
 }
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
