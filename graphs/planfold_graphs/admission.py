@@ -108,7 +108,7 @@ def admit(request: RunRequest, config: EngineConfig, history: History = NO_HISTO
     request, bounds = scoped(request, config, history)
     config = config.for_request(request)
     if request.approve == "none" and not config.allow_unapproved_writes:
-        raise RequestError("This server does not allow `approve: none`. Use `writes` or `plan`.")
+        raise RequestError("This server does not allow `approve: none`. Use `writes` or `preview`.")
     if request.output_schema is not None:
         if request.goal is None:
             raise RequestError("`output_schema` shapes the answer to a goal. Give a `goal` too.")
@@ -187,14 +187,34 @@ def check_decision(
         _check_edited_plan(value, run, bounds)
         if not config.for_request(request).models and _needs_a_model(parse_plan(value)):
             raise NoModelError(_NO_MODEL)
+    elif kind == "edit" and asked.kind == "preview":
+        _check_edited_preview(value, asked, config)
     elif kind == "edit":
         if not isinstance(value, dict):
             raise RequestError("`edit` needs the call's new arguments, as an object in `value`.")
-        try:
-            if asked.tool and asked.tool in config.tools:
-                config.tools[asked.tool].checked(value)
-        except ToolError as error:
-            raise RequestError(str(error), code=error.code) from None
+        _check_arguments(value, asked.tool or "", config)
+
+
+def _check_edited_preview(edits: Any, asked: InputRequest, config: EngineConfig) -> None:
+    how = "Give an object that maps step ids to all their new arguments, or to null to strike one."
+    if not isinstance(edits, dict):
+        raise RequestError(f"`edit` needs a `value`. {how}")
+    tools = {write.step_id: write.tool for write in asked.writes or ()}
+    for path, args in edits.items():
+        if path not in tools:
+            raise RequestError(f"The preview has no write {shrink(path, 200)}. {how}")
+        if not isinstance(args, dict | None):
+            raise RequestError(f"The edit of {path} is no object. {how}")
+        if args is not None:
+            _check_arguments(args, tools[path], config, f"{path}: ")
+
+
+def _check_arguments(args: Any, tool: str, config: EngineConfig, place: str = "") -> None:
+    try:
+        if found := config.tools_with(memory="any").get(tool):
+            found.checked(args)
+    except ToolError as error:
+        raise RequestError(f"{place}{error}", code=error.code) from None
 
 
 def _needs_a_model(plan: Plan) -> bool:

@@ -12,6 +12,7 @@ from planfold_graphs.errors import RequestError
 from planfold_graphs.plan import editing
 from planfold_graphs.plan.complexity import complexity
 from planfold_graphs.plan.display import mermaid
+from planfold_graphs.plan.flows import flows
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.plan.validation import find_issues, parse_plan
 from planfold_graphs.policies.recalling import recall
@@ -45,7 +46,7 @@ async def write_plan(
         await recall(context)
         plan = Plan(steps=await strategy.plan(RunState(), context))
     await journal.stored()
-    return _report(plan, context.tools).model_copy(update={"usage": journal.run.usage})
+    return _report(plan, context.tools, history).model_copy(update={"usage": journal.run.usage})
 
 
 def check_plan(
@@ -71,9 +72,13 @@ def check_plan(
     if issues := find_issues(data, bounds):
         return PlanReport(valid=False, issues=issues, plan=data if isinstance(data, Plan) else None)
     plan = parse_plan(data)
-    return _report(editing.optimise(plan, bounds.tools) if optimise else plan, bounds.tools)
+    return _report(
+        editing.optimise(plan, bounds.tools) if optimise else plan, bounds.tools, history
+    )
 
 
-def _report(plan: Plan, tools: Mapping[str, Tool]) -> PlanReport:
+def _report(plan: Plan, tools: Mapping[str, Tool], history: History) -> PlanReport:
     size = complexity(plan, tools)
-    return PlanReport(valid=True, plan=plan, complexity=size, mermaid=mermaid(plan))
+    earlier = [name for name, step in history.steps.items() if "untrusted" in step.sources]
+    found = flows(plan.steps, tools, earlier)
+    return PlanReport(valid=True, plan=plan, complexity=size, mermaid=mermaid(plan), flows=found)

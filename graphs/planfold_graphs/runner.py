@@ -13,7 +13,6 @@ from planfold_graphs.errors import StoreError
 from planfold_graphs.graph import GraphNode, build_graph
 from planfold_graphs.nodes.synthesize import finish
 from planfold_graphs.policies.turn import turn_of
-from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.runtime.context import RunContext, WorkerStopping
 from planfold_graphs.runtime.history import Turn
 from planfold_graphs.runtime.journal import Journal
@@ -85,8 +84,7 @@ def abort(context: RunContext, stop: Stop) -> None:
 
 
 def turn_left_by(context: RunContext) -> Turn:
-    prompter = Prompter(context.request, context.journal, context.gateway, context.history)
-    return turn_of(prompter, has_stages=STRATEGIES[context.request.strategy].has_stages)
+    return turn_of(context, has_stages=STRATEGIES[context.request.strategy].has_stages)
 
 
 async def visit(node: GraphNode, state: RunState, context: RunContext) -> Update:

@@ -14,7 +14,7 @@ from planfold_graphs.plan.revision import finished_steps
 
 Update = dict[str, Any]
 # The failures of a step that no repair or replan may work around, the weightiest first.
-FINAL_CODES: tuple[StopReason, ...] = ("rejected", "budget", "declined", "needs_input")
+FINAL_CODES = ("rejected", "denied", "budget", "declined", "needs_input")
 
 
 class Stop(BaseModel):
@@ -22,6 +22,11 @@ class Stop(BaseModel):
 
     reason: StopReason
     error: Error
+
+    @property
+    def cause(self) -> str:
+        """Its reason, unless a rule is why a step failed."""
+        return "denied" if self.error.code == "denied" else self.reason
 
     @classmethod
     def because(cls, reason: StopReason, message: str) -> "Stop":

@@ -21,7 +21,7 @@ from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.gateway import Listener
 from planfold_graphs.runtime.history import History
 from planfold_graphs.runtime.journal import Journal
-from planfold_graphs.runtime.memory import Memories
+from planfold_graphs.runtime.memory import REMEMBER, Memories
 from planfold_graphs.state import RunState, Verdict
 from planfold_graphs.tools.tool import Tool
 
@@ -51,6 +51,7 @@ class PolicyContext(Prompter, Generic[OptionsT]):
     answer_may_object: bool
     can_replan: bool
     memories: Callable[[], Memories]
+    may_leave_lessons: Callable[[], bool]
     is_draining: Callable[[], bool]
     # Starts reads early, if it is given the first plan as that streams.
     plan_listener: Listener | None = None
@@ -160,12 +161,19 @@ class Strategy(Generic[OptionsT]):
             answer_may_object=config.answer_may_object,
             can_replan=bool(self.revise) and run.journal.run.replan_count < limits.max_replans,
             memories=partial(Memories, config.store, run.owner),
+            may_leave_lessons=partial(_may_leave_lessons, run),
             is_draining=lambda: run.is_draining,
         )
 
     def info(self) -> StrategyInfo:
         options = self.options.model_json_schema()
         return StrategyInfo(name=self.name, description=self.description, options=options)
+
+
+def _may_leave_lessons(run: RunContext) -> bool:
+    """Nobody is asked about a strategy's lesson, so it is left only where nobody would be."""
+    is_ruled = any(rule.then != "allow" for rule in run.config.rules.on(REMEMBER))
+    return not (is_ruled or run.has_untrusted_text())
 
 
 def _issues_of(check: PlanCheck, request: RunRequest, plan: Plan) -> Iterator[Issue]:

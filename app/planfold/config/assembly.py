@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, get_args
 
 from planfold.config.importing import imported, tools_in
@@ -16,6 +17,7 @@ from planfold_graphs.errors import ConfigError, RequestError
 from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.runtime.config import CEILINGS, EngineConfig, ModelChoice, PlanCheck
+from planfold_graphs.runtime.rules import Rulebook
 from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ def assemble(
     """`models` holds objects in the place of the settings `model`, `judge_model` and so on."""
     register_secrets(settings, (models or {}).values())
     opened = open_models(settings, models or {}) if with_models else {}
-    rules = [*map(_check, settings.checks), *checks]
+    plan_checks = [*map(_check, settings.checks), *checks]
     toolset = _tools(settings, tools_in([settings.tools, tools]))
     mcp = None
     if settings.mcp:
@@ -63,6 +65,9 @@ def assemble(
         toolset |= {tool.name: tool for tool in mcp.connect(taken=toolset)}
         for server, problem in mcp.problems.items():
             _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
+    for name, tool in toolset.items():
+        if any(fnmatchcase(name, pattern) for pattern in settings.untrusted_tools):
+            toolset[name] = replace(tool, untrusted=True)
     named = {agent.model for agent in settings.agents.values() if agent.model and with_models}
     engine = EngineConfig(
         **_choice(opened, settings),
@@ -70,7 +75,8 @@ def assemble(
         agent_models={name: _choice(_for_every_role(name, settings), settings) for name in named},
         tools=toolset,
         instructions=settings.instructions.strip(),
-        checks=rules,
+        checks=plan_checks,
+        rules=Rulebook([settings.rules]),
         specialists=settings.specialists,
         ceilings=CEILINGS.model_copy(update=settings.ceilings.model_dump(exclude_unset=True)),
         early_start=settings.early_start,
@@ -82,6 +88,7 @@ def assemble(
         if not (mcp and mcp.problems):
             _check_specialists(engine)
             _check_agents(engine)
+            _check_patterns(settings, engine)
     except ConfigError:
         assembly.close()
         raise
@@ -156,6 +163,16 @@ def _check_agents(engine: EngineConfig) -> None:
             scoped(RunRequest(goal="Any goal", agent=name), engine)
         except RequestError as error:
             raise ConfigError(f"The agent {name} cannot run. {error}") from None
+
+
+def _check_patterns(settings: Settings, engine: EngineConfig) -> None:
+    """A misspelt name would guard nothing."""
+    tools = engine.tools_with(memory="any")
+    rules = [*settings.rules, *(rule for agent in engine.agents.values() for rule in agent.rules)]
+    patterns = [("A rule", rule.tool) for rule in rules]
+    for who, pattern in [*patterns, *(("`untrusted_tools`", n) for n in settings.untrusted_tools)]:
+        if not any(fnmatchcase(name, pattern) for name in tools):
+            raise ConfigError(f"{who} names {pattern}, which is no tool.{suggest(pattern, tools)}")
 
 
 def _check(name: str) -> PlanCheck:

@@ -31,6 +31,7 @@ from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.runtime.agents import NamedAgent
 from planfold_graphs.runtime.config import Specialist
+from planfold_graphs.runtime.rules import Rule
 
 _TOML_FILE = Path("planfold.toml")
 _ENV_FILE = Path(".env")
@@ -38,6 +39,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "specialists": Specialist,
     "agents": NamedAgent,
     "limits": Limits,
+    "rules": Rule,
 }
 # Kubernetes and Docker's links set NAME_PORT to the address of each service called NAME.
 _SERVICE_LINK = re.compile(r"PLANFOLD_(\w+_)?PORT=(tcp|udp|sctp)://")
@@ -113,6 +115,8 @@ class Settings(BaseModel):
 
     specialists: Annotated[dict[str, Specialist], BeforeValidator(_table)] = {}
     agents: Annotated[dict[AgentName, NamedAgent], BeforeValidator(_table)] = {}
+    rules: Annotated[list[Rule], BeforeValidator(_table)] = []
+    untrusted_tools: Names = []
     checks: Names = []
     ceilings: Annotated[Limits, BeforeValidator(_table)] = Limits()
     early_start: bool = True
@@ -192,8 +196,8 @@ def _toml() -> dict[str, Any]:
 def _problem(detail: Any, source: str) -> str:
     name, *inner = map(str, detail["loc"])
     if detail["type"] == "extra_forbidden":
-        table = _TABLES.get([name, *inner][-2], _TABLES.get(name, Limits)) if inner else Settings
-        known = table.model_fields
+        tables = [_TABLES[part] for part in (name, *inner[:-1]) if part in _TABLES]
+        known = (tables[-1] if tables else Limits if inner else Settings).model_fields
         what = f"has no `{'.'.join(inner)}`" if inner else "is not a setting"
         return f"{source} {what}.{suggest(inner[-1] if inner else name, known)}"
     place = f" ({'.'.join(inner)})" if inner else ""

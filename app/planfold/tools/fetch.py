@@ -62,7 +62,7 @@ def fetch_tool(
         except TimeoutError:
             raise ToolError(f"{found.url} took over {MAX_PARSE_SECONDS:g} s to parse.") from None
 
-    return tool(fetch)
+    return tool(fetch, untrusted=True)
 
 
 def _page(download: "Download") -> Page:

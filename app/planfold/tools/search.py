@@ -61,7 +61,7 @@ def web_search_tool(*, searxng_url: str | None = None, brave_api_key: str | None
         except (AttributeError, TypeError):
             raise ToolError(f"{service.name} sent no search results. {service.advice}") from None
 
-    return tool(web_search)
+    return tool(web_search, untrusted=True)
 
 
 def _searxng(url: str) -> _Service:

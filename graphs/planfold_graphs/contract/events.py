@@ -291,7 +291,62 @@ class ReflectionWritten(Event):
     node_id: str | None = Field(default=None, description="The end of the path, in a search.")
 
 
-class InputRequest(Record):
+class CallNotes(Record):
+    """What a person should know about a call, beside its arguments."""
+
+    # The tool's own sentence.
+    summary: str | None = if_set()
+    # An earlier write that the call may be the same as.
+    repeats: Write | None = if_set()
+    # A write that was not made. To approve the call is to take it in that one's place.
+    stands_in_for: Write | None = if_set()
+    # The arguments that outsiders may have chosen.
+    untrusted: list[str] | None = if_set()
+    # The reason of the rule that has the call put to a person; empty if it gives none.
+    rule: str | None = if_set()
+
+
+class HeldWrite(CallNotes):
+    step_id: str
+    tool: str
+    args: Any
+    # All that the notes say, in sentences.
+    warning: str | None = if_set()
+    # What was asked for, where a person edited it in an earlier preview.
+    proposed_args: Any = if_set()
+
+
+class Change(Record):
+    """A write's arguments, or what a condition tests, in the last preview and now."""
+
+    step_id: str
+    tool: str | None = if_set()
+    condition: str | None = if_set()
+    before: Any = Field(description="Null for a write that is new.")
+    after: Any = Field(description="Null for a write that is gone.")
+
+
+class WriteHeld(HeldWrite, CutEvent):
+    """A write waits for the next preview."""
+
+    bulky = "args"
+    type: Literal["write.held"] = "write.held"
+
+
+class PreviewChecking(Event):
+    """A preview is approved. These steps run again, to see whether it still holds."""
+
+    type: Literal["preview.checking"] = "preview.checking"
+    step_ids: list[str]
+
+
+class PreviewConfirmed(Event):
+    """Nothing that the preview stood on has changed, so its writes are made."""
+
+    type: Literal["preview.confirmed"] = "preview.confirmed"
+
+
+class InputRequest(CallNotes):
     """Something that a person must decide."""
 
     request_id: str
@@ -302,10 +357,9 @@ class InputRequest(Record):
     plan: Annotated[Plan | None, Open] = if_set()
     tool: str | None = if_set()
     args: Any = if_set()
-    # An earlier write that the call may be the same as.
-    repeats: Write | None = if_set()
-    # A write that was not made. To approve the call is to take it in that one's place.
-    stands_in_for: Write | None = if_set()
+    writes: list[HeldWrite] | None = if_set()
+    # Why a preview that was approved is put up again.
+    changed: list[Change] | None = if_set()
 
 
 class InputRequired(InputRequest, CutEvent):

@@ -59,7 +59,7 @@ StopReason = Annotated[
     Open,
 ]
 SkipCause = Annotated[Literal["not_taken", "dependency", "budget", "replaced", "stopped"], Open]
-RequestKind = Annotated[Literal["plan", "tool", "question", "unknown_outcome"], Open]
+RequestKind = Annotated[Literal["plan", "tool", "preview", "question", "unknown_outcome"], Open]
 VerdictKind = Annotated[Literal["continue", "replan", "no_progress", "finish"], Open]
 WriteOutcome = Annotated[
     Literal["made", "failed", "rejected", "denied", "withdrawn", "unknown", "pending"], Open

@@ -9,6 +9,7 @@ from planfold_graphs.contract.request import Approval, Limits
 from planfold_graphs.contract.run import Run, RunSummary
 from planfold_graphs.errors import Error, Issue
 from planfold_graphs.plan.complexity import Complexity
+from planfold_graphs.plan.flows import Flow
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.tools.tool import Effect, Tool
 
@@ -19,6 +20,7 @@ class PlanReport(Record):
     plan: Annotated[Plan | None, Open] = None
     complexity: Complexity | None = Field(default=None, description="Null unless it is valid.")
     mermaid: str | None = Field(default=None, description="The plan as a Mermaid flowchart.")
+    flows: list[Flow] = Field(default=[], description="Where untrusted results reach writes.")
     usage: Usage | None = Field(default=None, description="What it took to write the plan.")
 
 
@@ -28,6 +30,7 @@ class ToolInfo(Record):
     parameters: dict[str, Any] = Field(description="A JSON Schema of the arguments.")
     effect: Annotated[Effect, Open]
     idempotent: bool
+    untrusted: bool = False
 
     @classmethod
     def of(cls, tool: Tool) -> "ToolInfo":

@@ -10,7 +10,7 @@ from planfold_graphs.plan.model import Plan
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 LONGEST_THREAD_ID = 200
-Approval = Literal["writes", "plan", "none"]
+Approval = Literal["writes", "preview", "plan", "none"]
 
 
 def checked_name(name: str, kind: str) -> str:
@@ -118,6 +118,7 @@ class Decision(BaseModel):
     decision: DecisionKind
     value: Any = Field(
         None,
-        description="For `edit`, the new plan or arguments; for `revise`, feedback; "
+        description="For `edit`, the new plan, the new arguments, or arguments or null by step; "
+        "for `revise`, feedback; "
         "for `answer`, the answer; for `reject`, optionally a reason.",
     )

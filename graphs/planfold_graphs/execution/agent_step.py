@@ -56,8 +56,7 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
     has_evidence, given = work.strategy.judges_agent_replies, messages[-1].content
     for turn in range(1, step.max_turns + 1):
         if context.is_draining:
-            work.slot.give_back()
-            await work.slot.take()
+            await work.pause()
         request = ModelRequest(
             role="executor", purpose="step", step_id=work.path, messages=[*messages], tools=specs
         )
@@ -73,6 +72,8 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
             messages += [message, Message(role="user", content=_NOT_CALLED)]
             continue
         returned = await _run_calls(work, tools, calls, AgentTurn(key, given))
+        if any(call.name in tools and tools[call.name].untrusted for call in calls):
+            work.inner_sources.add("untrusted")
         has_evidence |= any(entry.data.get("returned") for entry in returned)
         messages.append(message.model_copy(update={"tool_calls": calls}))
         messages += map(_as_message, calls, returned)
@@ -117,6 +118,8 @@ async def _run_calls(
         returned[number] = await _run_call(work, tools, call, key, turn, writes.get(same))
         if same:
             writes.setdefault(same, returned[number])
+        if not spare:
+            _uphold_denial(returned[number])
 
     async def take_calls() -> None:
         for number in waiting:
@@ -134,7 +137,15 @@ async def _run_calls(
             helper.cancel()
     for number in sorted(set(range(len(calls))) - returned.keys()):
         await make(number, turn)
+    for entry in returned.values():
+        _uphold_denial(entry)
     return [returned[number] for number in range(len(calls))]
+
+
+def _uphold_denial(returned: Entry) -> None:
+    """The model gets no further turn, in which it could take another way."""
+    if (error := getattr(returned.event, "error", None)) and error.code == "denied":
+        raise StepError(error.message, code=error.code)
 
 
 def _write_fingerprint(call: ToolCall, tools: Mapping[str, Tool]) -> str | None:

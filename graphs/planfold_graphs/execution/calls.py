@@ -1,6 +1,7 @@
 """The one path of a tool call: approval, retries, and never repeating a write by itself."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.backoff import backoff
@@ -8,6 +9,7 @@ from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
 from planfold_graphs.errors import Error, SignInError, StepError, ToolError, rejection
 from planfold_graphs.execution.owed import prepares_for, require_made, still_awaited
+from planfold_graphs.execution.screening import screen, summary_of
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.execution.write_guard import WriteGuard
 from planfold_graphs.plan.display import describe_call
@@ -74,8 +76,11 @@ class Invocation:
         tries = 0
         while self._journal.find(keys.call_attempt(self._key, tries + 1)):
             tries += 1
-        if self._ledger.is_sent_back and self._tool.effect != "read":
-            await self._work.pause_if_halting()
+        is_halted = self._ledger.is_sent_back or (
+            self._ledger.previews.checking and not self._guard
+        )
+        if is_halted and self._tool.effect != "read":
+            await self._work.pause()
         own = self._ledger.open.get(self._work.path)
         try:
             if own and own.attempts:
@@ -89,6 +94,14 @@ class Invocation:
             if error.code != "rejected":
                 self._announce(1)
             raise
+
+    async def foresee(self) -> None:
+        """Hold a write that only waits its turn, as it will be held when that comes."""
+        assert self._guard
+        with suppress(StepError):  # which it meets when its turn comes
+            self._check(None)
+            if not (self._guard.earlier() or still_awaited(self._work, self._tool)):
+                await self._guard.put_up(is_foreseen=True)
 
     def _check(self, fault: StepError | None) -> None:
         try:
@@ -126,9 +139,29 @@ class Invocation:
                 self._require_it_makes_good()
             if output := self._earlier_output():  # a person may have edited it
                 return output
+        else:
+            await self._get_approval()
         if is_fresh and (doubt := self._doubt()):
             return await self._put_to_person(0, *doubt)
         return None
+
+    async def _get_approval(self) -> None:
+        """For a call that is no write, only a rule or an untrusted argument asks a person."""
+        work, tool, people = self._work, self._tool, self._work.context.people
+        key = keys.call_approval(self._key, self.marks.call)
+        if not ((screening := screen(work, tool, self.args)).must_ask or people.was_asked(key)):
+            return
+        text = sentences(*screening.warnings, f"Run {describe_call(tool.name, self.args)}?")
+        about = {"tool": tool.name, "args": shown(self.args), **screening.notes}
+        about["summary"] = None if people.was_asked(key) else await summary_of(tool, self.args)
+        request_id = people.ask(key, "tool", text, self.marks.stored(), step_id=work.path, **about)
+        if self._turn and not self._turn.may_wait:
+            raise MustWait
+        if (decision := await work.decision(request_id)).decision == "reject":
+            raise rejection(f"the call of {tool.name}", decision.value)
+        if decision.decision == "edit":
+            self.args = tool.checked(decision.value)
+            self.marks = self._own_marks()
 
     async def _with_retries(self, tries: int, error: Error | None) -> Any:
         tool = self._tool
@@ -141,6 +174,8 @@ class Invocation:
                 and (given := await self._put_to_person(tries, self.args, error))
             ):
                 return given[0]
+            # A person may have edited the call, and other writes may have come while it waited.
+            screen(self._work, tool, self.args)
             tries += 1
             try:
                 return await self._attempt(tries, error)
@@ -217,10 +252,10 @@ class Invocation:
         self.marks = marks
 
     def _uphold_rejections(self) -> None:
-        for asked, decided in self._ledger.rejections if self._work.scope.repair else ():
-            is_of_this_tool = getattr(asked.event, "tool", None) == self._tool.name
-            if is_of_this_tool and fingerprint(self._tool, asked.whole) == self.marks.call:
-                raise rejection(f"the call of {self._tool.name}", decided.whole)
+        for rejected in self._ledger.rejections if self._work.scope.repair else ():
+            is_of_this_tool = rejected.tool == self._tool.name
+            if is_of_this_tool and fingerprint(self._tool, rejected.args) == self.marks.call:
+                raise rejection(f"the call of {self._tool.name}", rejected.reason)
 
     async def _wait_for_writes_before_it(self) -> WriteRecord | None:
         """What was to follow a write still does, however new steps are ordered.

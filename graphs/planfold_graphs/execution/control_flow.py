@@ -1,6 +1,6 @@
 """The steps that hold other steps. They take no slot themselves."""
 
-from collections import ChainMap
+from collections import ChainMap, deque
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,6 +9,7 @@ from planfold_graphs.basics.values import preview, shrink
 from planfold_graphs.contract.events import StepSkipped
 from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.errors import StepError
+from planfold_graphs.execution.scheduler import Signal
 from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.expressions import holds
@@ -32,7 +33,7 @@ async def run_group(work: StepWork[GroupStep]) -> Any:
 async def run_condition(work: StepWork[ConditionStep]) -> Any:
     step, scope = work.step, work.scope
     work.start()
-    is_true = holds(bind(step.if_, work.values))
+    is_true = is_met(work)
     taken, other = (step.then, step.else_) if is_true else (step.else_, step.then)
     reason = f"The condition of {work.path}, {shrink(step.if_, 200)}, is {str(is_true).lower()}."
     for unused in walk(other, into_loops=False):
@@ -40,8 +41,21 @@ async def run_condition(work: StepWork[ConditionStep]) -> Any:
         event = StepSkipped(step_id=path, reason=reason, cause="not_taken")
         work.context.journal.add(event, keys.step_end(path))
         scope.released[unused.id].set()
-    outputs = await run_inner(work, taken, _under(work))
+    outputs = await run_inner(work, taken, scope_under(work))
     return outputs[-1] if outputs else None
+
+
+def is_met(work: StepWork[ConditionStep]) -> bool:
+    test = bind(work.step.if_, work.values)
+    work.tested[work.path] = work.step.if_, list(test.values.values())
+    return holds(test)
+
+
+def items_of(work: StepWork[LoopStep]) -> list[Any]:
+    items = parsed_if_json(resolve(work.step.over, work.values))
+    if not isinstance(items, list):
+        raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
+    return items
 
 
 async def run_loop(work: StepWork[LoopStep]) -> Any:
@@ -61,26 +75,34 @@ async def run_inner(
 
 
 async def _for_each(work: StepWork[LoopStep]) -> list[Any]:
-    items = parsed_if_json(resolve(work.step.over, work.values))
-    if not isinstance(items, list):
-        raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
+    items, outer, scheduler = items_of(work), scope_under(work), work.scheduler
     outputs: list[Any] = [None] * len(items)
     failures: list[InnerFailure] = []
-    waiting, outer = iter(enumerate(items)), _under(work)
+    waiting = deque(enumerate(items))
 
-    async def take_items() -> None:
-        for index, item in waiting:
-            variables = {"item": item, "index": index}
-            scope = outer.inner(f"{work.path}[{index}].", variables=variables)
+    async def take_items(all_taken: Signal) -> None:
+        while waiting:
+            index, item = waiting.popleft()
+            scope = outer.inner(f"{work.path}[{index}].", variables={"item": item, "index": index})
             try:
                 outputs[index] = (await run_inner(work, work.step.steps, scope))[-1]
             except InnerFailure as failure:
                 failures.append(failure)
                 if failure.code == "budget":
-                    return
+                    waiting.clear()
+        all_taken.set()
 
-    window = min(len(items), max(_LEAST_WINDOW, work.context.request.limits.max_parallel))
-    await work.scheduler.run_all([take_items() for _ in range(window)])
+    async def widen(size: int, all_taken: Signal) -> None:
+        """Iterations that wait for a person must not keep the others from starting."""
+        await scheduler.stall_or(all_taken)
+        await open_window(2 * size)
+
+    async def open_window(size: int) -> None:
+        all_taken, takers = Signal(scheduler), min(size, len(waiting))
+        more = [widen(size, all_taken)] if len(waiting) > size else []
+        await scheduler.run_all([*(take_items(all_taken) for _ in range(takers)), *more])
+
+    await open_window(max(_LEAST_WINDOW, work.context.request.limits.max_parallel))
     if failures:
         raise _weightiest(failures)
     return outputs
@@ -90,7 +112,8 @@ async def _until(work: StepWork[LoopStep], condition: str) -> Any:
     previous = None
     for index in range(work.step.max_iterations):
         variables = {"previous": previous, "index": index}
-        scope = _under(work).inner(f"{work.path}[{index}].", variables=variables, is_polling=True)
+        outer = scope_under(work)
+        scope = outer.inner(f"{work.path}[{index}].", variables=variables, is_polling=True)
         previous = (await run_inner(work, work.step.steps, scope))[-1]
         if holds(bind(condition, ChainMap({"deps": work.values["deps"]}, scope))):  # type: ignore[arg-type]
             return previous
@@ -98,7 +121,7 @@ async def _until(work: StepWork[LoopStep], condition: str) -> Any:
     raise StepError(f"{message} The last gave {preview(previous, 300)}.", code="max_iterations")
 
 
-def _under(work: StepWork[Any]) -> Scope:
+def scope_under(work: StepWork[Any]) -> Scope:
     """The scope for a condition's or a loop's steps. Nobody approved what a repair decided."""
     sources = frozenset(work.sources)
     is_approved = work.scope.is_approved and "repair" not in sources

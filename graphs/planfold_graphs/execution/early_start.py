@@ -128,6 +128,8 @@ class _PlanListener:
             args = tool.checked(resolve_args(step.args, values, tool.code_argument))
         except StepError:
             return
+        if any(rule.then != "allow" or rule.when for rule in context.config.rules.on(tool.name)):
+            return  # it may be denied or need a person
         ledger, call = context.journal.ledger, fingerprint(tool, args)
         if (tried := ledger.tries.get(call)) and not ledger.is_stale(tried):
             return

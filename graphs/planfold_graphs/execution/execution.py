@@ -1,6 +1,7 @@
 """Runs a plan: each step starts when its own dependencies have finished."""
 
 import asyncio
+import math
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -19,8 +20,9 @@ from planfold_graphs.errors import (
     PlanfoldError,
     StepError,
 )
-from planfold_graphs.execution import control_flow, owed, simple_steps
+from planfold_graphs.execution import control_flow, owed, previewing, simple_steps
 from planfold_graphs.execution.agent_step import run_agent
+from planfold_graphs.execution.foresight import hold_waiting_writes
 from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Repair, Scope
@@ -69,13 +71,20 @@ class Execution:
         self._repairs = Counter(
             _in_any_iteration(e.step_id) for e in repairing if isinstance(e, events.StepRepairing)
         )
+        # For a preview: the steps that wait for their dependencies, and what conditions tested.
+        self._blocked: dict[str, tuple[Step, Scope]] = {}
+        self._tested: dict[str, Any] = {}
+        # Whether a preview has let its writes through, which the next pass makes.
+        self.is_confirmed = False
         self._scheduler = Scheduler(
             context.request.limits.max_parallel, self._may_start, self._is_paused
         )
 
     async def run(self, plan: Plan) -> bool:
         """Whether the plan ran to its end, and not only until nothing more could move."""
-        context = self._context
+        context, ledger = self._context, self._journal.ledger
+        steps = [*previewing.begin_pass(context), *plan.steps]
+        is_ready_plan = context.request.plan is not None and not ledger.revision
         scope = Scope(
             results=self._results,
             earlier=context.history.results,
@@ -87,19 +96,28 @@ class Execution:
             levels=context.request.limits.max_depth,
             variables={"params": context.request.params},
             is_approved=context.request.approve == "plan",
+            is_steered=not is_ready_plan and context.has_untrusted_text(ledger.planned_at),
         )
         for call in context.early_calls.values():
             self._scheduler.occupy(call)
         try:
-            return await self._scheduler.run(self._run_block(plan.steps, scope, False))
+            has_ended = await self._scheduler.run(self._run_block(steps, scope, False))
         finally:
             context.drop_early_calls()
+        if not ledger.previews.is_due or self._waits_for_others():
+            return has_ended and not ledger.previews.checking
+        await hold_waiting_writes([self._work(*waiting) for waiting in self._blocked.values()])
+        self.is_confirmed = await previewing.end_pass(context, self._tested)
+        return False
 
     def _may_start(self) -> bool:
         is_paused = self.awaits_review and self._review == "every_step"
         return not (is_paused or self._context.is_halting)
 
     def _is_paused(self) -> bool:
+        return self._waits_for_others() or bool(self._journal.ledger.previews.held)
+
+    def _waits_for_others(self) -> bool:
         return bool(self._journal.run.waiting_for) or self.awaits_review or self._context.is_halting
 
     def _enter(self, steps: list[Step], scope: Scope) -> None:
@@ -121,7 +139,10 @@ class Execution:
     async def _run_step(self, step: Step, scope: Scope, after: list[str], priority: int) -> None:
         path = scope.prefix + step.id
         if not (path in self._results and self._results[path].is_settled):
-            if obstacle := await self._obstacle(step, scope, after):
+            self._blocked[path] = step, scope
+            obstacle = await self._obstacle(step, scope, after)
+            del self._blocked[path]
+            if obstacle:
                 self._skip(step, scope, *obstacle)
             else:
                 has_own = step.priority != USUAL_PRIORITY
@@ -183,9 +204,8 @@ class Execution:
                 event = events.StepSkipped(step_id=path, reason=reason, cause=cause)
                 self._journal.add(event, keys.step_end(path))
 
-    async def _work_on(self, step: Step, scope: Scope, priority: int) -> None:
-        path = scope.prefix + step.id
-        work = StepWork(
+    def _work(self, step: Step, scope: Scope, priority: int = USUAL_PRIORITY) -> StepWork[Step]:
+        return StepWork(
             step=step,
             scope=scope,
             context=self._context,
@@ -193,9 +213,13 @@ class Execution:
             policy_context=self._policy_context,
             scheduler=self._scheduler,
             slot=Slot(self._scheduler, priority),
-            key=path,
+            key=scope.prefix + step.id,
             run_block=partial(self._run_block, priority=priority),
+            tested=self._tested,
         )
+
+    async def _work_on(self, step: Step, scope: Scope, priority: int) -> None:
+        work = self._work(step, scope, priority)
         try:
             try:
                 await self._begin(work)
@@ -242,7 +266,15 @@ class Execution:
         if not (steps := await self._repair_of(work, error, unmade)):
             return self._fail(replace(work, marks=CallMarks()), error)
         repair = Repair(work.step.id, unmade, owed.stand_in_among(steps, work))
-        scope = replace(work.scope, author=keys.repair(path), repair=repair, is_approved=False)
+        written = self._journal.find(keys.repair(path))
+        is_steered = self._context.has_untrusted_text(written.event.seq if written else math.inf)
+        scope = replace(
+            work.scope,
+            author=keys.repair(path),
+            repair=repair,
+            is_approved=False,
+            is_steered=is_steered,
+        )
         last = replace(
             work, step=steps[-1], scope=scope, key=keys.repair_work(path), marks=CallMarks()
         )
@@ -324,9 +356,7 @@ class Execution:
         if not has_calls or in_loop >= _REPAIRS_IN_A_LOOP:
             return False
         # A time-out can end a group before a rejection inside it does.
-        rejected = {
-            getattr(asked.event, "step_id", "") for asked, _ in self._journal.ledger.rejections
-        }
+        rejected = {rejection.step_id for rejection in self._journal.ledger.rejections}
         return rejected.isdisjoint([work.path, *self._paths_inside(work)])
 
     def _recorded_repair(self, path: str) -> list[Step]:

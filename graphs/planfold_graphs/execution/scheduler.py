@@ -20,6 +20,7 @@ class Scheduler:
         """`is_paused` says whether steps wait for something outside, and will go on later."""
         self._slots, self._may_start, self._is_paused = slots, may_start, is_paused
         self._standstill: Signal | None = None
+        self._on_stall: set[Signal] = set()
         self._jobs: dict[asyncio.Task[None], Signal] = {}
         self._sleepers: set[_Sleeper] = set()
         self._held: set[Slot] = set()
@@ -63,6 +64,14 @@ class Scheduler:
         self._standstill = self._standstill or Signal(self)
         await self._standstill.wait()
 
+    async def stall_or(self, signal: "Signal") -> None:
+        """Wait for `signal`, which is also set if nothing can move although steps may start."""
+        self._on_stall.add(signal)
+        try:
+            await signal.wait()
+        finally:
+            self._on_stall.discard(signal)
+
     def occupy(self, task: asyncio.Task[Any]) -> None:
         """Keep a slot for work that began elsewhere."""
         self._guests.add(task)
@@ -102,6 +111,8 @@ class Scheduler:
             if not sleeper.cancelled():
                 self._held.add(slot)
                 self._wake(sleeper)
+        while self._on_stall and self.nothing_can_move and self._may_start():
+            self._on_stall.pop().set()
         if self.nothing_can_move and self._standstill and not self._is_paused():
             self._standstill.set()
             self._standstill = None

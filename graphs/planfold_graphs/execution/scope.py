@@ -48,6 +48,8 @@ class Scope(Mapping[str, Any]):
     is_polling: bool = False
     # Whether a person approved these very steps.
     is_approved: bool = False
+    # Whether a model wrote them that had read an untrusted result.
+    is_steered: bool = False
 
     def inner(self, prefix: str, **changes: Any) -> "Scope":
         fresh: dict[str, Any] = {"variables": {}, "steps": {}, "released": {}}

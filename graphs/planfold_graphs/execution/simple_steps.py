@@ -28,20 +28,26 @@ async def run_tool(work: StepWork[ToolStep]) -> Any:
     if (tool := work.scope.tools.get(step.tool)) is None:
         work.start(tool=step.tool, args=step.args)
         raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")
-    args, fault, values = dict(step.args), None, work.values
-    for name, template in step.args.items():
-        try:
-            args |= resolve_args({name: template}, values, tool.code_argument)
-        except StepError as error:
-            fault = fault or error
-    if not fault and (problems := _misread(step.args, args, tool)):
-        fault = bad_arguments(tool.name, problems)
+    args, fault = arguments(work, tool)
     call = Invocation(work, tool, args, work.key)
     try:
         return await call.result(fault)
     finally:
         # Only a write is on record for a call that could not be put together.
         work.marks = call.marks if tool.effect == "write" or not fault else CallMarks()
+
+
+def arguments(work: StepWork[ToolStep], tool: Tool) -> tuple[Args, StepError | None]:
+    """The step's arguments as far as they can be read, and why the rest cannot."""
+    args, fault, values = dict(work.step.args), None, work.values
+    for name, template in work.step.args.items():
+        try:
+            args |= resolve_args({name: template}, values, tool.code_argument)
+        except StepError as error:
+            fault = fault or error
+    if not fault and (problems := _misread(work.step.args, args, tool)):
+        fault = bad_arguments(tool.name, problems)
+    return args, fault
 
 
 def _misread(templates: Args, args: Args, tool: Tool) -> list[str]:

@@ -31,6 +31,7 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
         goal=goal,
         levels=outer.levels - 1,
         is_approved=False,
+        is_steered="untrusted" in work.sources,
         author=keys.subtask_plan(work.key),
     )
     steps = await _planned(work, goal, bounds_in(work, tools, scope.levels, known=[*work.inputs]))

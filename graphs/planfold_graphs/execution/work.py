@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import StepStarted
@@ -13,13 +13,22 @@ from planfold_graphs.errors import StepError
 from planfold_graphs.execution.lists import results_as_lists
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
 from planfold_graphs.execution.scope import Scope
-from planfold_graphs.plan.model import AgentStep, BaseStep, LlmStep, Step, SubtaskStep
+from planfold_graphs.plan.model import (
+    AgentStep,
+    AskStep,
+    BaseStep,
+    LlmStep,
+    Step,
+    SubtaskStep,
+    ToolStep,
+)
 from planfold_graphs.plan.references import names_in, needs, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.sources import Source, sources_of_result
 from planfold_graphs.strategy import PolicyContext, Strategy
+from planfold_graphs.tools.tool import Args
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
 
@@ -52,6 +61,8 @@ class StepWork(Generic[S]):
     key: str
     # Runs steps in a scope to their end, together or one after another.
     run_block: Callable[[list[Step], Scope, bool], Awaitable[None]]
+    # By the path of a condition that this pass came to: the values that it tested.
+    tested: dict[str, Any]
     # For the entry that ends the step.
     marks: CallMarks = field(default_factory=CallMarks)
     inner_sources: set[Source] = field(default_factory=set)
@@ -79,9 +90,27 @@ class StepWork(Generic[S]):
     def sources(self) -> set[Source]:
         """What the values that the step uses have passed through."""
         names = names_in([getattr(self.step, name) for name in self.step.templates])
-        if isinstance(self.step, LlmStep | AgentStep | SubtaskStep):
+        if is_models := isinstance(self.step, LlmStep | AgentStep | SubtaskStep):
             names.add("deps")
-        return self.sources_of(names, self.scope) | self.inner_sources
+        found = self.sources_of(names, self.scope) | self.inner_sources
+        tool = self.scope.tools.get(getattr(self.step, "tool", ""))
+        reads_thread = is_models and self.context.history.is_untrusted
+        if self.scope.is_steered or reads_thread or (tool and tool.untrusted):
+            found.add("untrusted")
+        # An answer is the person's own.
+        return found - {"untrusted"} if isinstance(self.step, AskStep) else found
+
+    def untrusted_args(self, args: Args) -> list[str] | None:
+        """Those of a call of this step's that outsiders may have chosen, if they had any say."""
+        if not self.context.has_untrusted_text():
+            return None
+        if not isinstance(self.step, ToolStep) or self.scope.is_steered:
+            return [*args] if "untrusted" in self.sources else None
+        templates = self.step.args.items()
+        found = (
+            n for n, one in templates if "untrusted" in self.sources_of(names_in(one), self.scope)
+        )
+        return [name for name in found if name in args] or None
 
     def sources_of(self, names: Collection[str], scope: Scope) -> set[Source]:
         found: set[Source] = set()
@@ -90,9 +119,11 @@ class StepWork(Generic[S]):
             path = scope.home_of(name).prefix + name
             if name in ("item", "previous"):
                 found.update(*(outer.variable_sources for outer in scope.outwards()))
+            elif name == "index":
+                found.update(scope.variable_sources & {"untrusted"})
             elif path in scope.results:
                 found |= sources_of_result(journal, path)
-            elif earlier := self.context.history.steps.get(path):
+            if earlier := self.context.history.steps.get(path):
                 found.update(earlier.sources)
         return found
 
@@ -104,11 +135,11 @@ class StepWork(Generic[S]):
         """`template` for a model or a person to read, with large values cut."""
         return to_text(resolve(template, self.values, lambda value: shrink(value, _VALUE_IN_TEXT)))
 
-    async def pause_if_halting(self) -> None:
-        """No slot is handed out while the run halts, so the step sleeps until its pass is over."""
-        if self.context.is_halting:
-            self.slot.give_back()
-            await self.slot.take()
+    async def pause(self) -> NoReturn:
+        """Sleep until this pass over the plan is over. A later one comes to the step again."""
+        self.slot.give_back()
+        await Signal(self.scheduler).wait()
+        raise AssertionError("Nothing sets that signal.")
 
     async def ask(self, key: str, kind: RequestKind, text: str, **details: Any) -> Decision:
         """Wait for a person, leaving the slot to other steps meanwhile."""

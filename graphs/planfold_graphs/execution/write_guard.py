@@ -3,9 +3,10 @@
 from typing import Any
 
 from planfold_graphs.basics.values import sentences, to_json
+from planfold_graphs.contract.events import WriteHeld
 from planfold_graphs.contract.fields import Write
-from planfold_graphs.contract.request import Decision
 from planfold_graphs.errors import rejection
+from planfold_graphs.execution.screening import screen, summary_of
 from planfold_graphs.execution.work import AgentTurn, StepWork
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.model import Step, ToolStep
@@ -14,11 +15,9 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.ledger import RESTORED
 from planfold_graphs.runtime.sameness import ToolWrites, is_named_in, leaves
-from planfold_graphs.runtime.writes import WriteRecord, told
+from planfold_graphs.runtime.writes import MAY_HAVE_ACTED, WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, shown
 from planfold_graphs.tools.tool import Args, Tool
-
-_MAY_HAVE_ACTED = ("made", "unknown", "pending")
 
 
 class WriteGuard:
@@ -56,20 +55,22 @@ class WriteGuard:
 
         A call always needs it to come before a write that it `follows`.
         """
+        work, own = self._work, self._own
+        if own and own.held:
+            if not own.is_confirmed:
+                await work.pause()
+            self.args = self._tool.checked(own.write.args)
         # The request is found by its step, since a deployment may spell the same call another way.
-        if (own := self._own) and own.request_id:
-            decision = await self._work.decision(own.request_id)
-        elif (repeated := self._repeats()) or follows or self._needs_approval:
-            lost = self.earlier()
-            decision = await self._ask(repeated or (lost.write if lost else None), follows)
-        else:
-            return
-        if decision.decision == "reject":
-            raise rejection(f"the call of {self._tool.name}", decision.value)
-        if decision.decision == "edit":
-            self.args = self._tool.checked(decision.value)
+        elif request_id := own.request_id if own else await self.put_up(follows):
+            decision = await work.decision(request_id)
+            if decision.decision == "reject":
+                raise rejection(f"the call of {self._tool.name}", decision.value)
+            if decision.decision == "edit":
+                self.args = self._tool.checked(decision.value)
+        elif self._own or self._ledger.previews.checking:
+            await work.pause()  # until the preview has been approved, and is known to hold
         # What was approved holds, though a deployment has changed a default since.
-        then, now = self._own.defaults if self._own else {}, self._defaults()
+        then, now = self._own.defaults if self._own else {}, self._tool.defaults(self.args)
         self.args = {**self.args, **{n: then[n] for n in now if then.get(n, now[n]) != now[n]}}
 
     def earlier(self) -> WriteRecord | None:
@@ -120,30 +121,52 @@ class WriteGuard:
             replaces=replaced.number if replaced else 0,
         )
 
-    async def _ask(self, repeated: Write | None, follows: WriteRecord | None) -> Decision:
-        said = [f"Run {describe_call(self._tool.name, self.args)}?"]
-        about: dict[str, Any] = {"tool": self._tool.name, "args": shown(self.args)}
-        if (replaced := self.replaced()) and self._is_another_write(replaced):
-            said.append(f"It would take the place of {told(replaced.write)}")
-            about["stands_in_for"] = replaced.write.for_event()
-        if follows:
-            said.insert(0, f"Such a call was to follow {told(follows.latest.write)}")
-        if self._ledger.restored_at:
-            said.insert(0, RESTORED.message)
-        if repeated:
-            said.insert(0, f"This may be the same write as {told(repeated)}")
-            about["repeats"] = repeated.for_event()
+    async def put_up(
+        self, follows: WriteRecord | None = None, *, is_foreseen: bool = False
+    ) -> str | None:
+        """If a person must decide on the call, hold it for a preview, or give its request's id."""
+        notes, summary = self._notes(follows), None
+        if notes is not None and self._tool.describe:
+            summary = await summary_of(self._tool, self.args)
+            notes = self._notes(follows)  # other steps have gone on meanwhile
+        if notes is None:
+            return None
+        context, tool = self._work.context, self._tool
+        about: dict[str, Any] = {
+            "step_id": self._work.path,
+            "tool": tool.name,
+            "args": shown(self.args),
+        }
+        about |= {**notes, "summary": summary}
+        data = {**self.marks().stored(), "defaults": tool.defaults(self.args)}
+        if context.request.approve == "preview":
+            context.journal.add(WriteHeld(**about), is_foreseen=is_foreseen, **data)
+            return None
+        text = sentences(about.pop("warning") or "", f"Run {describe_call(tool.name, self.args)}?")
         # A revision may give the id of a step that has not started to another call.
-        key = keys.call_approval(self._key, fingerprint(self._tool, self.args))
-        data = {**self.marks().stored(), "defaults": self._defaults()}
-        return await self._work.ask(key, "tool", sentences(*said), data=data, **about)
+        key = keys.call_approval(self._key, fingerprint(tool, self.args))
+        return context.people.ask(key, "tool", text, data, **about)
 
-    def _defaults(self) -> Args:
-        fields = self._tool.parameters.get("properties", {}).items()
-        left_out = (
-            (name, one) for name, one in fields if name not in self.args and isinstance(one, dict)
-        )
-        return {name: one["default"] for name, one in left_out if "default" in one}
+    def _notes(self, follows: WriteRecord | None) -> dict[str, Any] | None:
+        """What to tell a person of the call, or None if nobody need be asked."""
+        screening, repeated = screen(self._work, self._tool, self.args), self._repeats()
+        if not (screening.must_ask or repeated or follows or self._needs_approval):
+            return None
+        replaced, notes, said = self.replaced(), screening.notes, screening.warnings
+        stands_in = replaced and self._is_another_write(replaced)
+        if screening.is_allowed and not (repeated or follows or stands_in):
+            return None
+        if repeated := repeated or ((lost := self.earlier()) and lost.write) or None:
+            said.append(f"This may be the same write as {told(repeated)}")
+            notes["repeats"] = repeated.for_event()
+        if self._ledger.restored_at:
+            said.append(RESTORED.message)
+        if follows:
+            said.append(f"Such a call was to follow {told(follows.latest.write)}")
+        if replaced and stands_in:
+            said.append(f"It would take the place of {told(replaced.write)}")
+            notes["stands_in_for"] = replaced.write.for_event()
+        return {**notes, "warning": sentences(*said) or None}
 
     def _repeats(self) -> Write | None:
         """A write of the run or its thread that may have acted, and that this call may repeat."""
@@ -166,7 +189,7 @@ class WriteGuard:
             if (
                 record is self._own
                 or record in counted
-                or record.write.outcome not in _MAY_HAVE_ACTED
+                or record.write.outcome not in MAY_HAVE_ACTED
             ):
                 continue
             if (

@@ -17,20 +17,22 @@ async def executor(state: RunState, context: RunContext, strategy: Strategy) -> 
             if journal.ledger.is_sent_back or journal.ledger.revision != state.revision:
                 await await_approval(context, strategy)
                 reviewed, update = journal.checkpoint.reviewed, journal.checkpoint.as_update()
-            await _run_plan(context, strategy, reviewed)
-            if not journal.ledger.is_sent_back:
+            if await _run_plan(context, strategy, reviewed):
                 return update
     except PlanfoldError as error:
         return {**update, "stop": Stop.of(error)}
 
 
-async def _run_plan(context: RunContext, strategy: Strategy, reviewed: list[str]) -> None:
+async def _run_plan(context: RunContext, strategy: Strategy, reviewed: list[str]) -> bool:
+    """Whether the judge is due, and not another pass."""
     execution = Execution(context, strategy, reviewed)
     async with context.cancel_scope():
         # Repairs are replayed from the journal, so that they never pass for approved steps.
-        if await execution.run(context.journal.plan_as_written):
-            return
-    if context.is_draining:
+        has_ended = await execution.run(context.journal.plan_as_written)
+    if not has_ended and context.is_draining:
         raise WorkerStopping
-    if not (execution.awaits_review or context.journal.ledger.is_sent_back):
+    if execution.is_confirmed or context.journal.ledger.is_sent_back:
+        return False
+    if not (has_ended or execution.awaits_review):
         raise WaitingForInput
+    return True

@@ -18,9 +18,8 @@ from planfold_graphs.strategy import Strategy
 
 def stop_for_rejection(ledger: Ledger) -> Stop | None:
     """A person's rejection of any step puts an end to replanning."""
-    for asked, decided in ledger.rejections:
-        if step_id := getattr(asked.event, "step_id", None):
-            return Stop.because("rejected", str(rejection(step_id, decided.whole)))
+    for rejected in ledger.rejections:
+        return Stop.because("rejected", str(rejection(rejected.step_id, rejected.reason)))
     return None
 
 

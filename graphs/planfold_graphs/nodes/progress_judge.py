@@ -10,7 +10,7 @@ from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.ledger import Ledger
 from planfold_graphs.runtime.writes import told
-from planfold_graphs.state import Checkpoint, RunState, Stop, Update, Verdict
+from planfold_graphs.state import FINAL_CODES, Checkpoint, RunState, Stop, Update, Verdict
 from planfold_graphs.strategy import Strategy
 
 
@@ -31,8 +31,8 @@ async def progress_judge(state: RunState, context: RunContext, strategy: Strateg
 
 async def _judge(state: RunState, context: RunContext, strategy: Strategy) -> Verdict:
     trouble = worst_failure(state)
-    # A rejection, a refusal, a question back and the budget cannot be planned around.
-    if trouble and trouble.reason != "step_failed" and not state.has_work_left:
+    # A rejection, a rule, a refusal, a question back and the budget cannot be planned around.
+    if trouble and trouble.cause in FINAL_CODES and not state.has_work_left:
         return Verdict.ending(trouble)
     policy = strategy.judge if context.request.goal else by_rules
     try:
@@ -44,7 +44,7 @@ async def _judge(state: RunState, context: RunContext, strategy: Strategy) -> Ve
         is_met = verdict.verdict != "continue" and verdict.stop is None
         owed = _stop_for_writes(context.journal.ledger) if is_met else None
         return Verdict.ending(owed) if owed else verdict
-    if trouble and trouble.reason != "step_failed":
+    if trouble and trouble.cause in FINAL_CODES:
         return Verdict.ending(trouble)
     if stop := stop_for_rejection(context.journal.ledger):
         return Verdict.ending(stop)

@@ -53,7 +53,11 @@ def names_in(template: Any) -> set[str]:
 
 def reference_problems(step: Step) -> Iterator[str]:
     """What is wrong with how the step's references are written."""
-    return (problem for text in _texts_of(step) for problem in _problems(text, scan(text)))
+    return (problem for text in _texts_of(step) for problem in text_problems(text))
+
+
+def text_problems(text: str) -> Iterator[str]:
+    return _problems(text, scan(text))
 
 
 def filter_literals(token: Token) -> Iterator[tuple[int, int, Any]]:

@@ -86,7 +86,7 @@ def worst_failure(state: RunState) -> Stop | None:
         else:
             stops.append(Stop.because("step_failed", f"{step_id} did not run: {result.reason}"))
     order = (*FINAL_CODES, "step_failed")
-    return min(stops, key=lambda stop: order.index(stop.reason), default=None)
+    return min(stops, key=lambda stop: order.index(stop.cause), default=None)
 
 
 def _own_id(path: str) -> str:

@@ -21,7 +21,7 @@ async def recall(context: PolicyContext) -> None:
 async def pass_on(context: PolicyContext, lesson: str) -> None:
     """Leave a strategy's lesson for later runs, if this run may add to a memory."""
     request = context.request
-    if request.memory and REMEMBER in context.tools:
+    if request.memory and REMEMBER in context.tools and context.may_leave_lessons():
         text = " ".join(f"On the goal {preview(request.goal, 160)}: {lesson}".split())
         text = text if len(text) <= LONGEST_LESSON else f"{text[: LONGEST_LESSON - 1]}…"
         await context.memories().add_lesson(request.memory, text, context.journal.run.id)

@@ -1,6 +1,6 @@
 """What a run that has ended leaves for the later runs of its thread."""
 
-from planfold_graphs.basics.values import preview, sentences, shrink, to_text
+from planfold_graphs.basics.values import preview, sentences, shrink, to_json, to_text
 from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.contract.run import Run, StepResult, is_top_level, outermost
 from planfold_graphs.plan.display import describe_call
@@ -12,21 +12,27 @@ from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES
 from planfold_graphs.prompts.evidence import GROUPS, fenced, listed_steps
 from planfold_graphs.prompts.prompter import Prompter, day_of
 from planfold_graphs.prompts.toolbox import result_shape
+from planfold_graphs.runtime import keys
+from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.history import EarlierStep, EarlierWrite, Facts, Stage, Turn, Words
-from planfold_graphs.runtime.sources import sources_of_result
+from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.sources import is_clock, sources_of_result
 from planfold_graphs.runtime.writes import told
 from planfold_graphs.state import RunState
 from planfold_graphs.tools.shapes import shape_of
+from planfold_graphs.tools.tool import Args
 
 _LONGEST_SAID = 8_000
 _LONGEST_BACKGROUND = 2_000
 _BRIEF_SAID = 600
 _BRIEF_RESULT = 80
 _MOST_LINES = 20
+_LONGEST_KEPT_ARGS = 1_000
 
 
-def turn_of(prompter: Prompter, *, has_stages: bool) -> Turn:
-    journal, run = prompter.journal, prompter.journal.run
+def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
+    journal, run = context.journal, context.journal.run
+    prompter = Prompter(context.request, journal, context.gateway, context.history)
     names = _names_in_thread(prompter)
     steps = {
         name: EarlierStep(
@@ -34,6 +40,7 @@ def turn_of(prompter: Prompter, *, has_stages: bool) -> Turn:
             tool=run.steps[path].tool,
             has_result=run.steps[path].status == "completed",
             sources=sorted(sources_of_result(journal, path) - {"repair"}),
+            args=_args_of_read(journal, path),
         )
         for path, name in names.items()
     }
@@ -59,7 +66,9 @@ def turn_of(prompter: Prompter, *, has_stages: bool) -> Turn:
         answer=shrink(_answer(run), _LONGEST_SAID),
         brief=_brief(goal, state, run),
     )
-    return Turn(run.id, Facts(steps=steps, writes=writes), words)
+    return Turn(
+        run.id, Facts(steps=steps, writes=writes, is_untrusted=context.has_untrusted_text()), words
+    )
 
 
 def _names_in_thread(prompter: Prompter) -> dict[str, str]:
@@ -67,6 +76,12 @@ def _names_in_thread(prompter: Prompter) -> dict[str, str]:
     taken, own = prompter.history.steps, [*filter(is_top_level, prompter.journal.run.steps)]
     used = {*taken, *own}
     return {path: unused_id(path, used) if path in taken else path for path in own}
+
+
+def _args_of_read(journal: Journal, path: str) -> Args | None:
+    ending, result = journal.find(keys.step_end(path)), journal.run.steps[path]
+    is_read = ending and ending.data.get("effect") == "read" and not is_clock(result)
+    return result.args if is_read and len(to_json(result.args)) <= _LONGEST_KEPT_ARGS else None
 
 
 def _transcript(stages: Stages, state: RunState, run: Run) -> list[Stage]:

@@ -26,7 +26,7 @@ from planfold_graphs.plan.model import (
 )
 from planfold_graphs.plan.references import escape, needs, redirect, references
 from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, with_repair
-from planfold_graphs.recipes.history import History
+from planfold_graphs.recipes.origins import Origins
 from planfold_graphs.recipes.parameters import changed
 from planfold_graphs.recipes.places import Place, parts, path_text, with_reference
 from planfold_graphs.runtime.entries import Entry
@@ -37,46 +37,46 @@ def steps_that_worked(
     run: Run, entries: Iterable[Entry], tools: Mapping[str, Tool], given: Collection[Any] = ()
 ) -> list[Step]:
     """`given` are the values that came from the caller, and so from no step's result."""
-    history = History(entries)
+    origins = Origins(entries)
     planned = run.plan.steps if run.plan else []
     # A step that waits for a branch that was not taken belongs to the plan as that branch does.
-    sound = {*history.completed, *(step.id for step in planned if run.steps[step.id].ended_well)}
+    sound = {*origins.completed, *(step.id for step in planned if run.steps[step.id].ended_well)}
     steps = _self_contained(list(finished_steps(planned, sound.__contains__)))
-    if not any(step.id in history.completed for step in steps):
+    if not any(step.id in origins.completed for step in steps):
         raise RequestError(f"No step of the run {run.id} completed, so there is nothing to save.")
-    _check_writes(run, steps, history)
-    sources = [step.id for step in walk(steps, into_loops=False) if step.id in history.completed]
+    _check_writes(run, steps, origins)
+    sources = [step.id for step in walk(steps, into_loops=False) if step.id in origins.completed]
     outputs = {id_: run.steps[id_].output for id_ in sources}
     said = {to_text(value) for value in given}
 
     def as_it_ran(step: Step) -> Step:
         if isinstance(step, LoopStep):
-            return _with_common_repairs(step, history)
-        if isinstance(step, ToolStep) and step.id in history.written:
+            return _with_common_repairs(step, origins)
+        if isinstance(step, ToolStep) and step.id in origins.written:
             seen = {
                 id_: output
                 for id_, output in outputs.items()
-                if history.completed[id_] < history.written[step.id]
+                if origins.completed[id_] < origins.written[step.id]
             }
             step = _relinked(step, seen, run.goal or "", said)
-        if isinstance(step, ToolStep) and step.id in history.edits:
-            step = step.model_copy(update={"args": _as_edited(step.args, *history.edits[step.id])})
+        if isinstance(step, ToolStep) and step.id in origins.edits:
+            step = step.model_copy(update={"args": _as_edited(step.args, *origins.edits[step.id])})
         return step
 
-    steps = _repairs_in_order(changed(steps, as_it_ran), history)
-    steps = _in_order_of_effects(_without_echoes(steps, history), history, tools)
-    return _guarded(steps, history)
+    steps = _repairs_in_order(changed(steps, as_it_ran), origins)
+    steps = _in_order_of_effects(_without_echoes(steps, origins), origins, tools)
+    return _guarded(steps, origins)
 
 
-def _check_writes(run: Run, steps: list[Step], history: History) -> None:
+def _check_writes(run: Run, steps: list[Step], origins: Origins) -> None:
     """Refuse a run whose writes these steps would not make as the run did."""
     kept = {step.id: step for step in walk(steps, into_loops=False)}
-    taken_over = {first for echo, first in history.echoes.items() if outermost(echo) in kept}
+    taken_over = {first for echo, first in origins.echoes.items() if outermost(echo) in kept}
     made = {write.tool for write in run.writes if write.outcome == "made"}
     # A loop cannot leave out the one item whose write it only restated.
     restated = {
         first
-        for echo, first in history.echoes.items()
+        for echo, first in origins.echoes.items()
         if not is_top_level(echo) and outermost(echo) in kept
     }
     for write in run.writes:
@@ -104,9 +104,9 @@ def _self_contained(steps: list[Step]) -> list[Step]:
         steps = kept
 
 
-def _without_echoes(steps: list[Step], history: History) -> list[Step]:
+def _without_echoes(steps: list[Step], origins: Origins) -> list[Step]:
     """In one plan, a write that a revision only restated would be made twice."""
-    for echo, first in history.echoes.items():
+    for echo, first in origins.echoes.items():
         kept = {step.id: step for step in walk(steps, into_loops=False)}
         if echo not in kept or outermost(first) not in kept:
             continue
@@ -153,12 +153,12 @@ def _relinked(step: ToolStep, seen: Mapping[str, Any], goal: str, said: Collecti
     return linked
 
 
-def _with_common_repairs(loop: LoopStep, history: History) -> Step:
+def _with_common_repairs(loop: LoopStep, origins: Origins) -> Step:
     """A step of the body that worked in no iteration gives way to its repair."""
     body = loop.steps
     for step in walk(loop.steps, into_loops=False):
         here = re.compile(rf"(.*\.)?{re.escape(loop.id)}\[\d+\]\.{re.escape(step.id)}")
-        repairs = [history.repairs.get(path) for path in history.completed if here.fullmatch(path)]
+        repairs = [origins.repairs.get(path) for path in origins.completed if here.fullmatch(path)]
         if not repairs or None in repairs:
             continue
         if any(repair != repairs[0] for repair in repairs):
@@ -172,11 +172,11 @@ def _with_common_repairs(loop: LoopStep, history: History) -> Step:
     return loop.model_copy(update={"steps": body})
 
 
-def _repairs_in_order(steps: list[Step], history: History) -> list[Step]:
+def _repairs_in_order(steps: list[Step], origins: Origins) -> list[Step]:
     waits: dict[str, list[str]] = {}
-    for path, repair in history.repairs.items():
-        if is_top_level(path) and path in history.planned:
-            waits |= _waits_of(repair, history.planned[path])
+    for path, repair in origins.repairs.items():
+        if is_top_level(path) and path in origins.planned:
+            waits |= _waits_of(repair, origins.planned[path])
     return changed(steps, partial(_after, waits))
 
 
@@ -188,12 +188,12 @@ def _waits_of(repair: list[Step], failed: Step) -> dict[str, list[str]]:
 
 
 def _in_order_of_effects(
-    steps: list[Step], history: History, tools: Mapping[str, Tool]
+    steps: list[Step], origins: Origins, tools: Mapping[str, Tool]
 ) -> list[Step]:
     """Steps from outside the first plan wait for those before them, where one changes things."""
-    if history.first_plan.issuperset(step.id for step in steps):
+    if origins.first_plan.issuperset(step.id for step in steps):
         return steps
-    ended = {s.id: max(history.completed.get(i.id, 0) for i in walk([s])) for s in steps}
+    ended = {s.id: max(origins.completed.get(i.id, 0) for i in walk([s])) for s in steps}
     changes = {step.id for step in steps if any(_may_change(s, tools) for s in walk([step]))}
     holder = {inner.id: step.id for step in steps for inner in walk([step])}
     ancestors: dict[str, set[str]] = defaultdict(set)
@@ -203,9 +203,9 @@ def _in_order_of_effects(
         for id_ in {holder[name] for inner in walk([step]) for name in needs(inner)}:
             before |= {id_, *ancestors[id_]}
         waits = []
-        if step.id not in history.first_plan:
+        if step.id not in origins.first_plan:
             for id_ in reversed(ordered):
-                is_earlier = 0 < ended[id_] < history.began(step)
+                is_earlier = 0 < ended[id_] < origins.began(step)
                 if is_earlier and id_ not in before and changes & {id_, step.id}:
                     waits.append(id_)
                     before |= {id_, *ancestors[id_]}
@@ -225,11 +225,11 @@ def _after(waits: Mapping[str, list[str]], step: Step) -> Step:
     return step.model_copy(update={"depends_on": [*step.depends_on, *ids]})
 
 
-def _guarded(steps: list[Step], history: History) -> list[Step]:
+def _guarded(steps: list[Step], origins: Origins) -> list[Step]:
     """A step that was kept from a condition that failed still runs only under that condition."""
     guarded, taken = [], {step.id for step in walk(steps)}
     for step in steps:
-        for condition, is_then in _conditions_around(step.id, history):
+        for condition, is_then in _conditions_around(step.id, origins):
             guard = condition.model_copy(update={"then": [], "else_": []})
             [guard] = with_fresh_ids([guard], taken)  # type: ignore[assignment]
             taken.add(guard.id)
@@ -238,8 +238,8 @@ def _guarded(steps: list[Step], history: History) -> list[Step]:
     return guarded
 
 
-def _conditions_around(step_id: str, history: History) -> Iterator[tuple[ConditionStep, bool]]:
-    while holder := history.holders.get(step_id):
+def _conditions_around(step_id: str, origins: Origins) -> Iterator[tuple[ConditionStep, bool]]:
+    while holder := origins.holders.get(step_id):
         if isinstance(holder, ConditionStep):
             yield holder, any(step.id == step_id for step in holder.then)
         step_id = holder.id

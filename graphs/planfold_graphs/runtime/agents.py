@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from planfold_graphs.contract.reports import AgentInfo
 from planfold_graphs.contract.request import Approval, Limits, RunRequest
 from planfold_graphs.errors import RequestError
+from planfold_graphs.runtime.rules import Rule
 
 
 class NamedAgent(BaseModel):
@@ -20,6 +21,7 @@ class NamedAgent(BaseModel):
     model: str | None = None
     strategy: str | None = None
     approve: Approval | None = None
+    rules: list[Rule] = []
     limits: Limits = Limits()
 
     @property
@@ -47,7 +49,9 @@ class NamedAgent(BaseModel):
                 return f"has no tool {name}"
         if "strategy" in given and self.strategy not in (None, request.strategy):
             return f"has the strategy {self.strategy}"
-        if "approve" in given and self.approve not in (None, "none", request.approve):
+        # A preview shows each call that `writes` would, and checks its reads as well.
+        as_strict = (None, "none", request.approve, request.approve == "preview" and "writes")
+        if "approve" in given and self.approve not in as_strict:
             return f"has `approve: {self.approve}`"
         for name, most in self.own_limits.items():
             if limits.get(name, most) > most:

@@ -13,6 +13,7 @@ from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS, Plan
 from planfold_graphs.runtime.agents import NamedAgent
 from planfold_graphs.runtime.memory import REMEMBER, remember_tool
+from planfold_graphs.runtime.rules import Rulebook
 from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class EngineConfig:
     # Standing rules and tone, for every model call.
     instructions: str = ""
     checks: Sequence[PlanCheck] = ()
+    rules: Rulebook = field(default_factory=Rulebook)
     specialists: Mapping[str, Specialist] = field(default_factory=dict)
     agents: Mapping[str, NamedAgent] = field(default_factory=dict)
     # By the name of a model that an agent asks for.
@@ -83,11 +85,14 @@ class EngineConfig:
         return self.agents[name]
 
     def for_request(self, request: RunRequest) -> "EngineConfig":
-        """With the model and the instructions of the request and its agent."""
+        """With the model, the rules and the instructions of the request and its agent."""
         agent = self.agent(request.agent) if request.agent is not None else NamedAgent()
-        parts = map(str.strip, (self.instructions, agent.instructions, request.instructions))
+        rules = Rulebook([*self.rules.lists, agent.rules])
+        denials = rules.denials(self.tools if request.tools is None else request.tools)
+        parts = (self.instructions, agent.instructions, request.instructions, denials)
+        instructions = "\n\n".join(filter(None, map(str.strip, parts)))
         models = self.agent_models.get(agent.model, ModelChoice())
-        return replace(self, instructions="\n\n".join(filter(None, parts)), **models)
+        return replace(self, instructions=instructions, rules=rules, **models)
 
     def tools_with(self, memory: str | None) -> Mapping[str, Tool]:
         """The tools of a run that names this memory. An operator's own `remember` wins."""

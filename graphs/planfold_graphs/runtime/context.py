@@ -1,6 +1,7 @@
 """What a run has from its start or resumption until it ends, waits or is cut off."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -44,6 +45,12 @@ class RunContext:
     def is_halting(self) -> bool:
         """Whether the calls in flight are to finish, and no other is to start."""
         return self.is_draining or self.journal.ledger.is_sent_back
+
+    def has_untrusted_text(self, before: float = math.inf) -> bool:
+        """Whether a model could have read what outsiders wrote, before the entry of this `seq`."""
+        tools, returns = self.config.tools, self.journal.ledger.first_returns.items()
+        read = (seq < before and name in tools and tools[name].untrusted for name, seq in returns)
+        return self.history.is_untrusted or any(read)
 
     def drop_early_calls(self) -> None:
         while self.early_calls:

@@ -50,6 +50,13 @@ class Fold:
                 if event.step_id:
                     step = self._step(event.step_id)
                     step.status = "running" if step.attempts else "pending"
+            case events.WriteHeld() if not entry.data.get("is_foreseen"):
+                step = self._step(event.step_id)
+                step.status = "waiting"
+                if step.kind == "tool":
+                    step.tool, step.args = event.tool, entry.whole
+            case events.PreviewChecking():
+                self._start_over(event.step_ids)
             case events.RunFinished():
                 run.status, run.stop_reason = event.status, event.stop_reason
                 run.answer, run.citations, run.error = entry.whole, event.citations, event.error
@@ -91,6 +98,17 @@ class Fold:
             if step.ended_well and path in self._planned:
                 self._done.add(path)
                 self._measure()
+
+    def _start_over(self, paths: list[str]) -> None:
+        steps, again = self.run.steps, set(paths)
+        for path in again & steps.keys():
+            # A loop may now have other items.
+            if "[" in path and path.rpartition("[")[0] in again:
+                del steps[path]
+            else:
+                steps[path] = StepResult(kind=steps[path].kind, tool=steps[path].tool)
+        self._done -= again
+        self._measure()
 
     def _withdraw_requests(self, path: str) -> None:
         self.run.waiting_for = [r for r in self.run.waiting_for if r.step_id != path]

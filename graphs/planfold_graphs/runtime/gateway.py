@@ -121,6 +121,10 @@ class Gateway:
             return ModelReply.model_validate(recorded.data["reply"])
         if self.instructions:
             request = _with_rules(request, before=self.instructions)
+        # A step that is started over keeps its words, unless it is asked something else.
+        earlier = self._journal.superseded.get(keys.model_reply(how.key))
+        if earlier and self._sent.has_messages(earlier.data["started"], request):
+            return ModelReply.model_validate(earlier.data["reply"])
         failures = adaptations = cuts = cut_chars = 0
         sent = request
         while True:

@@ -26,6 +26,8 @@ class EarlierStep(BaseModel):
     tool: str | None = None
     has_result: bool = True
     sources: list[Source] = []
+    # Of a read that a preview can make again.
+    args: Args | None = None
 
 
 class EarlierWrite(BaseModel):
@@ -38,6 +40,8 @@ class Facts(BaseModel):
 
     steps: dict[str, EarlierStep] = {}
     writes: list[EarlierWrite] = []
+    # Whether its words may hold, or follow, what outsiders wrote.
+    is_untrusted: bool = False
 
 
 class Stage(BaseModel):
@@ -71,6 +75,7 @@ class History:
         self._run_of = {name: turn.run_id for turn in turns for name in turn.facts.steps}
         self.steps = {name: step for turn in turns for name, step in turn.facts.steps.items()}
         self.referable = {name for name, step in self.steps.items() if step.has_result}
+        self.is_untrusted = any(turn.facts.is_untrusted for turn in turns)
         # The results that this run has referred to. The others stay in the store.
         self.results: dict[str, StepResult] = {}
 

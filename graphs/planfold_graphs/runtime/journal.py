@@ -17,6 +17,14 @@ from planfold_graphs.state import Checkpoint, Update
 
 # Turns of the event loop from a step's end to the next one's start, so that one commit has both.
 _TURNS_TO_GATHER = 3
+_DONE_AGAIN = (
+    events.StepStarted
+    | events.StepRetrying
+    | events.StepCompleted
+    | events.StepFailed
+    | events.StepSkipped
+    | events.ModelCalled
+)
 
 # Stores entries all together or not at all; `run` is as it stands after the last of them.
 Sink = Callable[[list[Entry], Run], Awaitable[None]]
@@ -41,6 +49,8 @@ class Journal:
         self._fold = Fold(run)
         self.ledger = self._fold.ledger
         self._by_key: dict[str, Entry] = {}
+        # The entries of steps that have since been started over, by key.
+        self.superseded: dict[str, Entry] = {}
         self._sink = sink
         self._unsaved: list[Entry] = []
         self._next_batch: asyncio.Task[None] | None = None
@@ -121,3 +131,8 @@ class Journal:
             self.plan_as_written = event.plan
         if "state" in entry.data:
             self.checkpoint = Checkpoint.model_validate(entry.data["state"])
+        if isinstance(event, events.PreviewChecking):
+            again = set(event.step_ids)
+            for key, old in list(self._by_key.items()):
+                if isinstance(old.event, _DONE_AGAIN) and old.event.step_id in again:
+                    self.superseded[key] = self._by_key.pop(key)

@@ -22,12 +22,13 @@ idempotency = "{}/{}".format
 model_ask = "{}/{}".format
 model_reply = "model/{}".format
 
-# What people are asked. A request's id is a digest of one of the first six.
+# What people are asked. A request's id is a digest of one of the first seven.
 plan_approval = "plan/{}".format
 call_approval = "approve/{}/{}".format
 call_outcome = "outcome/{}/{}".format
 call_outcome_restored = "outcome/{}/{}/restored{}".format
 call_sign_in = "sign_in/{}/{}".format
+preview = "preview/{}".format
 question = "ask/{}".format
 request = "request/{}".format
 decision = "decision/{}".format

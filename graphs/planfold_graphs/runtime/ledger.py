@@ -5,6 +5,7 @@ A step has one write open at a time, so a step's path says which write an entry 
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from typing import Any
 
 from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract import events
@@ -13,6 +14,7 @@ from planfold_graphs.contract.run import prefix_of
 from planfold_graphs.errors import Error, rejection
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.runtime.entries import CallMarks, Entry
+from planfold_graphs.runtime.previews import Edits, Previews
 from planfold_graphs.runtime.sameness import ToolWrites
 from planfold_graphs.runtime.writes import WriteRecord
 from planfold_graphs.tools.tool import Args, Effect, Tool
@@ -44,6 +46,16 @@ class LastTry:
         return "returned" not in self.entry.data or bool(may_have_acted)
 
 
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """A person's no to a step, or to its call."""
+
+    step_id: str
+    tool: str | None
+    args: Any
+    reason: Any
+
+
 class Ledger:
     def __init__(self, writes: list[Write]) -> None:
         """`writes` is the run's own list, which the ledger keeps true."""
@@ -55,8 +67,11 @@ class Ledger:
         self.tries: dict[str | None, LastTry] = {}
         # By a tool's effect: the `seq` at which such a tool last started or ended.
         self.last_seq: dict[Effect, int] = {}
-        # Each request that a person rejected, and the entry of their decision.
-        self.rejections: list[tuple[Entry, Entry]] = []
+        # The `seq` at which the present plan came, and by tool, that of the end of its first call.
+        self.planned_at = 0
+        self.first_returns: dict[str, int] = {}
+        self.previews = Previews()
+        self.rejections: list[Rejection] = []
         # What people said when they sent a plan or a call back, oldest first.
         self.feedback: list[str] = []
         # Whether a call of the present plan was sent back, so that nothing more of it may start.
@@ -130,9 +145,21 @@ class Ledger:
                 self._ask(entry, event)
             case events.InputReceived():
                 self._decide(entry, event)
+            case events.WriteHeld():
+                record = self._open(event.step_id, entry, CallMarks.of(entry))
+                record.held, record.defaults = entry, entry.data["defaults"]
+                self.previews.hold(record)
+            case events.PreviewChecking():
+                self._start_over(entry, event.step_ids)
+            case events.PreviewConfirmed():
+                self._confirm(entry.data["edits"])
+            case events.PlanCreated():
+                self.planned_at = event.seq
             case events.PlanRevised():
-                self.revision, self.is_sent_back = self.revision + 1, False
+                self.revision, self.planned_at = self.revision + 1, event.seq
+                self.is_sent_back = False
                 self._claims.clear()
+                self.previews.close()
                 # A step that has not begun may be redefined, and its call is then another.
                 for record in [
                     r for r in self.open.values() if r.write.outcome == "pending" and not r.attempts
@@ -182,7 +209,9 @@ class Ledger:
     def _ask(self, entry: Entry, event: events.InputRequired) -> None:
         path, marks = event.step_id or "", CallMarks.of(entry)
         record = self.open.get(path)
-        if event.kind == "tool":
+        if event.kind == "preview":
+            self.previews.asked, self.previews.approved, self.previews.checking = entry, None, None
+        elif event.kind == "tool" and marks.effect in ("write", None):
             if record:  # it was asked about for another reason
                 self._forget(record)
             record = self._open(path, entry, marks)
@@ -195,12 +224,18 @@ class Ledger:
 
     def _decide(self, entry: Entry, event: events.InputReceived) -> None:
         asked, record = self._requests[event.request_id], self.open.get(event.step_id or "")
-        if event.decision == "reject":
-            self.rejections.append((asked, entry))
+        if event.decision == "reject" and event.step_id:
+            tool = getattr(asked.event, "tool", None)
+            self.rejections.append(Rejection(event.step_id, tool, asked.whole, entry.whole))
+        elif event.kind == "preview" and event.decision == "reject":
+            for held in self.previews.close():
+                self._strike_held(held, entry.whole)
+        elif event.kind == "preview" and event.decision != "revise":
+            self.previews.approved = entry
         if event.decision == "revise":
             is_call = event.kind == "tool"
             what = describe_call(getattr(asked.event, "tool", ""), asked.whole) if is_call else ""
-            self.feedback.append(f"On {what or 'the plan'}: {shrink(entry.whole, 8000)}")
+            self.feedback.append(f"On {what or f'the {event.kind}'}: {shrink(entry.whole, 8000)}")
             self.is_sent_back |= event.kind != "plan"
         if event.decision == "approve" and event.kind == "unknown_outcome":
             self.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
@@ -210,13 +245,39 @@ class Ledger:
             or (event.kind == "tool" and event.request_id != record.request_id)
         ):
             return
-        write = record.write
         if event.decision == "reject":
-            write.outcome = "unknown" if self.restored_at else "rejected"
-            write.error = rejection(f"the call of {write.tool}", entry.whole).error
+            self._strike(record, entry.whole)
         elif event.decision == "edit":
-            write.proposed_args, write.args = write.args, entry.whole
-            self._unindexed[write.tool].append(record)
+            self._edit(record, entry.whole)
+
+    def _strike(self, record: WriteRecord, reason: Any = None) -> None:
+        write = record.write
+        write.outcome = "unknown" if self.restored_at else "rejected"
+        write.error = rejection(f"the call of {write.tool}", reason).error
+
+    def _edit(self, record: WriteRecord, args: Args) -> None:
+        record.write.proposed_args, record.write.args = record.write.args, args
+        self._unindexed[record.write.tool].append(record)
+
+    def _confirm(self, edits: Edits) -> None:
+        for record in self.previews.close():
+            if (args := edits.get(record.write.step_id, record.write.args)) is None:
+                self._strike_held(record)
+            elif args != record.write.args:
+                self._edit(record, args)
+            record.is_confirmed = True
+
+    def _strike_held(self, record: WriteRecord, reason: Any = None) -> None:
+        write = record.write
+        self.rejections.append(Rejection(write.step_id, write.tool, write.args, reason))
+        self._strike(record, reason)
+
+    def _start_over(self, entry: Entry, paths: list[str]) -> None:
+        """The held writes are worked out again, from reads that are made again."""
+        self.previews.checking, self.last_seq["write"] = entry, entry.event.seq
+        self.previews.read_again.update(entry.data["earlier"])
+        unmade = [record for path in paths for record in self.by_step.get(path, ())]
+        self._forget(*self.previews.held.values(), *unmade)
 
     def _start(self, entry: Entry, path: str, marks: CallMarks) -> None:
         self._started[path] = entry
@@ -238,6 +299,8 @@ class Ledger:
         error: Error | None = getattr(entry.event, "error", None)
         has_returned = bool(marks.effect and entry.data.get("returned"))
         may_have_acted = not has_returned and not (marks.effect and is_refusal(error))
+        if started and "call" in started.data:
+            self.first_returns.setdefault(getattr(started.event, "tool", ""), entry.event.seq)
         if started and started.data.get("effect") == "undeclared" and may_have_acted:
             doubts = self.doubts[getattr(started.event, "tool", "")]
             doubts[started.data.get("call")] = started.whole, error or CUT_OFF
@@ -254,21 +317,27 @@ class Ledger:
                     )
             elif record is None and started:
                 record = self._by_origin[marks.origin] = self._open(path, started, marks)
-        if record:
-            self.open.pop(path, None)
-            _settle(record, entry, has_returned, may_have_acted)
-            if self.restored_at and record.write.outcome == "withdrawn":
-                record.write.outcome, record.write.error = "unknown", RESTORED
+        unreached = [r for r in self.previews.left_in(path) if self.open.get(r.write.step_id) is r]
+        for ended in [record] if record else unreached:
+            self.open.pop(ended.write.step_id, None)
+            self.previews.held.pop(ended.write.step_id, None)
+            _settle(ended, entry, has_returned, may_have_acted, is_sent_back=self.is_sent_back)
+            if self.restored_at and ended.write.outcome == "withdrawn":
+                ended.write.outcome, ended.write.error = "unknown", RESTORED
         for tool in entry.data.get("dependants", ()):
             for record in (r for step in entry.data["wrote"] for r in self.by_step.get(step, ())):
                 group = record.write.tool if prefix_of(path).endswith("].") else None
                 self.awaited[tool].setdefault(group, []).append(record)
 
-    def _forget(self, record: WriteRecord | None) -> None:
-        if record:
+    def _forget(self, *records: WriteRecord | None) -> None:
+        forgotten = {record for record in records if record}
+        for record in forgotten:
             record.write.outcome = "withdrawn"
-            del self.records[record.number], self.open[record.write.step_id]
-            self._writes[:] = [write for write in self._writes if write is not record.write]
+            self.records.pop(record.number, None)
+            self.open.pop(record.write.step_id, None)
+            self.previews.held.pop(record.write.step_id, None)
+        if forgotten:
+            self._writes[:] = [record.write for record in self.records.values()]
 
 
 def is_refusal(error: Error | None) -> bool:
@@ -276,8 +345,16 @@ def is_refusal(error: Error | None) -> bool:
     return error is not None and error.code not in ("timeout", "tool_exception", "sign_in")
 
 
-def _settle(record: WriteRecord, entry: Entry, has_returned: bool, may_have_acted: bool) -> None:
+def _settle(
+    record: WriteRecord,
+    entry: Entry,
+    has_returned: bool,
+    may_have_acted: bool,
+    *,
+    is_sent_back: bool,
+) -> None:
     write, error = record.write, getattr(entry.event, "error", None)
+    cause = None if is_sent_back else getattr(entry.event, "cause", None)
     if has_returned:
         write.outcome, write.output, write.error = "made", entry.whole, None
     elif write.outcome != "pending":
@@ -286,6 +363,11 @@ def _settle(record: WriteRecord, entry: Entry, has_returned: bool, may_have_acte
         # An idempotent write is only tried again after an attempt that may have acted.
         is_unknown = may_have_acted or record.attempts > 1
         write.outcome, write.error = "unknown" if is_unknown else "failed", error or CUT_OFF
+    elif error and error.code == "denied":
+        write.outcome, write.error = "denied", error
+    elif record.held and cause in ("dependency", "budget", "replaced"):
+        reason = getattr(entry.event, "reason", "")
+        write.outcome, write.error = "failed", Error(code="not_run", message=reason)
     elif error or entry.data.get("dropped"):
         write.outcome, write.error = "failed", error or _NOT_DECIDED
     else:  # it was sent back, or the run ended while it waited for a person

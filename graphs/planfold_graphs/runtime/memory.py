@@ -132,6 +132,7 @@ def remember_tool(store: "BaseStore | None", name: str) -> Tool:
         # read, which could be started early or tried by a search.
         effect="undeclared",
         idempotent=True,
+        keeps_its_input=True,
     )
 
 

@@ -33,6 +33,9 @@ class SentTexts:
         length, seq = max(shares, default=(0, 0))
         return seq, length, text[length:]
 
+    def has_messages(self, seq: int, request: ModelRequest) -> bool:
+        return bool(json.loads(self.text(seq))["messages"] == _as_data(request)["messages"])
+
     def text(self, seq: int) -> str:
         self._catch_up()
         chain = []

@@ -13,6 +13,7 @@ from planfold_graphs.runtime.journal import Journal
 _DECISIONS: dict[str, list[str]] = {
     "plan": ["approve", "reject", "edit", "revise"],
     "tool": ["approve", "reject", "edit", "revise"],
+    "preview": ["approve", "reject", "edit", "revise"],
     "question": ["answer", "reject"],
     "unknown_outcome": ["approve", "reject", "answer"],
 }

@@ -8,8 +8,8 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.sameness import CLOCK
 
-# A model step or the clock, or a step that was repaired.
-Source = Literal["wording", "repair"]
+# A model step or the clock; a step that was repaired; text that outsiders wrote.
+Source = Literal["wording", "repair", "untrusted"]
 
 
 def sources_of_result(journal: Journal, path: str) -> set[Source]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.fields import Write
 from planfold_graphs.plan.display import describe_call
-from planfold_graphs.runtime.entries import CallMarks
+from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.tools.tool import Args
+
+MAY_HAVE_ACTED = ("made", "unknown", "pending")
 
 
 @dataclass(eq=False)
@@ -18,6 +20,9 @@ class WriteRecord:
     marks: CallMarks
     # The request in which a person was asked to approve it.
     request_id: str | None = None
+    # The entry in which it was held for a preview, and whether that has let it through.
+    held: Entry | None = None
+    is_confirmed: bool = False
     attempts: int = 0
     # What the arguments that it leaves out came to when a person was asked.
     defaults: Args = field(default_factory=dict)
@@ -54,6 +59,7 @@ def told(write: Write) -> str:
     said = {
         "made": "was made",
         "rejected": "was rejected",
+        "denied": "was denied",
         "withdrawn": "was withdrawn before it was made",
         "unknown": "may or may not have taken effect",
         "pending": "is under way or waits for a decision",

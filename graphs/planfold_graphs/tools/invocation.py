@@ -19,7 +19,10 @@ from planfold_graphs.tools.tool import Args, Tool, ToolContext
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
 # These mean something to the engine, which a tool's own code must not.
-_ENGINE_CODES = {"sign_in", "rejected", "budget", "declined", "needs_input", "held_back", "timeout"}
+_ENGINE_CODES = {
+    *("sign_in", "rejected", "denied", "budget"),
+    *("declined", "needs_input", "held_back", "timeout"),
+}
 _FEW_VALUES = 1000
 # The message of a tool's cancellation, where its time was up.
 TIMED_OUT = "timed out"

@@ -14,6 +14,7 @@ from planfold_graphs.basics.schemas import Schema, mismatches, suggest
 from planfold_graphs.basics.values import several
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.tools.context import ToolContext as ToolContext
+from planfold_graphs.tools.describing import check_describer
 from planfold_graphs.tools.functions import FunctionCall
 from planfold_graphs.tools.functions import bad_arguments as bad_arguments
 from planfold_graphs.tools.injection import langchain_classes
@@ -33,6 +34,12 @@ class Tool:
     idempotent: bool = False
     # The arguments that say what a write is about. Two calls that agree on them may be one write.
     key: Sequence[str] = ()
+    # Whether outsiders write what it returns.
+    untrusted: bool = False
+    # Whether a call with an untrusted argument asks a person, although it is no write.
+    keeps_its_input: bool = False
+    # Gives a sentence about a call, for the person who is asked.
+    describe: Callable[..., Any] | None = None
     # The shape of the result, where it is known. It lets a planner refer to the right fields.
     returns: Schema | None = None
     # Where it is not declared, the shape that earlier results had. It is shown, and not checked.
@@ -56,6 +63,12 @@ class Tool:
     @property
     def repeatable(self) -> bool:
         return self.effect == "read" or self.idempotent
+
+    def defaults(self, args: Args) -> Args:
+        """What the arguments that `args` leaves out come to."""
+        fields = self.parameters.get("properties", {}).items()
+        left_out = ((n, one) for n, one in fields if n not in args and isinstance(one, dict))
+        return {name: one["default"] for name, one in left_out if "default" in one}
 
     def checked(self, args: Args) -> Args:
         """`args` as the tool takes them. Raises `ToolError` if they miss its schema."""
@@ -92,6 +105,8 @@ class _Declaration(TypedDict, total=False):
     writes: bool
     idempotent: bool
     key: Sequence[str]
+    untrusted: bool
+    describe: Callable[..., Any] | None
 
 
 @overload
@@ -106,15 +121,22 @@ def tool(
     writes: bool = False,
     idempotent: bool = False,
     key: Sequence[str] = (),
+    untrusted: bool = False,
+    describe: Callable[..., Any] | None = None,
 ) -> Tool | Callable[[Any], Tool]:
     """Declare a function or a LangChain tool as read-only or, with `writes=True`, as a write.
 
     A read-only tool may be retried, merged and started early. A write waits for approval, and
     is never repeated unless it is `idempotent`. A later call that agrees with a write on the
-    arguments that `key` names may be the same write, and is put to a person.
+    arguments that `key` names may be the same write, and is put to a person. `describe` takes
+    a call's arguments, and gives the sentence that such a person reads beside them.
+
+    `untrusted` says that outsiders write what the tool returns, so that no write takes an argument
+    from it unasked.
     """
+    declared: Any = {"idempotent": idempotent, "untrusted": untrusted, "describe": describe}
     if source is None:
-        return partial(tool, name=name, writes=writes, idempotent=idempotent, key=key)
+        return partial(tool, name=name, writes=writes, key=key, **declared)
     made, key = as_tool(source, name), tuple(several(key))
     if key and not writes:
         raise ConfigError(f"{made.name} has a `key`, which is for writes. Add writes=True.")
@@ -122,7 +144,10 @@ def tool(
     for unknown in (argument for argument in key if argument not in known):
         message = f"The `key` of {made.name} names {unknown}, which is not one of its arguments."
         raise ConfigError(message + suggest(str(unknown), known))
-    return replace(made, effect="write" if writes else "read", idempotent=idempotent, key=key)
+    if describe is not None:
+        check_describer(describe, made.name, known)
+    declared["untrusted"] = untrusted or made.untrusted
+    return replace(made, effect="write" if writes else "read", key=key, **declared)
 
 
 def is_tool(value: Any) -> bool:

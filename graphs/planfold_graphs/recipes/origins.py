@@ -9,7 +9,7 @@ from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.runtime.entries import CallMarks, Entry
 
 
-class History:
+class Origins:
     """Steps are named by their paths, and times are the `seq` of events."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
@@ -62,6 +62,11 @@ class History:
                     self.echoes[event.step_id] = callers[-1]
             case events.InputRequired():
                 self._shown[event.request_id] = entry.whole
+            case events.WriteHeld():
+                self._shown[event.step_id] = entry.whole
+            case events.PreviewConfirmed():
+                edits = entry.data["edits"].items()
+                self.edits |= {p: (self._shown[p], args) for p, args in edits if args is not None}
             case events.InputReceived(kind="tool", decision="edit", step_id=str(path)):
                 self.edits[path] = self._shown[event.request_id], entry.whole
 

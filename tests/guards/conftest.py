@@ -1,0 +1,1 @@
+from tests.engine.conftest import shop, short_backoff  # noqa: F401
