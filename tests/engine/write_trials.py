@@ -41,7 +41,7 @@ def without(guard):
 GUARDS = {
     "approval": lambda: patch.object(WriteGuard, "get_approval", _nothing),
     "reuse of an equal write": lambda: patch.object(WriteGuard, "earlier", _none),
-    "a write that may be the same": lambda: patch.object(WriteGuard, "_repeated", _none),
+    "a write that may be the same": lambda: patch.object(WriteGuard, "_repeats", _none),
     "twins in a reply": lambda: patch(
         "planfold_graphs.execution.agent_step._write_fingerprint", _none
     ),
