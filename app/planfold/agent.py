@@ -1,29 +1,26 @@
 """planfold inside your own program."""
 
-import asyncio
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
-
-from langchain_core.runnables.config import var_child_runnable_config
 
 from planfold.blocking import iterate, wait_for
 from planfold.config.assembly import ROLES, assemble
 from planfold.config.importing import tools_in
 from planfold.config.settings import load_settings
 from planfold.config.storage import open_store
+from planfold.embedding.graph import Checkpointer, MessagesGraph, messages_graph
+from planfold.embedding.host import Host, outside_callers_graph
 from planfold.formats.plan_files import read_plan
-from planfold.runs.service import Runs
 from planfold.store import Store
 from planfold.store.connecting import IN_MEMORY
 from planfold.text import read_text
 from planfold_graphs.admission import parse_decision, parse_request
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event, parse_event
-from planfold_graphs.contract.fields import ENDED
-from planfold_graphs.contract.reports import PlanReport
+from planfold_graphs.contract.reports import AgentInfo, ModelCall, PlanReport, Thread, ThreadPage
 from planfold_graphs.contract.request import DecisionKind, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan
@@ -37,20 +34,6 @@ _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 _NOT_ITS_OWN = ("api_key", "url", "base_url")
 
 
-@contextmanager
-def _outside_callers_graph() -> Iterator[None]:
-    """Hide LangChain's ambient config from this block, and from the tasks that it starts.
-
-    Under it our graph would be a subgraph of the caller's, and answer from its checkpoints. The
-    caller's other context variables, such as a tenant or a span, still reach the tools.
-    """
-    token = var_child_runnable_config.set(None)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
-
-
 class Agent:
     """Plans and executes goals in this process.
 
@@ -60,7 +43,7 @@ class Agent:
     until they have ended or, in a thread, until that is deleted.
 
     The keywords of `run`, `stream` and `plan` are the fields of a request, such as `plan`,
-    `context`, `approve` and `limits`. A `plan` may also be the path of a plan file.
+    `thread_id`, `approve` and `limits`. A `plan` may also be the path of a plan file.
     """
 
     def __init__(
@@ -83,9 +66,7 @@ class Agent:
         self._assembly = assemble(loaded, models=models, tools=own, checks=checks)
         self._engine = self._assembly.engine
         self._store = open_store(loaded) if loaded.db else Store(IN_MEMORY, loaded.lease_seconds)
-        # Threads that bring their own loops share these two, so each change is one operation.
-        self._runs: dict[asyncio.AbstractEventLoop, Runs] = {}
-        self._callers: list[str] = []
+        self._host = Host(self._engine, self._store)
         self._assembly.load_models()
 
     def run(self, goal: str | None = None, **request: Any) -> Run:
@@ -93,10 +74,10 @@ class Agent:
         return wait_for(self.arun(goal, **request))
 
     async def arun(self, goal: str | None = None, **request: Any) -> Run:
-        runs = self._here()
-        with _outside_callers_graph():
+        runs = self._host.here()
+        with outside_callers_graph():
             run = await runs.submit(self._request(goal, request))
-        async with self._minding(run.id):
+        async with self._host.minding(run.id):
             return await runs.settled(run.id)
 
     def stream(self, goal: str | None = None, **request: Any) -> Iterator[Event]:
@@ -104,10 +85,10 @@ class Agent:
         return iterate(self.astream(goal, **request))
 
     async def astream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
-        runs = self._here()
-        with _outside_callers_graph():
+        runs = self._host.here()
+        with outside_callers_graph():
             run = await runs.submit(self._request(goal, request))
-        async with self._minding(run.id), aclosing(runs.until_settled(run.id)) as frames:
+        async with self._host.minding(run.id), aclosing(runs.until_settled(run.id)) as frames:
             async for frame in frames:
                 yield parse_event(json.loads(frame.json))
 
@@ -135,9 +116,8 @@ class Agent:
         *,
         wait: bool = True,
     ) -> Run:
-        runs = self._here()
-        await runs.owner_of(run_id)
-        with _outside_callers_graph():
+        runs = await self._host.having(run_id)
+        with outside_callers_graph():
             if request_id is None and decision is None:
                 await runs.take_up(run_id)
             else:
@@ -145,23 +125,22 @@ class Agent:
                 await runs.decide(run_id, parse_decision(said))
         if not wait:
             return await runs.get(run_id)
-        async with self._minding(run_id):
+        async with self._host.minding(run_id):
             return await runs.settled(run_id)
 
     def cancel(self, run_id: str) -> Run:
         return wait_for(self.acancel(run_id))
 
     async def acancel(self, run_id: str) -> Run:
-        await self._here().owner_of(run_id)
-        return await self._here().cancel(run_id)
+        return await (await self._host.having(run_id)).cancel(run_id)
 
     def plan(self, goal: str, **request: Any) -> Plan:
         """Plan without executing. `run(goal, plan=...)` then runs it."""
         return wait_for(self.aplan(goal, **request))
 
     async def aplan(self, goal: str, **request: Any) -> Plan:
-        with _outside_callers_graph():
-            plan = (await self._here().plan(self._request(goal, request))).plan
+        with outside_callers_graph():
+            plan = (await self._host.here().plan(self._request(goal, request))).plan
         assert plan is not None
         return plan
 
@@ -184,10 +163,48 @@ class Agent:
         if thread_id:
             history = wait_for(self._store.turns.history(None, thread_id))
         added, removed = several(add), several(remove)
-        with _outside_callers_graph():
+        with outside_callers_graph():
             return check_plan(
                 asked, self._engine, history, add=added, remove=removed, optimise=optimise
             )
+
+    def threads(self, *, limit: int = 50, cursor: str | None = None) -> ThreadPage:
+        """A page of threads, the last used first. Its `next` is the `cursor` of the one after."""
+        return wait_for(self.athreads(limit=limit, cursor=cursor))
+
+    async def athreads(self, *, limit: int = 50, cursor: str | None = None) -> ThreadPage:
+        return await self._host.here().threads.page(None, limit, cursor)
+
+    def thread(self, thread_id: str) -> Thread:
+        return wait_for(self.athread(thread_id))
+
+    async def athread(self, thread_id: str) -> Thread:
+        return await self._host.here().threads.get(None, thread_id)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Cancel its open run, if it has one, and delete all its runs."""
+        wait_for(self.adelete_thread(thread_id))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._host.here().threads.delete(None, thread_id)
+
+    def model_calls(self, run_id: str) -> list[ModelCall]:
+        """What each model call of a run was sent, and what came back."""
+        return wait_for(self.amodel_calls(run_id))
+
+    async def amodel_calls(self, run_id: str) -> list[ModelCall]:
+        return await (await self._host.having(run_id)).model_calls(run_id)
+
+    def agents(self) -> list[AgentInfo]:
+        return [agent.info(name) for name, agent in self._engine.agents.items()]
+
+    def as_graph(self, checkpointer: Checkpointer | None = None, **request: Any) -> MessagesGraph:
+        """A LangGraph graph on `{"messages": [...]}`, whose runs have these request fields.
+
+        A request for a person is an interrupt, which `Command(resume={"decision", "value"})`
+        answers. That takes a `checkpointer`, unless this is a node of a graph that has one.
+        """
+        return messages_graph(self._host, self._with_plan_read(request), checkpointer)
 
     def close(self) -> None:
         """Close the database and the connections to MCP servers."""
@@ -201,38 +218,9 @@ class Agent:
         self.close()
 
     def _request(self, goal: str | None, fields: dict[str, Any]) -> RunRequest:
+        return parse_request({"goal": goal, **self._with_plan_read(fields)})
+
+    def _with_plan_read(self, fields: dict[str, Any]) -> dict[str, Any]:
         if isinstance(path := fields.get("plan"), str | Path):
-            fields = {**fields, "plan": read_plan(read_text(Path(path)), self._engine.tools)}
-        return parse_request({"goal": goal, **fields})
-
-    def _here(self) -> Runs:
-        """Async tools run on their caller's loop, where their own connections are."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._runs:
-            for old in self._runs.copy():
-                if old.is_closed():
-                    self._runs.pop(old, None)
-            self._runs[loop] = Runs(self._engine, self._store)
-        return self._runs[loop]
-
-    @asynccontextmanager
-    async def _minding(self, run_id: str) -> AsyncIterator[None]:
-        """Cancel a run that its caller walks away from, and forget one that nothing needs."""
-        runs = self._here()
-        self._callers.append(run_id)
-        try:
-            yield
-        except asyncio.CancelledError:
-            await runs.worker.cancel(run_id)
-            raise
-        except GeneratorExit:
-            # One that has asked something may be resumed.
-            if not (await runs.get(run_id)).waiting_for:
-                await runs.worker.cancel(run_id)
-            raise
-        finally:
-            self._callers.remove(run_id)
-            is_unwanted = self._store.database.is_in_memory and run_id not in self._callers
-            is_over = is_unwanted and await runs.status(run_id) in ENDED
-            if is_over and not await self._store.turns.has(run_id):
-                await self._store.runs.delete(run_id)
+            return {**fields, "plan": read_plan(read_text(Path(path)), self._engine.tools)}
+        return fields

@@ -15,9 +15,8 @@ def test_a_person_edits_a_plan_and_answers_a_question():
     arguments = ("run", "--plan", "plan.json", "--tools", SHOP, "--approve", "plan")
 
     with at_terminal(*arguments, VISUAL="sed -i.old s/0.5/0.75/") as terminal:
-        assert "amount=0.5" in terminal.answer("[f] send back with feedback: ", "f")
-        terminal.answer("Feedback for the planner: ", "Less.")
-        assert "has no planner" in terminal.answer("[f] send back with feedback: ", "e")
+        assert "amount=0.5" in terminal.answer("[e] edit: ", "f")
+        terminal.answer("[e] edit: ", "e")
         assert "Refunded 0.75" in terminal.answer("(empty to decline): ", "It broke.")
         assert "✓ why" in terminal.expect("completed: 0 model calls")
         assert terminal.child.wait() == 0

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,15 @@ from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
 
+_APPROVAL: dict[str, tuple[DecisionKind, str]] = {
+    "y": ("approve", "approve"),
+    "n": ("reject", "reject"),
+    "e": ("edit", "edit"),
+    "f": ("revise", "send back with feedback"),
+}
 _CHOICES: dict[str, dict[str, tuple[DecisionKind, str]]] = {
-    "plan": {
-        "y": ("approve", "approve"),
-        "n": ("reject", "reject"),
-        "e": ("edit", "edit"),
-        "f": ("revise", "send back with feedback"),
-    },
-    "tool": {"y": ("approve", "approve"), "n": ("reject", "reject"), "e": ("edit", "edit")},
+    "plan": _APPROVAL,
+    "tool": _APPROVAL,
     "unknown_outcome": {
         "r": ("approve", "run it again"),
         "d": ("answer", "it was done"),
@@ -37,27 +39,52 @@ _CHOICES: dict[str, dict[str, tuple[DecisionKind, str]]] = {
 }
 
 
-def ask(asked: InputRequest) -> tuple[DecisionKind, Any]:
+_PLAIN: dict[str, DecisionKind] = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
+
+# Shows a prompt and gives the line that was typed. Raises `EOFError` if the person leaves.
+Read = Callable[[str], str]
+
+
+def ask(asked: InputRequest, read: Read | None = None) -> tuple[DecisionKind, Any]:
     """Raises `EOFError` if the person leaves, and `RequestError` if an edit cannot be read."""
-    _forget_what_was_typed()
-    _say(f"\n{asked.question}\n")
+    read = read or _line
+    _show(asked)
     if asked.kind == "question":
-        answer = _line("Your answer (empty to decline)")
+        answer = read("Your answer (empty to decline): ")
         return ("answer", answer) if answer else ("reject", None)
-    _say("".join(f"  {line}\n" for line in _details(asked)))
-    choices = _CHOICES[asked.kind]
+    choices = {
+        k: choice for k, choice in _CHOICES[asked.kind].items() if choice[0] in asked.decisions
+    }
     menu = ", ".join(f"[{key}] {label}" for key, (_, label) in choices.items())
     typed = {"yes": "y", "no": "n", **{key: key for key in choices}}
-    while (key := typed.get(_line(menu).lower())) not in choices:
+    while (key := typed.get(read(f"{menu}: ").lower())) not in choices:
         pass
     match decision := choices[key][0]:
         case "edit":
-            return decision, _edited(asked.plan) if asked.plan else _new_arguments(asked.args)
+            edited = _edited(asked.plan) if asked.plan else _new_arguments(asked.args, read)
+            return decision, edited
         case "revise":
-            return decision, _line("Feedback for the planner")
+            return decision, read("Feedback for the planner: ")
         case "answer":
-            return decision, json_or_text(_line("Its result"))
+            return decision, json_or_text(read("Its result: "))
     return decision, None
+
+
+def ask_in_words(asked: InputRequest, read: Read) -> tuple[DecisionKind, Any]:
+    """As `ask`, but only a bare yes or no decides, and anything else is feedback."""
+    if "revise" not in asked.decisions:
+        return ask(asked, read)
+    _show(asked)
+    while not (words := read("yes, no, or what to change> ")):
+        pass
+    decision = _PLAIN.get(words.lower().rstrip(".!"))
+    return (decision, None) if decision else ("revise", words)
+
+
+def _show(asked: InputRequest) -> None:
+    _forget_what_was_typed()
+    details = [] if asked.kind == "question" else _details(asked)
+    _say("".join([f"\n{asked.question}\n", *(f"  {line}\n" for line in details)]))
 
 
 def _details(asked: InputRequest) -> list[str]:
@@ -68,10 +95,10 @@ def _details(asked: InputRequest) -> list[str]:
     return list(outline(asked.plan.steps, whole=True))
 
 
-def _new_arguments(args: dict[str, Any]) -> dict[str, Any]:
+def _new_arguments(args: dict[str, Any], read: Read) -> dict[str, Any]:
     edited = dict(args)
     for name, value in args.items():
-        if typed := _line(f"{name} [{to_json(value)}]"):
+        if typed := read(f"{name} [{to_json(value)}]: "):
             edited[name] = typed if isinstance(value, str) else json_or_text(typed)
     return edited
 
@@ -93,7 +120,7 @@ def _say(text: str) -> None:
 
 
 def _line(prompt: str) -> str:
-    _say(f"{prompt}: ")
+    _say(prompt)
     # Not input(): a thread left waiting on sys.stdin's lock would abort the process at exit.
     if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
         raise EOFError
@@ -105,4 +132,5 @@ def _forget_what_was_typed() -> None:
     with suppress(ImportError):
         import termios
 
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        if sys.stdin and sys.stdin.isatty():
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)

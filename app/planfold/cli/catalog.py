@@ -1,4 +1,4 @@
-"""`planfold tools` and `planfold strategies`."""
+"""`planfold tools`, `planfold agents` and `planfold strategies`."""
 
 from typing import Any
 
@@ -23,6 +23,20 @@ def tools(options: dict[str, Any], url: str | None, json: Json = False) -> None:
         )
         for tool in found
     )
+
+
+@taking(url=remote_option)
+def agents(url: str | None, json: Json = False) -> None:
+    """List the named agents, for --agent. The JSON has what each is held to."""
+    from planfold.cli.terminal import as_json, print_table
+
+    found = on_backend(load({}, url), lambda backend: backend.agents())
+    if json:
+        print(as_json(found))
+    elif found:
+        print_table((agent.name, agent.description) for agent in found)
+    else:
+        print("No agents. Each is an [agents.NAME] table in planfold.toml.")
 
 
 @taking(url=remote_option)

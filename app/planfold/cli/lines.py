@@ -10,7 +10,7 @@ from planfold.endings import is_failure, run_state
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import Event
-from planfold_graphs.contract.run import Run, StepResult
+from planfold_graphs.contract.run import Run, RunSummary, StepResult
 from planfold_graphs.plan.display import describe_call
 
 _PREVIEW = 200
@@ -100,6 +100,11 @@ def step_summary(step: StepResult) -> str:
     result = step.error.message if step.error else step.reason
     result = preview(step.output, _PREVIEW) if step.status == "completed" else result
     return " → ".join(filter(None, [call_of(step.tool, step.args) or step.kind, result]))
+
+
+def run_cells(run: RunSummary) -> list[str]:
+    started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
+    return [started, run_state(run), one_line(run.goal or "(a ready plan)", 70)]
 
 
 def answer_of(run: Run) -> list[str]:

@@ -10,14 +10,23 @@ from planfold.config.assembly import Assembly, assemble
 from planfold.config.settings import Settings
 from planfold.config.storage import open_store
 from planfold.runs.service import Runs
-from planfold_graphs.admission import parse_decision, parse_recipe_source, parse_request
+from planfold_graphs.admission import (
+    parse_decision,
+    parse_recipe_source,
+    parse_request,
+    without_secrets_elsewhere,
+)
 from planfold_graphs.contract.events import Event, parse_event
 from planfold_graphs.contract.reports import (
+    AgentInfo,
     Memory,
     MemoryPage,
+    ModelCall,
     PlanReport,
     RunPage,
     StrategyInfo,
+    Thread,
+    ThreadPage,
     ToolInfo,
 )
 from planfold_graphs.contract.request import DecisionKind
@@ -27,13 +36,14 @@ from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan, ToolStep, walk
 from planfold_graphs.recipes.model import Recipe, RecipeSummary
 from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.history import NO_HISTORY
 from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.strategies import STRATEGIES
 
 
 class Local:
-    """Whoever can open the database sees every owner's runs. Recipes and memories are those
-    of no owner."""
+    """Whoever can open the database sees every owner's runs. Threads, recipes and memories are
+    those of no owner."""
 
     def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
         self._settings = settings
@@ -67,14 +77,17 @@ class Local:
         if missing := sorted(needed - self.engine.tools_with(request.memory).keys()):
             fix = "Give the --tools, --files or --mcp that it started with."
             raise ConfigError(f"The run needs the tools {', '.join(missing)}. {fix}")
-        if run.goal and not self.engine.models:
+        engine = self.engine.for_request(request)
+        if run.goal and not engine.models:
             raise ConfigError("The run needs a model. Give the --model that it started with.")
         self._assembly.load_models()
         await self.service.take_up(run_id)
 
-    async def events(self, run_id: str, *, while_waiting: bool) -> AsyncGenerator[Event]:
+    async def events(
+        self, run_id: str, after: int = 0, *, while_waiting: bool
+    ) -> AsyncGenerator[Event]:
         assert not while_waiting, "no other process would go on with the run"
-        async with aclosing(self.service.until_settled(run_id)) as frames:
+        async with aclosing(self.service.until_settled(run_id, after)) as frames:
             async for frame in frames:
                 yield parse_event(json.loads(frame.json))
 
@@ -100,11 +113,26 @@ class Local:
         await self.service.owner_of(run_id)
         await self.service.delete(run_id)
 
+    async def model_calls(self, run_id: str) -> list[ModelCall]:
+        await self.service.owner_of(run_id)
+        return await self.service.model_calls(run_id)
+
+    async def threads(self, *, limit: int, cursor: str | None = None) -> ThreadPage:
+        return await self.service.threads.page(None, limit, cursor)
+
+    async def thread(self, thread_id: str) -> Thread:
+        return await self.service.threads.get(None, thread_id)
+
+    async def delete_thread(self, thread_id: str) -> None:
+        await self.service.threads.delete(None, thread_id)
+
     async def plan(self, goal: str, **request: Any) -> Plan:
         asked = parse_request({"goal": goal, **request})
         self._assembly.load_models()
-        engine = self.service.engine if asked.memory else self.engine
-        plan = (await write_plan(asked, engine)).plan
+        if asked.memory or asked.thread_id:
+            plan = (await self.service.plan(asked)).plan
+        else:
+            plan = (await write_plan(without_secrets_elsewhere(asked), self.engine)).plan
         assert plan is not None
         return plan
 
@@ -118,7 +146,10 @@ class Local:
         **request: Any,
     ) -> PlanReport:
         asked = parse_request({"plan": plan, **request})
-        return check_plan(asked, self.engine, add=add, remove=remove, optimise=optimise)
+        history = NO_HISTORY
+        if asked.thread_id:
+            history = await self.service.store.turns.history(None, asked.thread_id)
+        return check_plan(asked, self.engine, history, add=add, remove=remove, optimise=optimise)
 
     async def recipes(self) -> list[RecipeSummary]:
         return (await self.service.recipes.list(None)).recipes
@@ -155,6 +186,9 @@ class Local:
 
     async def strategies(self) -> list[StrategyInfo]:
         return [strategy.info() for strategy in STRATEGIES.values()]
+
+    async def agents(self) -> list[AgentInfo]:
+        return [agent.info(name) for name, agent in self._settings.agents.items()]
 
     async def close(self) -> None:
         if "service" in vars(self):

@@ -7,6 +7,7 @@ import typer
 
 from planfold.cli import (
     catalog,
+    chat,
     doctor,
     evaluate,
     memory,
@@ -16,6 +17,7 @@ from planfold.cli import (
     run,
     runs,
     serve,
+    threads,
 )
 
 app = typer.Typer(
@@ -29,6 +31,7 @@ app = typer.Typer(
 )
 for command in (
     run.run,
+    chat.chat,
     plans.plan,
     plans.validate,
     plans.edit,
@@ -36,12 +39,14 @@ for command in (
     serve.worker,
     restored.restored,
     catalog.tools,
+    catalog.agents,
     catalog.strategies,
     doctor.doctor,
 ):
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
+app.add_typer(threads.app, name="threads")
 app.add_typer(recipes.app, name="recipes")
 app.add_typer(memory.app, name="memory")
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -150,6 +150,55 @@ class TypedParameters(dict[str, Any]):
         for name, text in self.texts.items():
             value = json_or_text(text)
             self[name] = text if type(value) in (int, float) and str(value) != text else value
+
+
+def conversation_options(
+    thread: Annotated[
+        str | None, Option(metavar="NAME", help="The thread to start or go on with.")
+    ] = None,
+    instructions: Annotated[
+        str | None, Option(metavar="TEXT", help="Rules and tone, for every model call.")
+    ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="A named agent. See `planfold agents`.")
+    ] = None,
+) -> dict[str, Any]:
+    return _given(thread_id=thread, instructions=instructions, agent=agent)
+
+
+def running_options(
+    approve: Annotated[
+        Literal["writes", "plan", "none"] | None,
+        Option(help="What you are asked to approve. The default is writes, or the agent's."),
+    ] = None,
+    judge: Annotated[
+        Literal["auto", "rules", "every_step"], Option(help="When the judge asks a model.")
+    ] = "auto",
+    cite: Annotated[bool, Option(help="Whether the answer has citation marks.")] = True,
+    secret: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Give tools this variable's value as a secret. Repeatable."),
+    ] = None,
+) -> dict[str, Any]:
+    secrets = {name: _secret(name) for name in secret or ()}
+    return _given(approve=approve, judge=judge, cite=cite, secrets=secrets or None)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    """What the person has not chosen is left to the named agent."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _secret(name: str) -> str:
+    from planfold.config.settings import environment
+
+    if value := environment().get(name):
+        return value
+    if "=" in name:
+        problem = "Give only a variable's name. A value here shows in the list of processes."
+    else:
+        problem = f"The variable {name} is not set, or is empty. Export it, or put it in .env."
+    raise typer.BadParameter(problem, param_hint="--secret")
 
 
 def pairs(flag: str, given: list[str] | None) -> dict[str, Any]:

@@ -5,31 +5,42 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import Json, engine_options, load, remote_option, request_options, taking
+from planfold.cli.options import (
+    Json,
+    conversation_options,
+    engine_options,
+    load,
+    remote_option,
+    request_options,
+    running_options,
+    taking,
+)
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings
 
 
-@taking(request=request_options, options=engine_options, url=remote_option)
+@taking(
+    request=request_options,
+    conversation=conversation_options,
+    running=running_options,
+    options=engine_options,
+    url=remote_option,
+)
 def run(
     request: dict[str, Any],
+    conversation: dict[str, Any],
+    running: dict[str, Any],
     options: dict[str, Any],
     url: str | None,
     goal: Annotated[str | None, Argument(help="What to achieve.")] = None,
     plan: Annotated[Path | None, Option(metavar="FILE", help="A ready plan; - for stdin.")] = None,
     recipe: Annotated[str | None, Option(metavar="NAME", help="A saved plan.")] = None,
-    approve: Annotated[
-        Literal["writes", "plan", "none"], Option(help="What you are asked to approve.")
-    ] = "writes",
-    judge: Annotated[
-        Literal["auto", "rules", "every_step"], Option(help="When the judge asks a model.")
-    ] = "auto",
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")
     ] = None,
@@ -42,7 +53,7 @@ def run(
     """
     if goal is None and plan is None and recipe is None:
         raise BadParameter("Give a GOAL, a --plan or a --recipe.")
-    fields = {**request, "approve": approve, "judge": judge, "recipe": recipe}
+    fields = {**request, **conversation, **running, "recipe": recipe}
     if output_schema:
         fields["output_schema"] = _schema_in(output_schema)
 

@@ -36,8 +36,8 @@ def list_runs(
     json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    from planfold.cli.terminal import as_json, one_line, print_table
-    from planfold.endings import run_state
+    from planfold.cli.lines import run_cells
+    from planfold.cli.terminal import as_json, print_table
 
     page = on_backend(
         settings,
@@ -48,15 +48,7 @@ def list_runs(
     elif not page.runs:
         print("No runs.")
     else:
-        print_table(
-            (
-                run.id,
-                f"{run.created_at.astimezone():%Y-%m-%d %H:%M}",
-                run_state(run),
-                one_line(run.goal or "(a ready plan)", 70),
-            )
-            for run in page.runs
-        )
+        print_table((run.id, *run_cells(run)) for run in page.runs)
 
 
 @app.command()
@@ -77,6 +69,22 @@ def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
     print_table((path, step_state(step), step_summary(step)) for path, step in run.steps.items())
     writes = WriteTable(run.writes, is_whole=True).lines()
     print("", *answer_of(run), *writes, *ending_of(run), sep="\n")
+
+
+@app.command("model-calls")
+@taking(settings=store_options)
+def model_calls(
+    run_id: RunId,
+    settings: "Settings",
+    whole: Annotated[bool, Option("--whole", help="Repeat what an earlier call had too.")] = False,
+    json: Json = False,
+) -> None:
+    """Show what each model call was sent, and what came back. The JSON has the schemas."""
+    from planfold.cli.call_text import calls_as_text
+    from planfold.cli.terminal import as_json
+
+    calls = on_backend(settings, lambda backend: backend.model_calls(run_id))
+    print(as_json(calls) if json else calls_as_text(calls, whole=whole) or "No model calls.")
 
 
 @app.command()
@@ -138,7 +146,7 @@ def cancel(run_id: RunId, settings: "Settings") -> None:
 @app.command()
 @taking(settings=store_options)
 def delete(run_id: RunId, settings: "Settings") -> None:
-    """Remove all trace of a run."""
+    """Remove a run. To remove what later runs were shown of it, delete its thread."""
     on_backend(settings, lambda backend: backend.delete(run_id))
     print(f"Deleted {run_id}.")
 

@@ -10,12 +10,16 @@ from planfold.formats.recipe_files import recipe_as_yaml, recipe_in_yaml
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event
 from planfold_graphs.contract.reports import (
+    AgentInfo,
     Memory,
     MemoryPage,
+    ModelCall,
     PlanReport,
     RunPage,
     ServiceInfo,
     StrategyInfo,
+    Thread,
+    ThreadPage,
     ToolInfo,
 )
 from planfold_graphs.contract.request import DecisionKind
@@ -46,6 +50,10 @@ class AsyncClient:
     ) -> Run:
         """Start a run, and do not wait for it."""
         headers = {"Idempotency-Key": (idempotency_key or uuid4().hex).encode()}
+        # In JSON a SecretStr is a row of stars, which the tool would then be given.
+        secrets = request.get("secrets")
+        if isinstance(secrets, dict) and not all(isinstance(v, str) for v in secrets.values()):
+            raise RequestError("`secrets`: each value must be a plain string.")
         body = {"goal": goal, **request}
         return Run.model_validate(await self._call("POST", route("runs"), body, headers=headers))
 
@@ -96,8 +104,7 @@ class AsyncClient:
     ) -> RunPage:
         """A page of your runs, newest first. Its `next` is the `cursor` of the one after."""
         filters = {"cursor": cursor, "status": status, "strategy": strategy, "search": search}
-        query = {"limit": limit, **{name: value for name, value in filters.items() if value}}
-        return RunPage.model_validate(await self._call("GET", route("runs"), params=query))
+        return RunPage.model_validate(await self._page("runs", limit, **filters))
 
     async def resume(
         self,
@@ -118,6 +125,22 @@ class AsyncClient:
 
     async def delete(self, run_id: str) -> None:
         await self._call("DELETE", route("runs", run_id), repeatable=False)
+
+    async def model_calls(self, run_id: str) -> list[ModelCall]:
+        """What each model call of a run was sent, and what came back."""
+        calls = await self._call("GET", route("runs", run_id, "model-calls"))
+        return [*map(ModelCall.model_validate, calls)]
+
+    async def threads(self, *, limit: int = 50, cursor: str | None = None) -> ThreadPage:
+        """A page of threads, the last used first. Its `next` is the `cursor` of the one after."""
+        return ThreadPage.model_validate(await self._page("threads", limit, cursor=cursor))
+
+    async def thread(self, thread_id: str) -> Thread:
+        return Thread.model_validate(await self._call("GET", route("threads", thread_id)))
+
+    async def delete_thread(self, thread_id: str) -> None:
+        """Cancel its open run, if it has one, and delete all its runs."""
+        await self._call("DELETE", route("threads", thread_id), repeatable=False)
 
     async def plan(self, /, goal: str, **request: Any) -> Plan:
         """Plan without executing. `run(goal, plan=...)` then runs it."""
@@ -167,8 +190,7 @@ class AsyncClient:
 
     async def memories(self, *, limit: int = 100, cursor: str | None = None) -> MemoryPage:
         """A page of your memories' names. Its `next` is the `cursor` of the one after."""
-        query = {"limit": limit, **({"cursor": cursor} if cursor else {})}
-        return MemoryPage.model_validate(await self._call("GET", route("memories"), params=query))
+        return MemoryPage.model_validate(await self._page("memories", limit, cursor=cursor))
 
     async def memory(self, name: str) -> Memory:
         return Memory.model_validate(await self._call("GET", route("memories", name)))
@@ -197,6 +219,9 @@ class AsyncClient:
     async def strategies(self) -> list[StrategyInfo]:
         return [*map(StrategyInfo.model_validate, await self._call("GET", route("strategies")))]
 
+    async def agents(self) -> list[AgentInfo]:
+        return [*map(AgentInfo.model_validate, await self._call("GET", route("agents")))]
+
     async def info(self) -> ServiceInfo:
         return ServiceInfo.model_validate(await self._call("GET", route("info")))
 
@@ -208,6 +233,10 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _page(self, name: str, limit: int, **filters: str | None) -> Any:
+        query = {"limit": limit, **{key: value for key, value in filters.items() if value}}
+        return await self._call("GET", route(name), params=query)
 
     async def _waits_at(self, run_id: str, seq: int) -> bool:
         run = await self.get(run_id)

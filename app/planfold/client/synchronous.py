@@ -49,6 +49,10 @@ class Client:
     resume = _blocking(AsyncClient.resume)
     cancel = _blocking(AsyncClient.cancel)
     delete = _blocking(AsyncClient.delete)
+    model_calls = _blocking(AsyncClient.model_calls)
+    threads = _blocking(AsyncClient.threads)
+    thread = _blocking(AsyncClient.thread)
+    delete_thread = _blocking(AsyncClient.delete_thread)
     plan = _blocking(AsyncClient.plan)
     validate = _blocking(AsyncClient.validate)
     edit = _blocking(AsyncClient.edit)
@@ -65,6 +69,7 @@ class Client:
     delete_memory = _blocking(AsyncClient.delete_memory)
     tools = _blocking(AsyncClient.tools)
     strategies = _blocking(AsyncClient.strategies)
+    agents = _blocking(AsyncClient.agents)
     info = _blocking(AsyncClient.info)
     close = _blocking(AsyncClient.close)
 

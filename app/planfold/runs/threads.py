@@ -15,6 +15,8 @@ class Threads:
         self._store, self._worker = store, worker
 
     async def page(self, owner: str | None, limit: int, cursor: str | None = None) -> ThreadPage:
+        if limit < 1:
+            raise RequestError("`limit` must be 1 or more.")
         if cursor and not (cursor.startswith("run_") and cursor.isprintable()):
             raise RequestError("`cursor` must be the `next` of an earlier page.")
         found = await self._store.turns.page(owner, limit + 1, cursor)

@@ -135,6 +135,12 @@ class Records:
     async def with_key(self, owner: str | None, idempotency: Idempotency) -> str | None:
         return await self._db.read(lambda connection: _with_key(connection, owner, idempotency))
 
+    async def started_with(self, owner: str | None, key: str) -> str | None:
+        """As `with_key`, whatever the request was."""
+        mine = select(runs.c.id).where(runs.c.owner == (owner or ""), runs.c.idempotency_key == key)
+        found: str | None = await self._db.read(lambda connection: connection.scalar(mine))
+        return found
+
     async def owner_of(self, run_id: str) -> str | None:
         query = select(runs.c.owner).where(runs.c.id == run_id)
         if (owner := await self._db.read(lambda connection: connection.scalar(query))) is None:

@@ -1,0 +1,1 @@
+"""What an `Agent` needs to live in another program: its event loops, and its graphs."""
