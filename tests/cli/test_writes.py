@@ -87,8 +87,8 @@ def test_a_person_sees_what_a_write_stands_in_for_and_then_the_table():
         ModelServer(**STANDING_IN) as model,
         at_terminal("run", "Repay.", "--tools", TOOLS, **model_variables(model)) as terminal,
     ):
-        terminal.answer("[e] edit: ", "y")
-        asked = terminal.answer("[e] edit: ", "y")
+        terminal.answer("[f] send back with feedback: ", "y")
+        asked = terminal.answer("[f] send back with feedback: ", "y")
         ended = terminal.expect("completed: ")
 
     assert "take the place of this write:\r\n    failed  pay  repay(order=123) → The card" in asked

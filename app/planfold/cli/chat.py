@@ -7,27 +7,11 @@ from uuid import uuid4
 from typer import Exit
 
 from planfold.cli.backend import on_backend
-from planfold.cli.options import (
-    conversation_options,
-    engine_options,
-    load,
-    remote_option,
-    request_options,
-    running_options,
-    taking,
-)
+from planfold.cli.options import engine_options, load, remote_option, run_options, taking
 
 
-@taking(
-    conversation=conversation_options,
-    running=running_options,
-    request=request_options,
-    options=engine_options,
-    url=remote_option,
-)
+@taking(request=run_options, options=engine_options, url=remote_option)
 def chat(
-    conversation: dict[str, Any],
-    running: dict[str, Any],
     request: dict[str, Any],
     options: dict[str, Any],
     url: str | None,
@@ -39,7 +23,7 @@ def chat(
     """
     from planfold.cli.chatting import Chat
 
-    fields = {"thread_id": f"chat-{uuid4().hex[:8]}", **request, **conversation, **running}
+    fields = {"thread_id": f"chat-{uuid4().hex[:8]}", **request}
     output = sys.stdout
     last = on_backend(
         load(options, url), lambda backend: Chat(backend, fields, output).hold(), with_models=True

@@ -152,7 +152,7 @@ class TypedParameters(dict[str, Any]):
             self[name] = text if type(value) in (int, float) and str(value) != text else value
 
 
-def conversation_options(
+def _conversation_options(
     thread: Annotated[
         str | None, Option(metavar="NAME", help="The thread to start or go on with.")
     ] = None,
@@ -166,7 +166,7 @@ def conversation_options(
     return _given(thread_id=thread, instructions=instructions, agent=agent)
 
 
-def running_options(
+def _running_options(
     approve: Annotated[
         Literal["writes", "plan", "none"] | None,
         Option(help="What you are asked to approve. The default is writes, or the agent's."),
@@ -182,6 +182,23 @@ def running_options(
 ) -> dict[str, Any]:
     secrets = {name: _secret(name) for name in secret or ()}
     return _given(approve=approve, judge=judge, cite=cite, secrets=secrets or None)
+
+
+def _merged(*groups: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    """One group with the options, and the fields, of them all."""
+    options = {group: inspect.signature(group).parameters for group in groups}
+
+    def fields(**given: Any) -> dict[str, Any]:
+        parts = (group(**{name: given[name] for name in names}) for group, names in options.items())
+        return {name: value for part in parts for name, value in part.items()}
+
+    parameters = [parameter for named in options.values() for parameter in named.values()]
+    fields.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return fields
+
+
+plan_options = _merged(_conversation_options, request_options)
+run_options = _merged(_conversation_options, _running_options, request_options)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -7,15 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import (
-    Json,
-    conversation_options,
-    engine_options,
-    load,
-    remote_option,
-    request_options,
-    taking,
-)
+from planfold.cli.options import Json, engine_options, load, plan_options, remote_option, taking
 
 if TYPE_CHECKING:
     from planfold_graphs.contract.reports import PlanReport
@@ -25,16 +17,10 @@ _File = Annotated[Path, Argument(help="JSON, YAML, ReWOO lines or a numbered lis
 _Format = Annotated[_Form, Option("--format", help="How to print the plan.")]
 
 
-@taking(
-    request=request_options,
-    conversation=conversation_options,
-    options=engine_options,
-    url=remote_option,
-)
+@taking(request=plan_options, options=engine_options, url=remote_option)
 def plan(
     goal: Annotated[str, Argument(help="What to achieve.")],
     request: dict[str, Any],
-    conversation: dict[str, Any],
     options: dict[str, Any],
     url: str | None,
     form: _Format = "json",
@@ -43,21 +29,15 @@ def plan(
     """Plan for a goal without executing. `run --plan` takes what this prints."""
     from planfold.cli.plan_text import formatted
 
-    settings, fields = load(options, url), request | conversation
-    written = on_backend(settings, lambda backend: backend.plan(goal, **fields), with_models=True)
+    settings = load(options, url)
+    written = on_backend(settings, lambda backend: backend.plan(goal, **request), with_models=True)
     print(formatted(written, "json" if json else form))
 
 
-@taking(
-    request=request_options,
-    conversation=conversation_options,
-    options=engine_options,
-    url=remote_option,
-)
+@taking(request=plan_options, options=engine_options, url=remote_option)
 def validate(
     file: _File,
     request: dict[str, Any],
-    conversation: dict[str, Any],
     options: dict[str, Any],
     url: str | None,
     form: _Format = "text",
@@ -76,7 +56,7 @@ def validate(
         except PlanError as error:
             return PlanReport(valid=False, issues=error.issues)
         await fit_parameters(request, given, backend)
-        return await backend.edit(given, **request, **conversation)
+        return await backend.edit(given, **request)
 
     report = on_backend(load(options, url), check, with_tools=True)
     if json:

@@ -10,32 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import (
-    Json,
-    conversation_options,
-    engine_options,
-    load,
-    remote_option,
-    request_options,
-    running_options,
-    taking,
-)
+from planfold.cli.options import Json, engine_options, load, remote_option, run_options, taking
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings
 
 
-@taking(
-    request=request_options,
-    conversation=conversation_options,
-    running=running_options,
-    options=engine_options,
-    url=remote_option,
-)
+@taking(request=run_options, options=engine_options, url=remote_option)
 def run(
     request: dict[str, Any],
-    conversation: dict[str, Any],
-    running: dict[str, Any],
     options: dict[str, Any],
     url: str | None,
     goal: Annotated[str | None, Argument(help="What to achieve.")] = None,
@@ -53,7 +36,7 @@ def run(
     """
     if goal is None and plan is None and recipe is None:
         raise BadParameter("Give a GOAL, a --plan or a --recipe.")
-    fields = {**request, **conversation, **running, "recipe": recipe}
+    fields = {**request, "recipe": recipe}
     if output_schema:
         fields["output_schema"] = _schema_in(output_schema)
 
