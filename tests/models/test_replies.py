@@ -23,6 +23,7 @@ REAL, DECOY = json.dumps(PLAN), '{"steps": [{"id": "s1", "tool": "decoy", "args"
         "```json\nREAL\n```",
         "Here is the plan [1], with {braces} and ${s1}:\n\nREAL\n\nAsk me [anything",
         "REAL\nSee [1] and {}.",
+        "From [https://shop.example] and {url: https://shop.example}:\nREAL",
         '{"plan": REAL}',
         '{"name": "plan", "arguments": REAL}',
         '{"response": {"plan": REAL}}',

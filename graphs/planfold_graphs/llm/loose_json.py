@@ -4,7 +4,7 @@ import json
 import re
 
 _PART = re.compile(
-    r"""(?P<blank>[\s\ufeff\u200b]+|//[^\n]*|/\*.*?\*/)
+    r"""(?P<blank>[\s\ufeff\u200b]+|//[^\n]*|/\*.*?(?:\*/|\Z))
     |(?P<text>"(?:[^"\\]|\\.)*+")
     |(?P<single>'(?:[^'\\]|\\.)*+')
     |(?P<key>[^\W\d]\w*+(?=\s*:))
@@ -12,7 +12,7 @@ _PART = re.compile(
     |(?P<mark>[][{}:,])""",
     re.VERBOSE | re.DOTALL,
 )
-_UNFINISHED = re.compile(r"""(?:["']|/\*).*|\S*[`\s]*""", re.DOTALL)
+_UNFINISHED = re.compile(r"""["'].*|\S*[`\s]*""", re.DOTALL)
 _PYTHONS = {"True": "true", "False": "false", "None": "null"}
 _REQUOTED = {"\\'": "'", '"': '\\"'}
 
@@ -28,22 +28,28 @@ def respelt(text: str, start: int) -> tuple[str | None, int]:
     Python's constants. At anything else it gives None, and where that stands.
     """
     parts: list[str] = []
-    position, depth = start, 0
+    opened: list[str] = []
+    position = start
     while found := _PART.match(text, position):
         kind, part, position = found.lastgroup, found[0], found.end()
         if kind == "single":
             inside = re.sub(r'\\.|"', lambda m: _REQUOTED.get(m[0], m[0]), part[1:-1])
             parts.append(f'"{inside}"')
         elif kind == "key":
+            # Anywhere else it is prose, such as a URL in brackets.
+            if opened[-1] != "{" or parts[-1] not in ("{", ","):
+                return None, found.start()
             parts.append(json.dumps(part))
         elif part in ("]", "}"):
             if parts[-1] == "," and parts[-2] not in ("[", "{"):
                 parts.pop()
             parts.append(part)
-            if not (depth := depth - 1):
+            opened.pop()
+            if not opened:
                 return " ".join(parts), position
         elif kind != "blank":
-            depth += part in ("[", "{")
+            if part in ("[", "{"):
+                opened.append(part)
             parts.append(_PYTHONS.get(part, part))
     # One bracket before a word is prose.
     if len(parts) > 1 and _UNFINISHED.fullmatch(text, position):

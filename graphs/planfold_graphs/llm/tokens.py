@@ -8,7 +8,12 @@ from planfold_graphs.basics.values import to_json
 from planfold_graphs.llm.model import Message, ModelRequest, ToolSpec
 
 # What tokenizers hold as one token. Many spend one on each digit, and on each mark.
-_TOKEN = re.compile(rb' ?[A-Z]?[a-z]{1,4}|"[:,]"?|[{\[]"|\s{1,8}(?=\s)|.', re.DOTALL)
+_TOKEN = re.compile(
+    rb"(?<=[a-z]{8})[a-z]{1,2}"  # the tail of a long word, which few vocabularies have
+    rb"| ?(?:\b[A-Z])?[a-z]{1,4}"
+    rb'|"[:,]"?|[{\[]"|\s{1,8}(?=\s)|.',
+    re.DOTALL,
+)
 _BEYOND_ASCII = bytes(range(128, 256))
 # A chat template's marks around one message.
 _FRAME = 8
