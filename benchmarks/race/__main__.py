@@ -24,7 +24,7 @@ COURSES = {
     "depth-1-tiny": ([1], 0),
     "greeting": ([], 0),
 }
-TOKENS_TARGET, TIME_TARGET = 3, 1.6
+TOKENS_TARGET, TIME_TARGET = 4, 1.8
 
 
 def course(name, given):

@@ -58,6 +58,8 @@ class Task:
     answer: Answer
     is_right: Callable[[dict], bool]
     has_slow_tools: bool = False
+    # In a conversation: the turns after this one. Each has the steps of those before it too.
+    later: tuple["Task", ...] = ()
 
 
 class Game:
@@ -65,9 +67,11 @@ class Game:
 
     def __init__(self, task):
         self.task, self._sent, self._seen, self._prompt = task, set(), set(), ""
-        self._has_answered = False
+        self._has_answered, self._later = False, list(task.later)
 
     def read(self, prompt):
+        if self._has_answered and self._later and self._later[0].question in prompt:
+            self.task, self._has_answered = self._later.pop(0), False
         if self._has_answered:
             raise Foul(f"The answer was not taken. The prompt ends: {prompt[-600:]}")
         self._prompt, self._seen = prompt.lower(), set(self._sent)

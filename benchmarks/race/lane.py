@@ -21,7 +21,7 @@ async def main(racer, folder):
             run = getattr(racers, racer)(desk, mkdtemp(dir=folder))
         started = time.perf_counter()
         outcome = {"answer": await run(job), "seconds": time.perf_counter() - started}
-        print(json.dumps({**outcome, "changes": desk.close()}), file=outcomes, flush=True)
+        print(json.dumps({**outcome, **desk.close()}), file=outcomes, flush=True)
 
 
 if __name__ == "__main__":

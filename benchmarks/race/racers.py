@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
+from uuid import uuid4
 
 from pydantic import TypeAdapter
 
@@ -12,7 +14,7 @@ class Desk(NamedTuple):
     functions: list[Callable]
     writes: Collection[str] = ()
     instructions: str | None = None
-    # What the task has changed. It also resets the desk for the next.
+    # What the task has changed and called. It also resets the desk for the next.
     close: Callable[[], dict] = dict
 
 
@@ -28,10 +30,13 @@ def planfold(desk, folder):
     agent = _planning(desk, folder)
 
     async def run(job):
-        ended = await agent.arun(job["question"], approve="none")
-        if ended.status != "completed":
-            raise RuntimeError(f"The run is {ended.status}: {ended.error or ended.pending}")
-        return ended.answer
+        thread, answers = uuid4().hex if job["later"] else None, []
+        for said in (job["question"], *job["later"]):
+            ended = await agent.arun(said, approve="none", thread_id=thread)
+            if ended.status != "completed":
+                raise RuntimeError(f"The run is {ended.status}: {ended.error or ended.waiting_for}")
+            answers.append(ended.answer)
+        return "\n".join(answers)
 
     return run
 
@@ -49,12 +54,20 @@ def create_agent(desk, folder):
     from langchain.agents import create_agent
     from langchain_core.tools import StructuredTool
     from langchain_openai import ChatOpenAI
+    from langgraph.checkpoint.memory import InMemorySaver
 
     tools = [StructuredTool.from_function(coroutine=f) for f in desk.functions]
-    agent = create_agent(ChatOpenAI(model="race"), tools, system_prompt=desk.instructions)
+    make = partial(create_agent, ChatOpenAI(model="race"), tools, system_prompt=desk.instructions)
+    once, remembering = make(), make(checkpointer=InMemorySaver())
 
     async def run(job):
-        return (await agent.ainvoke({"messages": job["question"]}))["messages"][-1].content
+        agent, answers = remembering if job["later"] else once, []
+        config = {"configurable": {"thread_id": uuid4().hex}}
+        for said in (job["question"], *job["later"]):
+            answers.append(
+                (await agent.ainvoke({"messages": said}, config))["messages"][-1].content
+            )
+        return "\n".join(answers)
 
     return run
 

@@ -22,14 +22,15 @@ def loop(game, body):
     return tool_calls(calls) if calls else {"content": game.answer()}
 
 
-def plan(game, body, *, always_more=False):
-    """With `always_more`, the planner words the answer too, in place of a prompt of its own."""
+def plan(game, body, *, ends_early=False):
+    """It sets `more` where its prompt says so or, with `ends_early`, only while it must."""
     if "response_format" not in body:
         return {"content": game.answer(cite=True)}
     schema, steps = body["response_format"]["json_schema"]["schema"], game.move(can_refer=True)
+    is_told_to = not ends_early and "with more true" in body["messages"][-1]["content"]
     reply = {
         "steps": [_planned(step, steps, schema) for step in steps],
-        "more": bool(steps) and (always_more or not game.is_decided),
+        "more": bool(steps) and (is_told_to or not game.is_decided),
         "answer": None if steps else game.answer(cite=True),
     }
     jsonschema.validate(reply, schema)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.race.billing import PARTS
 
-OURS = ("planfold", "planfold-more", "recipe")
+OURS = ("planfold", "planfold-early", "recipe")
 FORMATS = {"calls": ".2f", "tokens": ",.0f", "warm": ",.0f", "cold": ",.0f", "seconds": ".2f"}
 
 

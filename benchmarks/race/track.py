@@ -18,7 +18,7 @@ from benchmarks.race.report import Lap, report
 # By name: its set-up in racers.py, and the form of the model's replies.
 RACERS = {
     "planfold": ("planfold", replies.plan),
-    "planfold-more": ("planfold", partial(replies.plan, always_more=True)),
+    "planfold-early": ("planfold", partial(replies.plan, ends_early=True)),
     "recipe": ("recipe", None),
     "create_agent": ("create_agent", replies.loop),
     "code-mode": ("code_mode", replies.code_mode),
@@ -114,6 +114,7 @@ async def _lane(python, racer, url):
 async def _lap(model, lane, name, course, task):
     model.play(Game(task), RACERS[name][1])
     job = {"desk": course.desk, "starts_anew": course.starts_anew, "question": task.question}
+    job["later"] = [turn.question for turn in task.later]
     if name == "recipe":
         steps = [{"id": s.id, "tool": s.tool, "args": replies.planned_args(s)} for s in task.steps]
         job["plan"] = {"steps": steps}

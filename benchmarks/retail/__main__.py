@@ -6,22 +6,24 @@ Exits with 1 if a run leaves the database wrong, or the model would use what it 
 """
 
 from benchmarks.race.track import APART, Course, arguments, race
-from benchmarks.retail.tasks import tasks
+from benchmarks.retail.tasks import conversations, tasks
 
 # Results are plain dicts, on a new agent's first run or in a day's work; or they declare fields.
-COURSES = ("first-run", "plain", "declared")
-RACERS = ["planfold", "planfold-more", "create_agent", *APART]
+# The conversations have plain results, and take four turns each.
+COURSES = ("first-run", "plain", "declared", "conversations")
+RACERS = ["planfold", "planfold-early", "create_agent", *APART]
 
 
-def course(name, chosen):
+def course(name, count):
     desk = "benchmarks.retail.tools", {"has_shapes": name == "declared"}
-    return Course(name, chosen, desk, RACERS, starts_anew=name == "first-run")
+    if name == "conversations":
+        return Course(name, conversations(count), desk, [r for r in RACERS if r not in APART])
+    return Course(name, tasks(count), desk, RACERS, starts_anew=name == "first-run")
 
 
 def main():
     given = arguments(__doc__, COURSES)
-    chosen = tasks(given.tasks)
-    race([course(name, chosen) for name in given.only or COURSES], given)
+    race([course(name, given.tasks) for name in given.only or COURSES], given)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A retail task as one request, with the reads that lead to its gold writes."""
 
 import json
+from dataclasses import replace
 
 from benchmarks.race.game import Answer, Link, Step, Task
 from benchmarks.race.track import evenly
@@ -11,6 +12,35 @@ from benchmarks.retail.tools import data, rows, writing_tools
 def tasks(count):
     db, writing = json.loads(data("db.json")), writing_tools()
     return [_task(row, db, writing) for row in evenly(rows("tasks.jsonl"), count)]
+
+
+def conversations(count):
+    return [*map(_in_four_turns, tasks(count), evenly(rows("tasks.jsonl"), count))]
+
+
+def _in_four_turns(task, row):
+    """The request, who the customer is, a yes to the details, and thanks."""
+    reads = [step for step in task.steps if not step.decided_by]
+    details = "; ".join(f"{s.tool} {list(s.calls[0].values())}" for s in task.steps[len(reads) :])
+    seen = tuple(step.id for step in reads)
+    offer = Answer(
+        f"Please confirm: {details or 'nothing needs changing'}", seen[-1:], decided_by=seen
+    )
+    who = " ".join(filter(None, (row["known_info"], row["unknown_info"])))
+
+    def is_right(outcome):
+        *_, done, _ = outcome["answer"].split("\n")
+        lookups = [json.dumps(call) for call in outcome["calls"]]
+        is_each_once = len(lookups) == len(set(lookups))
+        return is_each_once and task.is_right({**outcome, "answer": done})
+
+    later = (
+        replace(task, question=who, steps=reads, answer=offer),
+        replace(task, question="Yes, that is right."),
+        replace(task, question="Thank you, goodbye.", answer=Answer("You are welcome")),
+    )
+    asking = Answer("Please give me your email address, or your name and zip code")
+    return Task(row["reason_for_call"], [], asking, is_right, later=later)
 
 
 def _task(row, db, writing):

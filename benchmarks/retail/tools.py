@@ -31,19 +31,21 @@ def writing_tools():
 
 
 def desk(has_shapes):
-    shop = Shop(json.loads(data("db.json")))
+    shop, calls = Shop(json.loads(data("db.json"))), []
 
     def close():
-        changes = shop.changes()
+        done = {"changes": shop.changes(), "calls": [*calls]}
         shop.reset()
-        return changes
+        calls.clear()
+        return done
 
-    functions = [_function(shop, spec, has_shapes) for spec in rows("tools.jsonl")]
+    functions = [_function(shop, spec, has_shapes, calls) for spec in rows("tools.jsonl")]
     return Desk(functions, writing_tools(), data("policy.md"), close)
 
 
-def _function(shop, spec, has_shapes):
+def _function(shop, spec, has_shapes, calls):
     async def function(**args):
+        calls.append([spec["name"], args])
         return shop.call(spec["name"], args)
 
     result = getattr(shop, spec["name"]).__annotations__["return"]

@@ -120,6 +120,8 @@ def test_a_request_narrows_an_agent_and_never_widens_it():
         assert wait(http, plan=other_tool, agent="desk")["code"] == "invalid_plan"
         assert wait(http, plan=many, agent="desk")["stop_reason"] == "budget"
         narrower = wait(http, plan=LOOK, agent="desk", tools=["get_order"], limits={"max_steps": 1})
+        wait(http, plan=LOOK, agent="desk", thread_id="t")
+        assert wait(http, plan=other_tool, thread_id="t")["code"] == "invalid_plan"
         assert "Did you mean desk?" in wait(http, plan=LOOK, agent="dessk")["detail"]
     assert codes == ["wider_than_agent"] * 4
     assert (narrower["status"], narrower["strategy"]) == ("completed", "rewoo")

@@ -33,8 +33,6 @@ class Chat:
         with suppress(NotFoundError):
             earlier = (await self._backend.thread(name)).runs
         # Its policy and its limits would otherwise lapse in the middle of the conversation.
-        if earlier and earlier[-1].agent:
-            self._fields.setdefault("agent", earlier[-1].agent)
         self._view.open(name, earlier, is_typed=self._is_typed)
         with suppress(EOFError, KeyboardInterrupt):
             if earlier and not earlier[-1].has_ended:

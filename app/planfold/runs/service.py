@@ -59,7 +59,7 @@ class Runs:
             # Before the checks: a retry gets its run even if the tools have changed since.
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)
-        request = await self.recipes.resolved(request, owner)
+        request = await self.recipes.resolved(await self.threads.continued(request, owner), owner)
         # Only a ready plan is checked against the thread's steps here.
         thread_id = None if request.plan is None else request.thread_id
         history = await self.store.turns.history(owner, thread_id)
@@ -82,6 +82,7 @@ class Runs:
         return run
 
     async def plan(self, request: RunRequest, owner: str | None = None) -> PlanReport:
+        request = await self.threads.continued(request, owner)
         history = await self.store.turns.history(owner, request.thread_id)
         return await write_plan(without_secrets_elsewhere(request), self.engine, owner, history)
 

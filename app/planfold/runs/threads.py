@@ -6,13 +6,20 @@ from planfold.runs.worker import Worker
 from planfold.store import Store
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.reports import Thread, ThreadPage, ThreadSummary
-from planfold_graphs.contract.request import is_thread_id
+from planfold_graphs.contract.request import RunRequest, is_thread_id
 from planfold_graphs.errors import NotFoundError, RequestError
 
 
 class Threads:
     def __init__(self, store: Store, worker: Worker) -> None:
         self._store, self._worker = store, worker
+
+    async def continued(self, request: RunRequest, owner: str | None) -> RunRequest:
+        """A turn that names no agent keeps the last one's, and so its tools and its rules."""
+        if request.thread_id is None or request.agent is not None:
+            return request
+        agent = await self._store.turns.last_agent(owner, request.thread_id)
+        return request.model_copy(update={"agent": agent}) if agent else request
 
     async def page(self, owner: str | None, limit: int, cursor: str | None = None) -> ThreadPage:
         if limit < 1:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Update, func, select, update
 
 from planfold.store.database import Database
-from planfold.store.tables import entries, turns
+from planfold.store.tables import entries, runs, turns
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.errors import ConflictError
 from planfold_graphs.runtime import keys
@@ -54,6 +54,12 @@ class Turns:
     async def has(self, run_id: str) -> bool:
         query = select(turns.c.number).where(turns.c.run_id == run_id)
         return await self._db.read(lambda connection: connection.scalar(query)) is not None
+
+    async def last_agent(self, owner: str | None, thread_id: str) -> str | None:
+        query = select(runs.c.summary).join(turns).where(_of(owner, thread_id))
+        latest = query.order_by(turns.c.number.desc()).limit(1)
+        summary = await self._db.read(lambda connection: connection.scalar(latest))
+        return json.loads(summary)["agent"] if summary else None
 
     async def run_ids(self, owner: str | None, thread_id: str) -> list[str]:
         query = select(turns.c.run_id).where(_of(owner, thread_id)).order_by(turns.c.number)
