@@ -32,7 +32,6 @@ class Chat:
         earlier: list[Run] = []
         with suppress(NotFoundError):
             earlier = (await self._backend.thread(name)).runs
-        # Its policy and its limits would otherwise lapse in the middle of the conversation.
         self._view.open(name, earlier, is_typed=self._is_typed)
         with suppress(EOFError, KeyboardInterrupt):
             if earlier and not earlier[-1].has_ended:
