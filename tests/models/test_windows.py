@@ -1,5 +1,6 @@
 """Prompts and replies that do not fit, on servers that say so and on one that does not."""
 
+import asyncio
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from tests.models.calls import failure, model_on, request, settled
 from tests.support.model_server import HttpError, Raw, Reply, prompt_of
 
 PROSE = "A reply that is long enough to come in several pieces. "
+AT_THE_CAP = {"prompt_tokens": 9, "completion_tokens": 8192}
 # Each is formatted with the window, the cap, the prompt's tokens and their total.
 REFUSALS = {
     "vLLM": "This model's maximum context length is {0} tokens. However, you requested {1} output "
@@ -88,16 +90,31 @@ async def test_a_cap_above_the_models_own_is_lowered_to_it(serve, said):
 @pytest.mark.parametrize(
     ("sent", "caps"),
     [
-        (Reply("And so on, " * 9, finish="length"), [8192]),
+        (Reply("And so on, " * 9, finish="length", usage=AT_THE_CAP), [8192]),
         (Reply(finish="length", extra={"reasoning_content": "Hm, "}), [8192, 32_768]),
         (Reply("<think>Hm, ", finish="length"), [8192, 32_768]),
+        (Reply("So", finish="length", extra={"reasoning_content": "Hm, "}), [8192, 32_768]),
+        (Reply(PROSE, finish="length", usage=AT_THE_CAP), [8192, 32_768]),
+        (Reply(PROSE, finish="length"), [8192]),
     ],
-    ids=["writes on", "thinks on", "thinks on in tags"],
+    ids=["circles", "thinks on", "in tags", "thinks long", "says much", "cut by the server"],
 )
-async def test_a_reply_has_a_cap_which_only_thinking_widens(serve, sent, caps):
+async def test_a_reply_has_a_cap_which_is_widened_once_unless_it_repeats_itself(serve, sent, caps):
     server = serve(answer=sent)
     reply = await settled(model_on(server), request())
     assert (reply.finish, [body["max_tokens"] for body in server.requests]) == ("length", caps)
+
+
+@pytest.mark.parametrize(("cut", "next_cap"), [("<think>Hm, ", 32_768), (PROSE, 8192)])
+async def test_calls_at_once_are_all_widened_and_only_a_thinker_stays_so(serve, cut, next_cap):
+    short = Reply(cut, finish="length", usage=AT_THE_CAP)
+    server = serve(answer=lambda b: short if b["max_tokens"] < 9000 else "Y")
+    model = model_on(server)
+    replies = await asyncio.gather(*(settled(model, request(text=text)) for text in "ab"))
+    sent = len(server.requests)
+    await settled(model, request(text="c"))
+    assert [reply.finish for reply in replies] == ["stop"] * 2
+    assert server.requests[sent]["max_tokens"] == next_cap
 
 
 async def test_a_stream_that_ignores_the_cap_is_left(serve):
@@ -174,6 +191,12 @@ async def test_a_count_that_stops_at_a_window_is_an_overflow_from_then_on(serve,
 async def test_other_low_counts_are_not_taken_for_a_cut(serve, counted, text):
     reply = await model_on(serve(answer=counting(counted))).complete(request(text=text))
     assert reply.input_tokens == counted
+
+
+async def test_a_round_count_is_no_window_where_a_longer_prompt_was_read(serve):
+    model = model_on(serve(answer=[counting(9000), counting(4096)]))
+    await model.complete(request(text=PROSE * 700))
+    assert (await model.complete(request(text="1234567 " * 1100))).input_tokens == 4096
 
 
 @pytest.mark.parametrize("counted", [10, 1500])

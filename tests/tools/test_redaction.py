@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from urllib.parse import quote, quote_plus
 
@@ -132,3 +133,38 @@ def test_the_services_log_masks_any_loggers_lines(form, capsys):
     logging.getLogger("shop").error("Sent %s", KEY, exc_info=OSError(KEY), extra={"key": [KEY]})
     logged = capsys.readouterr().err
     assert (logged.count("***"), KEY in logged) == (3, False)
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_runs_secret_is_masked_in_a_tools_own_threads_and_in_a_broken_line(form, capsys):
+    start_logging(form, "info")
+    log = logging.getLogger("shop")
+    with also_masking([KEY]), ThreadPoolExecutor() as pool:
+        pool.submit(log.error, "Sent %s", KEY, extra={"key": [KEY]}).result()
+        log.error("Sent %d", KEY)
+    logged = capsys.readouterr().err
+    assert (logged.count("***"), KEY in logged) == (3, False)
+
+
+def test_the_credential_inside_a_runs_secret_is_masked_alone():
+    with also_masking(["Bearer abc123xyz", "postgres://me:hunter22@db/shop", "ftp://me:shop@db"]):
+        assert masked(["abc123xyz", "hunter22", "shop"]) == ["***", "***", "shop"]
+
+
+def test_a_default_that_is_only_named_like_a_secret_stays_in_results(monkeypatch):
+    monkeypatch.setenv("SHOP_AUTH", "open-sesame-now")
+
+    def quote(
+        token="bitcoin-cash", eos_token="<|endoftext|>", sig="ed25519", auth="open-sesame-now"
+    ):
+        return [token, eos_token, sig, auth]
+
+    assert called(quote) == ["bitcoin-cash", "<|endoftext|>", "ed25519", "***"]
+
+
+def test_a_bound_key_is_masked_if_it_looks_like_one():
+    def look(key, sort_key):
+        return [key, sort_key]
+
+    bound = partial(look, key="Cq8Zk2mP0vXw7LtB3nRy", sort_key="created_at_2")
+    assert called(bound) == ["***", "created_at_2"]

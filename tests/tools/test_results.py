@@ -13,7 +13,9 @@ from fractions import Fraction
 from pathlib import PurePosixPath
 from types import MappingProxyType, SimpleNamespace
 from uuid import UUID
+from xml.etree.ElementTree import fromstring
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -106,6 +108,15 @@ FORMS = {
     ),
     "series": (lambda: sales()["n"], [1, 2, 3]),
     "counts": (lambda: sales()["city"].value_counts(), {"Oslo": 2, "Rome": 1}),
+    "counts of numbers": (lambda: pd.Series([5, 5, 7]).value_counts(), {"5": 2, "7": 1}),
+    "by year": (lambda: pd.Series({2023: 10, 2024: 12}), {"2023": 10, "2024": 12}),
+    "filtered column": (lambda: sales()["n"][1:], [2, 3]),
+    "types": (
+        lambda: [sales()[["n"]].dtypes, pd.Int64Dtype(), pl.DataFrame(SALES).schema],
+        [{"n": "int64"}, "Int64", {"city": "String", "n": "Int64"}],
+    ),
+    "duckdb cursor": (lambda: duckdb.connect().execute(QUERY), ROWS),
+    "duckdb relation": (lambda: duckdb.sql("select 1 as id"), [{"id": 1}]),
     "one row": (lambda: sales().iloc[1], SOLD[1]),
     "by month": (lambda: pd.Series([3], pd.PeriodIndex(["2024-05"], freq="M")), {"2024-05": 3}),
     "missing": (lambda: [pd.NaT, pd.NA, np.nan, np.datetime64("NaT"), Decimal("NaN")], [None] * 5),
@@ -174,6 +185,7 @@ def circle():
 @pytest.mark.parametrize(
     ("function", "said"),
     [
+        (lambda: fromstring("<a><b>1</b></a>"), "Element has no JSON form"),
         (lambda: {"rows": [{"lock": object()}]}, r"the object at rows\[0\].lock has no JSON form"),
         (lambda: pl.LazyFrame(SALES), "polars.LazyFrame has no JSON form"),
         (lambda: sales().groupby("city"), "pandas.DataFrameGroupBy has no JSON form"),

@@ -16,7 +16,6 @@ from planfold.models.truncation import CutWatch
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ModelError
 from planfold_graphs.llm.model import BrokenReply, ModelReply, ModelRequest, OnText, ToolSpec
-from planfold_graphs.llm.replies import without_thoughts
 
 log = logging.getLogger(__name__)
 
@@ -109,13 +108,10 @@ class AdaptiveModel:
             self._cuts.check(call, reply)
         settle(reply, self.name)
         message = reply.message
-        if message.tool_calls:
-            return
-        if reply.finish == "stop" and not message.content.strip():
+        if reply.finish == "stop" and not (message.tool_calls or message.content.strip()):
             message.content = reply.thoughts
-        is_thinking = reply.finish == "length" and not without_thoughts(message.content)
-        if is_thinking and self._room.widened(call):
-            said = f"The model {self.name} spent all {call.max_tokens} tokens on thinking."
+        if reply.finish == "length" and self._room.widened(call, reply):
+            said = f"The model {self.name} needs more than {call.max_tokens} tokens for its reply."
             raise BrokenReply(said, code="unusable_reply", adapted=True).of(reply)
 
     def _prepare(

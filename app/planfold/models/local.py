@@ -37,7 +37,7 @@ class LocalModel(AdaptiveModel):
     def __init__(self, name: str, options: ModelOptions) -> None:
         if not all(map(importlib.util.find_spec, ["mistralrs", "huggingface_hub"])):
             raise ConfigError(
-                'The embedded model is not installed. Run: pip install "planfold[local]"'
+                'The embedded model is not installed. In a clone: pip install ".[local]"'
             )
         self._embedded = _Embedded(name, name.partition(":")[2].strip() or DEFAULT_WEIGHTS)
         super().__init__(

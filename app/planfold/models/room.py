@@ -1,16 +1,20 @@
 """How long a reply may be: a default, and what the server's refusals have shown to fit."""
 
 import re
+from collections import deque
 from dataclasses import replace
 
-from planfold.models.transport import WireRequest
+from planfold.models.transport import WireReply, WireRequest
 from planfold_graphs.basics.values import digest
+from planfold_graphs.llm.replies import without_thoughts
+from planfold_graphs.llm.tokens import size_of, text_of
 
 _DEFAULT_CAP = 8192
-_THINKERS_CAP = 32_768
+_WIDE_CAP = 32_768
 _SHORTEST_CAP = 256
 _FAIR_CAP = 1024
 _REMEMBERED_PROMPTS = 256
+_CIRCLE_CHARS = 1000
 _CAP_TOO_LARGE = re.compile(
     r"(?=.*(max.?(new|output|completion)?.?tokens|output tokens))"
     r"(?=.*(too (large|high)|at most|less than|greater than|[<>]|range|exceed|maximum))"
@@ -25,9 +29,12 @@ class ReplyRoom:
         self._default = _DEFAULT_CAP
         self._longest: int | None = None
         self._for_prompt: dict[str, int] = {}
+        self._long_for: deque[str] = deque(maxlen=_REMEMBERED_PROMPTS)
 
     def capped(self, call: WireRequest) -> WireRequest:
-        caps = [call.max_tokens, self._configured or self._default, self._longest]
+        is_long = self._long_for and _prompt_of(call) in self._long_for
+        default = _WIDE_CAP if is_long else self._default
+        caps = [call.max_tokens, self._configured or default, self._longest]
         if self.window:
             plain, wide = call.size
             # An estimate must not leave a reply no room. Should it not fit, the server says so.
@@ -35,12 +42,16 @@ class ReplyRoom:
             caps.append(self._for_prompt.get(_prompt_of(call)))
         return replace(call, max_tokens=min(filter(None, caps)))
 
-    def widened(self, call: WireRequest) -> bool:
-        """Make room for a model that spent the default on thinking. False if there is no more."""
-        if self._configured or not call.max_tokens == self._default == _DEFAULT_CAP:
+    def widened(self, call: WireRequest, reply: WireReply) -> bool:
+        """Make room for a reply that the default cut, unless it only went round in circles."""
+        said = without_thoughts(reply.message.content)
+        if self._configured or call.max_tokens != _DEFAULT_CAP or _repeats_itself(said):
             return False
-        self._default = _THINKERS_CAP
-        return True
+        if reply.thoughts or not (said or reply.message.tool_calls):
+            self._default = _WIDE_CAP  # a model that thinks will do so again
+        elif (reply.output_tokens or size_of(text_of(reply.message)).tokens) > _DEFAULT_CAP // 2:
+            self._long_for.append(_prompt_of(call))
+        return (self.capped(replace(call, max_tokens=None)).max_tokens or 0) > _DEFAULT_CAP
 
     def fitted_to_window(self, call: WireRequest, window: int) -> bool:
         """Lower the cap of a call that overflowed. False if it is the prompt that must give."""
@@ -64,6 +75,11 @@ class ReplyRoom:
         longest = max((n for n in named if _SHORTEST_CAP <= n < sent), default=sent // 2)
         self._longest = min(longest, self._longest or longest)
         return True
+
+
+def _repeats_itself(text: str) -> bool:
+    end = text[-min(len(text) // 4, _CIRCLE_CHARS) :]
+    return bool(end) and text.find(end) < len(text) - len(end)
 
 
 def _prompt_of(call: WireRequest) -> str:

@@ -58,7 +58,10 @@ class CutWatch:
             return most > window and (counted + largest > window or _is_at(counted, window // 2))
         if most < _SMALLEST_WINDOW:
             return False
-        if counted >= _SMALLEST_WINDOW and _is_at(counted, round(counted / 1024) * 1024):
+        # One count in a hundred is that round by chance. A longer prompt shows that it is.
+        was_passed = max(self._counts.values(), default=0) > counted + _KEPT_HEAD_TOKENS
+        is_round = counted >= _SMALLEST_WINDOW and _is_at(counted, round(counted / 1024) * 1024)
+        if is_round and not was_passed:
             grown = before + _least(messages[turn:]) if before else 0
             if counted in self._limits or counted < max(_likely(messages), grown):
                 self._limits.add(counted)

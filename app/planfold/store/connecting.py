@@ -112,7 +112,9 @@ def libpq_options(url: URL) -> dict[str, int]:
 
 def _postgres(url: URL) -> Engine:
     if not (find_spec("psycopg") and find_spec("dbos")):
-        raise ConfigError("Postgres needs the postgres extra: pip install 'planfold[postgres]'")
+        raise ConfigError(
+            "Postgres needs the postgres extra. In a clone: pip install '.[postgres]'"
+        )
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
         connect_args=libpq_options(url),

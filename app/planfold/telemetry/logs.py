@@ -5,11 +5,13 @@ import logging
 import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from planfold.endings import is_failure
-from planfold_graphs.basics.redaction import masked, redact
+from planfold_graphs.basics.redaction import masked, redact, without_any_runs_secrets
 from planfold_graphs.contract import events
+from planfold_graphs.plan.references import map_texts
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
 
@@ -35,6 +37,7 @@ def start_logging(form: str | None, level: str) -> None:
     handler = logging.StreamHandler()
     is_text = form == "text" if form else sys.stderr.isatty()
     handler.setFormatter(_Text() if is_text else _JsonLines())
+    handler.addFilter(_with_its_message)
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     for name in _CHATTY:
@@ -54,11 +57,30 @@ def log_events(context: RunContext, batch: list[Entry]) -> None:
             _log.log(level, event.type, extra=run | fields)
 
 
+def _with_its_message(record: logging.LogRecord) -> bool:
+    """For a line that cannot be formatted, `logging` would print the arguments unmasked."""
+    try:
+        record.getMessage()
+    except Exception:
+        record.msg, record.args = f"{record.msg} % {record.args!r}", None
+    return True
+
+
+def _redacted(text: str, record: logging.LogRecord) -> str:
+    return redact(_masked_if_stray(record, text))
+
+
+def _masked_if_stray(record: logging.LogRecord, text: str) -> str:
+    """One caller's secrets must not be able to blank the lines about another's run."""
+    is_stray = current_run.get() is None and not record.name.startswith("planfold.")
+    return without_any_runs_secrets(text) if is_stray else text
+
+
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     extra = {name: value for name, value in vars(record).items() if name not in _USUAL}
     given = {n: v for n, v in {"run_id": current_run.get(), **extra}.items() if v is not None}
     fields: dict[str, Any] = masked(json.loads(json.dumps(given, default=str)))
-    return fields
+    return {name: map_texts(v, partial(_masked_if_stray, record)) for name, v in fields.items()}
 
 
 class _JsonLines(logging.Formatter):
@@ -67,10 +89,10 @@ class _JsonLines(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": redact(record.getMessage()),
+            "message": _redacted(record.getMessage(), record),
         }
         if record.exc_info:
-            line["exception"] = redact(self.formatException(record.exc_info))
+            line["exception"] = _redacted(self.formatException(record.exc_info), record)
         return json.dumps(line | _fields(record) | line)
 
 
@@ -79,7 +101,7 @@ class _Text(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
 
     def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
+        return _redacted(super().format(record), record)
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         # As JSON, so that a value cannot pass for a line of its own.

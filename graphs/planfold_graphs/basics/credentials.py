@@ -26,8 +26,10 @@ _PAIR = re.compile(r"([\w.-]+)\s*(?:=|:(?!//))\s*(.+)", re.DOTALL)
 _SCHEME = re.compile(r"^(Bearer|Basic|Token|Bot|ApiKey)\s+", re.IGNORECASE)
 
 
-def names_a_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+def is_plainly_secret(name: str, value: str) -> bool:
+    """A bare `key` is as often one to sort or look up by, so that must also look the part."""
+    is_key = name.lower().endswith("key") and _RANDOM.search(value)
+    return bool(is_key or _SECRET_NAME.search(name))
 
 
 def credentials_in(name: str, value: str) -> Iterator[str]:
@@ -37,7 +39,7 @@ def credentials_in(name: str, value: str) -> Iterator[str]:
         yield from _in_url(*url.groups(""))
     elif _PATH.fullmatch(value):
         return
-    elif names_a_secret(name) or _SCHEME.match(value):
+    elif _SECRET_NAME.search(name) or _SCHEME.match(value):
         yield _SCHEME.sub("", value)
         if name.lower().endswith("cookie"):
             yield from _in_pairs(value.split(";"))

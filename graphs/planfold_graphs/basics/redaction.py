@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from planfold_graphs.basics.credentials import credentials_in
 from planfold_graphs.basics.values import to_json, unique_keys
 
 MASK = "***"
@@ -31,6 +32,7 @@ _KEY_LIKE = re.compile(
 _Spellings = dict[str, str]
 _in_data: _Spellings = {}
 _in_messages: _Spellings = {}
+_of_open_runs: dict[object, _Spellings] = {}
 _registering = threading.Lock()
 _of_this_run: ContextVar[_Spellings | None] = ContextVar("planfold_secrets", default=None)
 
@@ -40,18 +42,34 @@ def register(secrets: Iterable[str | None]) -> None:
     global _in_data, _in_messages
     known = [s.strip() for s in secrets if s and len(s.strip()) >= _SHORTEST_REGISTERED]
     with _registering:
-        _in_data = _joined(_in_data, _spelt(s for s in known if not _PLACEHOLDER.fullmatch(s)))
+        _in_data = _joined(_in_data, _spelt(filter(_is_distinct, known)))
         _in_messages = _joined(_in_messages, _spelt(known))
 
 
 @contextmanager
 def also_masking(secrets: Iterable[str]) -> Iterator[None]:
     """Mask these too, however short: in this block, and in the tasks and threads that it starts."""
-    token = _of_this_run.set(_joined(_of_this_run.get(), _spelt(secrets)))
+    given, block = list(secrets), object()
+    # The token of `Bearer X`, and the password of a URL, also turn up alone.
+    parts = (part for secret in given for part in credentials_in("", secret))
+    _of_open_runs[block] = spellings = _spelt([*given, *filter(_is_distinct, parts)])
+    token = _of_this_run.set(_joined(_of_this_run.get(), spellings))
     try:
         yield
     finally:
+        del _of_open_runs[block]
         _of_this_run.reset(token)
+
+
+def without_any_runs_secrets(text: str) -> str:
+    """For the log of a thread that a tool started, which does not know whose run it serves."""
+    for spellings in _of_open_runs.copy().values():
+        text = _without(text, spellings)
+    return text
+
+
+def _is_distinct(secret: str) -> bool:
+    return len(secret) >= _SHORTEST_REGISTERED and not _PLACEHOLDER.fullmatch(secret)
 
 
 def masked(value: Any) -> Any:

@@ -73,7 +73,7 @@ def _python_calls(text: str) -> list[tuple[str, dict[str, Any]] | None]:
         body = ast.parse(text, mode="eval").body
         return [
             (ast.unparse(c.func), {str(k.arg): ast.literal_eval(k.value) for k in c.keywords})
-            if isinstance(c, ast.Call) and not c.args
+            if isinstance(c, ast.Call) and not c.args and all(k.arg for k in c.keywords)
             else None
             for c in (body.elts if isinstance(body, ast.List) else [body])
         ]

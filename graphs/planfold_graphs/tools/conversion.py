@@ -34,6 +34,7 @@ _TEXTS = {
     *("datetime.timezone", "collections.UserString", "pandas.Period", "pandas.Interval"),
     *("pydantic._BaseUrl", "pydantic._BaseMultiHostUrl", "pydantic._SecretBase", "bson.ObjectId"),
     *("pydantic.NameEmail", "pydantic_core.Url", "httpx.URL", "httpx2.URL", "yarl.URL"),
+    *("numpy.dtype", "pandas.ExtensionDtype", "polars.DataType"),
 }
 _EXPORTS = ("to_dicts", "to_pylist", "as_py", "tolist", "to_list", "_asdict", "to_dict", "as_dict")
 
@@ -203,15 +204,19 @@ def _as_table(value: Any) -> Any:
             rows = ((*row, *label) for row, label in zip(rows, labels, strict=True))
         return [_row(columns, row) for row in rows]
     if _has(value, "to_frame", "index", "items", "tolist"):
-        if not _labels(value.index):
+        # Only a column, which has a name, keeps the numbers of the rows that a filter left.
+        is_column = value.name not in (None, "count", "proportion")
+        is_numbered = is_column or list(value.index) == list(range(len(value)))
+        if is_numbered and not _labels(value.index):
             return value.tolist()
         return dict(value.items()) if value.index.is_unique else value.to_frame()
-    if _has(value, "fetchall", "rowcount"):
+    if _has(value, "fetchall", "fetchone"):
         described = getattr(value, "description", None)
-        if not (described or getattr(value, "returns_rows", False)):
+        if not (described or getattr(value, "returns_rows", not _has(value, "rowcount"))):
             return {"rowcount": value.rowcount}
         names = [column[0] for column in described or ()]
-        return [_row(names, row) if type(row) is tuple else row for row in _listed(value)]
+        rows = _listed(value if isinstance(value, Iterable) else value.fetchall())
+        return [_row(names, row) if type(row) is tuple else row for row in rows]
     return NotImplemented
 
 
@@ -234,8 +239,8 @@ def _as_record(value: Any) -> Any:
         return _row(value._fields, value)  # type: ignore[attr-defined]
     if isinstance(value, Mapping):
         return unique_keys(value.items())
-    if _has(value, "keys", "__getitem__") and callable(value.keys):
-        names = list(value.keys())
+    # An XML element has both, and is more than its keys.
+    if _has(value, "keys", "__getitem__") and callable(value.keys) and (names := [*value.keys()]):
         return _row(names, value if isinstance(value, Sequence) else [value[n] for n in names])
     if _has(value, "__mapper__"):
         names = [column.key for column in kind.__mapper__.column_attrs]

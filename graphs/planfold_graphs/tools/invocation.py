@@ -106,16 +106,16 @@ def essential(tool: Tool, args: Args) -> Args:
     def is_default(name: str) -> bool:
         field = fields.get(name)
         has_default = isinstance(field, dict) and "default" in field
-        return has_default and digest(_plain(field["default"])) == digest(_plain(args[name]))
+        return has_default and digest(plain(field["default"])) == digest(plain(args[name]))
 
-    return {name: _plain(args[name]) for name in args if not is_default(name)}
+    return {name: plain(args[name]) for name in args if not is_default(name)}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

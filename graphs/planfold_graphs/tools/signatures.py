@@ -1,6 +1,7 @@
 """The one reading of a callable: which parameters are a model's, which planfold's, which bound."""
 
 import inspect
+import os
 import re
 import sys
 import typing
@@ -13,7 +14,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import SecretStr
 
-from planfold_graphs.basics.credentials import credentials_in, names_a_secret
+from planfold_graphs.basics.credentials import credentials_in, is_plainly_secret
 from planfold_graphs.basics.redaction import register
 from planfold_graphs.tools.annotations import evaluated
 from planfold_graphs.tools.injection import Supplier, supplier
@@ -21,6 +22,8 @@ from planfold_graphs.tools.injection import Supplier, supplier
 # The default of a keyword that is not passed unless a model gives it.
 LEFT_OUT: Any = object()
 _PRIVATE_URL = re.compile(r"[\w+]+://\S*(@|\?|hook)")
+_SURE_NAME = re.compile(r"key$|pass(word|wd|phrase)$|.secret$", re.IGNORECASE)
+_LIKE_A_KEY = re.compile(r"(?=.*\d)(?!0x)\S{16}")
 
 
 @dataclass
@@ -70,7 +73,7 @@ def _add(read: Signature, parameter: Parameter) -> None:
         if supply := supplier(parameter):
             read.supplied[parameter.name] = supply
         else:
-            register(_secrets(parameter.name, parameter.default))
+            register(_secret_defaults(parameter))
             read.open.append(parameter)
     elif getattr(get_origin(parameter.annotation), "_name", None) == "Unpack":
         [fields] = get_args(parameter.annotation)
@@ -127,6 +130,14 @@ def _namespace(function: Any) -> dict[str, Any]:
     return getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
 
 
+def _secret_defaults(parameter: Parameter) -> Iterator[str]:
+    """A model may set these, so `token="bitcoin-cash"` or `auth="oauth2"` is most likely data."""
+    is_sure = not isinstance(parameter.default, str) or _SURE_NAME.search(parameter.name)
+    for found in _secrets(parameter.name, parameter.default):
+        if is_sure or _LIKE_A_KEY.match(found) or found in os.environ.values():
+            yield found
+
+
 def _secrets(name: str, value: Any, levels: int = 2) -> Iterator[str]:
     """Only what is plainly one, since a bound id or file name must go on showing in results."""
     if isinstance(value, SecretStr):
@@ -134,5 +145,5 @@ def _secrets(name: str, value: Any, levels: int = 2) -> Iterator[str]:
     elif isinstance(value, dict) and levels:
         for key, item in value.items():
             yield from _secrets(str(key), item, levels - 1)
-    elif isinstance(value, str) and (names_a_secret(name) or _PRIVATE_URL.match(value)):
+    elif isinstance(value, str) and (is_plainly_secret(name, value) or _PRIVATE_URL.match(value)):
         yield from credentials_in(name, value)
