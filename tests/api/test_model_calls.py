@@ -1,5 +1,7 @@
 """`model-calls`: what a model was sent, stored once."""
 
+from planfold import Agent
+from planfold.testing import ScriptedModel
 from tests.durability.scene import decide, rows, run_when
 from tests.support.model_server import Call, HttpError, ModelServer
 from tests.support.service import SHOP, serving
@@ -47,3 +49,14 @@ def test_what_stages_repeat_is_stored_once_although_the_run_waits_between_them(d
 
     assert [len(one["messages"]) for one in calls] == [2, 4, 6, 8, 10]
     assert str(rows(db_url)["entries"]).count("Said once") == 1
+
+
+def test_the_input_that_a_loops_calls_end_with_is_stored_once(db_url):
+    ask = {"id": "ask", "kind": "llm", "prompt": "Is ${item} in this? ${params.text}"}
+    loop = {"id": "all", "kind": "loop", "over": [1, 22, 333], "steps": [ask]}
+    with Agent(model := ScriptedModel(steps={"ask": "No."}), db=db_url) as agent:
+        calls = agent.model_calls(agent.run(plan=[loop], params={"text": "Said once"}).id)
+
+    sent = ["\n".join(message["content"] for message in one.messages) for one in calls]
+    assert sorted(sent) == sorted(asked.prompt for asked in model.calls)
+    assert str(rows(db_url)["entries"]).count("Said once") == sent[0].count("Said once") > 0

@@ -122,6 +122,8 @@ def test_a_request_narrows_an_agent_and_never_widens_it():
         narrower = wait(http, plan=LOOK, agent="desk", tools=["get_order"], limits={"max_steps": 1})
         wait(http, plan=LOOK, agent="desk", thread_id="t")
         assert wait(http, plan=other_tool, thread_id="t")["code"] == "invalid_plan"
+        for route in ("/v1/plans/validate", "/v1/plans/edit"):
+            assert not http.post(route, json={"plan": other_tool, "thread_id": "t"}).json()["valid"]
         assert "Did you mean desk?" in wait(http, plan=LOOK, agent="dessk")["detail"]
     assert codes == ["wider_than_agent"] * 4
     assert (narrower["status"], narrower["strategy"]) == ("completed", "rewoo")

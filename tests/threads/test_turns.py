@@ -1,11 +1,15 @@
 """What a later run of a thread sees, may refer to, and may not repeat."""
 
+import re
+
 import pytest
 
 from planfold import PlanError, tool
 from planfold.testing import Call
+from planfold_graphs.tools.tool import Tool
 from tests.engine.shop import GOAL, call, each, echo, llm, order, plan, refund, track
 from tests.engine.test_stages import reply, stage
+from tests.strategies.scenarios import SCRIPTS, library
 
 T = {"thread_id": "desk/1"}
 
@@ -44,6 +48,19 @@ def test_a_turn_extends_the_messages_of_the_last_so_that_they_stay_cached(shop):
 
     *_, last_of_first, next_turn = (asked.prompt for asked in shop.model.calls)
     assert next_turn.startswith(last_of_first) and next_turn.endswith("Goal: Thanks")
+
+
+def test_a_planner_is_shown_its_steps_under_the_ids_that_they_got(shop):
+    def refund_what_i_looked_up(asked):
+        own = re.findall(r'"id": ?"(\w+)", ?"tool": ?"get_order"', asked.prompt)[-1]
+        return stage(refund("r", f"${{{own}.total}}", f"${{{own}.id}}"))
+
+    replies = [stage(order("s1", "2")), refund_what_i_looked_up, reply("Done.")]
+    shop.open(plan=replies).run(order("s1"), **T)
+
+    shop.run(goal="Refund order 2", approve="none", **T)
+
+    assert shop.called("refund") == [("2", 40)]
 
 
 def test_a_ready_plan_reaches_loops_and_large_results_and_may_run_twice(shop):
@@ -109,6 +126,67 @@ def test_a_reworded_edited_or_keyed_write_asks_and_another_does_not(shop):
     assert asks(call("k", "close", {"order_id": "#a1", "code": 2}))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "asks"),
+    [
+        ({"parts": [10.0, 5.5]}, {}, True),
+        ({"order_id": "1", "amount": 5, "note": "Late"}, {"note": "It was late"}, True),
+        ({"to": "ann", "text": "lost"}, {"text": "Hello again"}, True),
+        ({"to": "ann", "text": "Hello"}, {"text": "Goodbye now"}, False),
+    ],
+    ids=["whole floats in a list", "a payment's note", "an unknown outcome", "another message"],
+)
+def test_other_words_hide_no_repeat(shop, first, second, asks):
+    async def send(args, _):
+        if args.get("text") == "lost":
+            raise TimeoutError
+
+    schema = {"type": "object", "properties": {name: {} for name in first}, "required": [*first]}
+    shop.open(Tool(name="send", description="", parameters=schema, run=send, effect="write"))
+    shop.agent.cancel(shop.run(call("a", "send", first), approve="none", **T).id)
+
+    run = shop.run(call("b", "send", first | second), approve="none", **T)
+
+    assert [bool(asked.repeats) for asked in run.waiting_for] == [True] * asks
+
+
+def test_an_undeclared_call_that_may_have_acted_asks_until_it_has_worked(shop):
+    paid = []
+
+    def pay(order_id: str):
+        paid.append(order_id)
+        if len(paid) == 1:
+            raise TimeoutError
+
+    paying = call("p", "pay", {"order_id": "1"})
+    shop.open(pay).run(paying, **T)
+
+    run = shop.run(paying, **T)
+
+    assert ([asked.kind for asked in run.waiting_for], paid) == (["unknown_outcome"], ["1"])
+    assert shop.decide(run, "approve").status == shop.run(paying, **T).status == "completed"
+
+
+@pytest.mark.parametrize("strategy", ["multi_agent", "babyagi", "lats", "reflexion", "revisor"])
+def test_a_strategys_steps_run_under_ids_that_the_thread_has_not_had(shop, strategy):
+    search, taken = library()[0], ["part1", "task1", "n1", "trial1", "q1"]
+    shop.open(search, **SCRIPTS[strategy]).run(*(echo(name, 1) for name in taken), **T)
+
+    run = shop.run(goal="Find it.", strategy=strategy, **T)
+
+    assert run.steps and run.steps.keys().isdisjoint(taken)
+
+
+def test_a_structured_answer_loses_its_marks_too(shop):
+    shop.open(plan=plan(order("s1")), answer={"texts": ["It is 120 [s1].", "[s9] Pump"]})
+    schema = {"type": "object", "properties": {"texts": {"type": "array"}}}
+
+    run = shop.run(goal=GOAL, output_schema=schema, cite=False)
+
+    assert run.answer == {"texts": ["It is 120.", "[s9] Pump"]}
+    assert [cited.step_id for cited in run.citations] == ["s1"]
+
+
 def test_a_write_that_was_not_made_is_told_and_may_be_made_later(shop):
     shop.open(plan=reply("No.")).decide(shop.run(refund("r"), **T), "reject", "Too much")
     shop.agent.cancel(shop.run(refund("r", 20), **T).id)
@@ -122,9 +200,9 @@ def test_a_write_that_was_not_made_is_told_and_may_be_made_later(shop):
 
 def test_an_agents_writes_are_told_and_a_strategys_own_ids_stay_unique(shop):
     paying = Call("refund", {"order_id": "1", "amount": 5})
-    shop.open(steps={"act": [paying, "Paid.", Call("echo", {"value": 1}), "One."]})
-    for goal in ("Pay 5", "Say one"):
-        assert shop.run(goal=goal, strategy="reactive", approve="none", **T).status == "completed"
+    shop.open(steps={"act": [paying, "Paid."], "act_2": [Call("echo", {"value": 1}), "One."]})
+    for goal, answer in (("Pay 5", "Paid."), ("Say one", "One.")):
+        assert shop.run(goal=goal, strategy="reactive", approve="none", **T).answer == answer
 
     assert 'refund(order_id="1", amount=5) in act, which was made' in shop.model.calls[-1].prompt
     assert shop.run(echo("e", ["${act}", "${act_2}"]), **T).answer == ["Paid.", "One."]

@@ -41,7 +41,7 @@ async def validate_plan(
     owner: Owner,
 ) -> PlanReport:
     """Every issue of a plan or recipe or, if it has none, its complexity and its Mermaid chart."""
-    return await service.runs.recipes.check(request, owner)
+    return await service.runs.check(request, owner)
 
 
 @router.post("/plans/edit", responses=documented(413))
@@ -49,9 +49,15 @@ async def edit_plan(
     edit: Annotated[PlanEdit, Body(openapi_examples=examples.EDITS)], service: Served, owner: Owner
 ) -> PlanReport:
     """Remove steps, add steps or optimise, and validate the result."""
+    request = await service.runs.threads.continued(edit, owner)
     history = await service.store.turns.history(owner, edit.thread_id)
     return await in_thread(
         lambda: check_plan(
-            edit, service.engine, history, add=edit.add, remove=edit.remove, optimise=edit.optimise
+            request,
+            service.engine,
+            history,
+            add=edit.add,
+            remove=edit.remove,
+            optimise=edit.optimise,
         )
     )

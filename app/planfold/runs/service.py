@@ -86,6 +86,9 @@ class Runs:
         history = await self.store.turns.history(owner, request.thread_id)
         return await write_plan(without_secrets_elsewhere(request), self.engine, owner, history)
 
+    async def check(self, request: RunRequest, owner: str | None = None) -> PlanReport:
+        return await self.recipes.check(await self.threads.continued(request, owner), owner)
+
     async def owner_of(self, run_id: str) -> str | None:
         """Raises `NotFoundError`. The other methods take it that the caller may see the run."""
         if not _RUN_ID.fullmatch(run_id):

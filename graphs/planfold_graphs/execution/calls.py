@@ -287,6 +287,8 @@ class Invocation:
             return (self.args, lost.write.error or CUT_OFF) if lost else None
         if work.context.people.was_asked(keys.call_outcome(self._key, 0)):
             return self.args, CUT_OFF  # its decision holds, though another has settled the doubt
+        if why := work.context.history.doubts.get(str(self.marks.call)):
+            return self.args, why
         is_new = self._turn or work.scope.author or self._ledger.revision
         doubts = self._ledger.doubts[tool.name] if is_new else {}
         return doubts.get(self.marks.call) or next(iter(doubts.values()), None)

@@ -15,6 +15,7 @@ from planfold_graphs.contract.fields import (
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import PlanfoldError, StoreError
 from planfold_graphs.execution.settling import settle_open_steps
+from planfold_graphs.plan.references import map_texts
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, missing_work, without_a_model
 from planfold_graphs.prompts.prompter import Prompter, handed_back
@@ -65,9 +66,11 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
         answer = answer or stop.error.message
     elif is_text and stop and status != "cancelled" and not answer:
         answer = without_a_model(state) if _has_run(state) else None
+    prompter = Prompter(request, journal, context.gateway, context.history)
+    if request.output_schema is not None and not (request.cite or is_handed_back):
+        answer, citations = _without_marks(answer, prompter)
     if is_text and isinstance(answer, str):
-        checker = Prompter(request, journal, context.gateway, context.history).citation_checker()
-        answer, citations = checker.check(answer, with_marks=request.cite)
+        answer, citations = prompter.citation_checker().check(answer, with_marks=request.cite)
         missing = missing_work(state) if stop and not is_handed_back else ""
         is_short = missing or journal.ledger.outstanding()
         owed = account_of_writes(journal.ledger) if is_short else ""
@@ -91,6 +94,18 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
         )
     )
     return {"status": status, "answer": answer, "stop": stop}
+
+
+def _without_marks(answer: Any, prompter: Prompter) -> tuple[Any, list[Citation]]:
+    """A structured answer is asked for no citations, but may copy those of a draft or a turn."""
+    checker, found = prompter.citation_checker(), list[Citation]()
+
+    def stripped(text: str) -> str:
+        bare, cited = checker.check(text, with_marks=False)
+        found.extend(one for one in cited if one not in found)
+        return bare if cited else text
+
+    return map_texts(answer, stripped), found
 
 
 def _status(state: RunState, stop: Stop | None) -> RunStatus:

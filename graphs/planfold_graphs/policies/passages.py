@@ -75,7 +75,7 @@ def cite(
 
     def replace(match: re.Match[str]) -> str:
         ids = re.findall(_ID, match[0])
-        if not any(id_ in passages or re.fullmatch(r"q\d+\.\d+", id_) for id_ in ids):
+        if not any(id_ in passages or re.fullmatch(r"q[\d_]+\.\d+", id_) for id_ in ids):
             return match[0]  # such as a version, [v1.2]
         before = _MARKS.sub("", text[: match.start()]).strip()
         return marks(_SENTENCE_START.split(before)[-1], ids)

@@ -17,7 +17,7 @@ from planfold_graphs.contract.events import ReflectionWritten
 from planfold_graphs.contract.fields import StopReason
 from planfold_graphs.plan.model import Step
 from planfold_graphs.plan.revision import with_fresh_ids
-from planfold_graphs.plan.validation import PlanBounds, validated
+from planfold_graphs.plan.validation import validated
 from planfold_graphs.prompts.evidence import fenced
 from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.runtime import keys
@@ -63,10 +63,14 @@ async def side_by_side(
     return results
 
 
-def checked_steps(steps: list[Step], state: RunState, bounds: PlanBounds) -> list[Step]:
+def checked_steps(steps: list[Step], state: RunState, context: PolicyContext) -> list[Step]:
     """Steps that a strategy built, under unused ids. The operator's checks hold for them too."""
-    bounds = replace(bounds, known=list(state.outputs()))
-    return validated(with_fresh_ids(steps, state.results), bounds).steps
+    bounds = replace(context.bounds, known=list(state.outputs()))
+    return validated(with_fresh_ids(steps, taken_ids(state, context)), bounds).steps
+
+
+def taken_ids(state: RunState, context: PolicyContext) -> set[str]:
+    return {*state.results, *context.history.steps}
 
 
 def clipped(text: str) -> str:

@@ -3,6 +3,7 @@
 from planfold_graphs.basics.values import preview, sentences, shrink, to_json, to_text
 from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.contract.run import Run, StepResult, is_top_level, outermost
+from planfold_graphs.errors import Error
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.plan.revision import unused_id
@@ -66,13 +67,21 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
         answer=shrink(_answer(run), _LONGEST_SAID),
         brief=_brief(goal, state, run),
     )
-    return Turn(
-        run.id, Facts(steps=steps, writes=writes, is_untrusted=context.has_untrusted_text()), words
-    )
+    is_untrusted, doubts = context.has_untrusted_text(), _doubts(context)
+    facts = Facts(steps=steps, writes=writes, is_untrusted=is_untrusted, doubts=doubts)
+    return Turn(run.id, facts, words)
+
+
+def _doubts(context: RunContext) -> dict[str, Error | None]:
+    ledger = context.journal.ledger
+    tried = (call for call, why in context.history.doubts.items() if why and call in ledger.tries)
+    settled = dict.fromkeys(call for call in tried if ledger.tries[call].is_completed)
+    found = (doubt for of_tool in ledger.doubts.values() for doubt in of_tool.items())
+    return settled | {call: why for call, (_, why) in found if call}
 
 
 def _names_in_thread(prompter: Prompter) -> dict[str, str]:
-    """Plans get unused ids before they run. A strategy's own steps get them here."""
+    """A ready plan that was admitted as the thread's last run ended may have that one's ids."""
     taken, own = prompter.history.steps, [*filter(is_top_level, prompter.journal.run.steps)]
     used = {*taken, *own}
     return {path: unused_id(path, used) if path in taken else path for path in own}

@@ -100,9 +100,12 @@ def listed_values(values: Mapping[str, Any], size: int = BRIEF) -> str:
     return fenced("\n".join(f"${{{n}}} = {preview(values[n], room[n])}" for n in names))
 
 
+def dumped_steps(steps: Iterable[Step]) -> list[dict[str, Any]]:
+    return [step.model_dump(exclude={"kind"} if step.kind == "tool" else None) for step in steps]
+
+
 def listed_steps(steps: Iterable[Step], size: int = 8_000) -> str:
-    dumps = [step.model_dump(exclude={"kind"} if step.kind == "tool" else None) for step in steps]
-    return preview(dumps, size) if dumps else ""
+    return preview(dumps, size) if (dumps := dumped_steps(steps)) else ""
 
 
 def fenced(text: str) -> str:

@@ -8,10 +8,11 @@ from typing import Any
 from planfold_graphs.basics.values import is_empty, to_json, to_text
 from planfold_graphs.llm.model import Message, ReplySchema
 from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
-from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds, validated
 from planfold_graphs.plan.wire import plan_schema, read_steps
+from planfold_graphs.prompts.evidence import dumped_steps
 from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.prompts.toolbox import toolbox
 from planfold_graphs.runtime.gateway import CallOptions
@@ -71,12 +72,15 @@ async def ask_planner(
 
     def read(text: str) -> PlanReply:
         said = _plan_in(text, is_staged)
-        steps = validated(
-            fit(read_steps(said["steps"], bounds.tools, _referable(bounds))), bounds
-        ).steps
+        written = read_steps(said["steps"], bounds.tools, _referable(bounds))
+        steps = validated(fit(written), bounds).steps
         answer = None if said["steps"] or is_empty(said.get("answer")) else to_text(said["answer"])
         more = bool(steps) and said.get("more") in (True, "true")
-        return PlanReply(steps, more, answer, bool(said["steps"]) and not steps, to_json(said))
+        is_restated = bool(said["steps"]) and not steps
+        # Shown its reply under the ids that it chose, it would go on to refer to other steps.
+        if [step.id for step in walk(steps)] != [step.id for step in walk(written)]:
+            said = {**said, "steps": dumped_steps(steps)}
+        return PlanReply(steps, more, answer, is_restated, to_json(said))
 
     return await prompter.gateway.read(request, how, read)
 

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from planfold_graphs.contract.fields import Write
 from planfold_graphs.contract.run import StepResult
+from planfold_graphs.errors import Error
 from planfold_graphs.runtime.entries import CallMarks
-from planfold_graphs.runtime.sameness import ToolWrites, leaves, spelling
+from planfold_graphs.runtime.sameness import ToolWrites, asides, leaves, spelling
 from planfold_graphs.runtime.sources import Source
 from planfold_graphs.runtime.writes import WriteRecord
 from planfold_graphs.tools.tool import Args
@@ -42,6 +43,8 @@ class Facts(BaseModel):
     writes: list[EarlierWrite] = []
     # Whether its words may hold, or follow, what outsiders wrote.
     is_untrusted: bool = False
+    # By fingerprint: why an undeclared tool's call may have acted, or None once that is settled.
+    doubts: dict[str, Error | None] = {}
 
 
 class Stage(BaseModel):
@@ -76,6 +79,7 @@ class History:
         self.steps = {name: step for turn in turns for name, step in turn.facts.steps.items()}
         self.referable = {name for name, step in self.steps.items() if step.has_result}
         self.is_untrusted = any(turn.facts.is_untrusted for turn in turns)
+        self.doubts = {call: why for turn in turns for call, why in turn.facts.doubts.items()}
         # The results that this run has referred to. The others stay in the store.
         self.results: dict[str, StepResult] = {}
 
@@ -95,9 +99,10 @@ class History:
         if subject and subject.keys().isdisjoint(worded):
             narrowest = min((self._writes.get((name, v), []) for v in subject.values()), key=len)
             near = [*(w for w in near if not subject.keys().isdisjoint(w.worded)), *narrowest]
+        loose = [*worded, *asides(args)]
         for earlier in reversed(near):
             record = WriteRecord(earlier.write, 0, 0, CallMarks(worded=earlier.worded))
-            if writes.may_be_same(record, args, worded, has_seen_it=True):
+            if writes.may_be_same(record, args, loose, has_seen_it=earlier.write.outcome == "made"):
                 return earlier.write
         return None
 

@@ -10,6 +10,7 @@ from planfold_graphs.errors import Error
 from planfold_graphs.llm.model import Model, ModelReply
 from planfold_graphs.llm.tokens import Estimator, Size, size_of, text_of
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.model_calls import Sent
 
 _LOST = Error(code="lost", message="The process ended during the call. It counts at its estimate.")
 
@@ -39,12 +40,12 @@ class Meter:
     journal: Journal
     model: Model
     start: ModelStarted
-    sent: tuple[int, int, str]
+    sent: Sent
     _began: float = field(default_factory=time.monotonic)
 
     async def open(self) -> None:
         cost = self.model.cost(self.start.estimated_tokens, 0)
-        self.journal.add(self.start, cost_usd=cost, sent=self.sent)
+        self.journal.add(self.start, cost_usd=cost, sent=list(self.sent))
         # A worker that has lost its run must find out before it spends.
         await self.journal.stored()
         self._began = time.monotonic()

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.events import ModelCalled, ModelStarted
@@ -16,22 +16,36 @@ from planfold_graphs.runtime.entries import Entry
 _MOST_COMPARED = 64
 
 
+class Sent(NamedTuple):
+    """A text as the start and the end of an earlier call's, and what stands between them."""
+
+    earlier: int
+    head: int
+    middle: str
+    tail: int = 0
+
+    def text(self, earlier: str) -> str:
+        return earlier[: self.head] + self.middle + earlier[len(earlier) - self.tail :]
+
+
 class SentTexts:
-    """Follows a run's entries. A stored `sent` is [an earlier seq, the length shared, the rest]."""
+    """Follows a run's entries."""
 
     def __init__(self, entries: list[Entry]) -> None:
         self._entries, self._read = entries, 0
-        self._stored: dict[int, tuple[int, int, str]] = {}
+        self._stored: dict[int, Sent] = {}
         self._latest: dict[tuple[str, str | None], int] = {}
         self._texts: dict[int, str] = {}
 
-    def packed(self, request: ModelRequest) -> tuple[int, int, str]:
+    def packed(self, request: ModelRequest) -> Sent:
         self._catch_up()
         text = to_json(_as_data(request))
         self._texts = {seq: self.text(seq) for seq in self._latest.values()}
         shares = ((_shared(text, earlier), seq) for seq, earlier in self._texts.items())
-        length, seq = max(shares, default=(0, 0))
-        return seq, length, text[length:]
+        head, seq = max(shares, default=(0, 0))
+        # A loop's calls differ in their item, and often go on with the same long input.
+        tail = _shared(text[head:][::-1], self._texts.get(seq, "")[::-1])
+        return Sent(seq, head, text[head : len(text) - tail], tail)
 
     def has_messages(self, seq: int, request: ModelRequest) -> bool:
         return bool(json.loads(self.text(seq))["messages"] == _as_data(request)["messages"])
@@ -41,16 +55,16 @@ class SentTexts:
         chain = []
         while seq and seq not in self._texts:
             chain.append(self._stored[seq])
-            seq = chain[-1][0]
+            seq = chain[-1].earlier
         text = self._texts.get(seq, "")
-        for _, length, rest in reversed(chain):
-            text = text[:length] + rest
+        for sent in reversed(chain):
+            text = sent.text(text)
         return text
 
     def _catch_up(self) -> None:
         for entry in self._entries[self._read :]:
             if isinstance(start := entry.event, ModelStarted):
-                self._stored[start.seq] = entry.data["sent"]
+                self._stored[start.seq] = Sent(*entry.data["sent"])
                 self._latest.pop(line := (start.purpose, start.step_id), None)
                 self._latest[line] = start.seq
                 if len(self._latest) > _MOST_COMPARED:
@@ -64,8 +78,8 @@ def model_calls(entries: Iterable[Entry]) -> list[ModelCall]:
     calls: dict[int, dict[str, Any]] = {}
     for entry in entries:
         if isinstance(event := entry.event, ModelStarted):
-            earlier, length, rest = entry.data["sent"]
-            texts[event.seq] = texts[earlier][:length] + rest
+            sent = Sent(*entry.data["sent"])
+            texts[event.seq] = sent.text(texts[sent.earlier])
             calls[event.seq] = event.model_dump() | json.loads(texts[event.seq])
         elif isinstance(event, ModelCalled):
             # The first release stored no start, and so nothing of what was sent.

@@ -8,7 +8,7 @@ from typing import Any
 from planfold_graphs.basics.values import digest, to_text
 from planfold_graphs.plan.references import has_reference
 from planfold_graphs.runtime.writes import WriteRecord
-from planfold_graphs.tools.invocation import essential, fingerprint
+from planfold_graphs.tools.invocation import essential, fingerprint, plain
 from planfold_graphs.tools.tool import Args, Tool
 
 
@@ -37,8 +37,13 @@ def leaves(value: Any, path: str = "") -> Args:
 
 def spelling(value: Any) -> str:
     """Case, marks around an id, and the point in 10.0 do not count."""
-    is_whole = isinstance(value, float) and value.is_integer()
-    return to_text(int(value) if is_whole else value).casefold().strip(" \t\n#'\"")
+    return to_text(plain(value)).casefold().strip(" \t\n#'\"")
+
+
+def asides(args: Args) -> list[str]:
+    """The texts of a call that moves an amount for an id. They only say what it is for."""
+    found = leaves(args)
+    return [*_like(_TEXT, found)] if _like(_ID, found) and _like(_QUANTITY, found) else []
 
 
 def is_named_in(values: Collection[str], text: str) -> bool:
@@ -86,8 +91,8 @@ class ToolWrites:
         if not self.tool.key:
             ids = _like(_ID, found) or _like(_IDS, found) or _like(_ID, leaves(given))
             names = [n for n, value in found.items() if type(value) in (str, int, list)]
-            plain = [n for n in names if not any(p.search(n) for p in (_REASON, _TEXT, _QUANTITY))]
-            found = ids or {name: found[name] for name in plain[:1]}
+            firm = [n for n in names if not any(p.search(n) for p in (_REASON, _TEXT, _QUANTITY))]
+            found = ids or {name: found[name] for name in firm[:1]}
         return {name: spelling(value) for name, value in found.items()}
 
     def has_subject(self, args: Args) -> bool:

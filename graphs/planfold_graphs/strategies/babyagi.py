@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from planfold_graphs.contract.events import QueuedTask, QueueUpdated
 from planfold_graphs.llm.strict import TEXT, array, record
 from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.revision import unused_id
 from planfold_graphs.policies import answering, rounds
 from planfold_graphs.policies.acting import acting_step
 from planfold_graphs.policies.judging import worst_failure
@@ -46,7 +47,7 @@ class Board(BaseModel):
 async def begin(state: RunState, context: Context) -> list[Step]:
     with rounds.notes(state, Board) as board:
         said = await _create(board, state, context, "first_tasks")
-        _enqueue(board, said["tasks"], context.options.max_queue)
+        _enqueue(board, said["tasks"], context)
         return _take_first(board, state, context)
 
 
@@ -58,7 +59,7 @@ async def review(state: RunState, context: Context) -> Verdict:
         failure, reason = worst_failure(state), rounds.clipped(said["reason"])
         if said["is_met"] and not failure and state.missing_evidence is None:
             return Verdict(verdict="finish", reason=reason)
-        _enqueue(board, said["tasks"], context.options.max_queue)
+        _enqueue(board, said["tasks"], context)
         if board.queue:
             return rounds.another_round(reason)
         if failure:
@@ -103,13 +104,15 @@ async def _create(board: Board, state: RunState, context: Context, key: str) -> 
     )
 
 
-def _enqueue(board: Board, created: list[dict[str, Any]], most: int) -> None:
+def _enqueue(board: Board, created: list[dict[str, Any]], context: Context) -> None:
     seen = {"", *(_gist(task.text) for task in (*board.taken, *board.queue))}
     for one in created:
         text = rounds.clipped(one["task"])
-        if _gist(text) not in seen and len(board.queue) < most:
+        if _gist(text) not in seen and len(board.queue) < context.options.max_queue:
             seen.add(_gist(text))
-            name = f"task{len(board.taken) + len(board.queue) + 1}"
+            name = unused_id(
+                f"task{len(board.taken) + len(board.queue) + 1}", context.history.steps
+            )
             board.queue.append(Task(id=name, text=text, needs_tools=one["needs_tools"]))
 
 
@@ -133,7 +136,7 @@ def _take_first(board: Board, state: RunState, context: Context) -> list[Step]:
         max_turns=context.options.max_turns,
         after=[step.id for step in state.plan.steps if step.id in state.outputs()],
     )
-    return rounds.checked_steps([step], state, context.bounds)
+    return rounds.checked_steps([step], state, context)
 
 
 STRATEGY = Strategy(

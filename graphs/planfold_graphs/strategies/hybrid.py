@@ -56,7 +56,7 @@ async def take_over_goal(state: RunState, context: Context) -> list[Step]:
     )
     title, turns = "Finish what the plan left undone", context.options.max_turns
     step = acting_step(context, "react", task, title=title, tools=context.tools, max_turns=turns)
-    return checked_steps([step], state, context.bounds)
+    return checked_steps([step], state, context)
 
 
 STRATEGY = Strategy(

@@ -204,11 +204,12 @@ def _grow(
         search.announce(context.journal, child)
 
     steps: list[Step] = []
+    taken = rounds.taken_ids(state, context)
     for call in calls:
         assert isinstance(call, ToolStep)
         action, name = digest(call.tool, call.args), f"n{len(tree.nodes)}"
         if action not in seen and len(steps) < context.options.breadth:
-            steps += with_fresh_ids([call.model_copy(update={"id": name})], state.results)
+            steps += with_fresh_ids([call.model_copy(update={"id": name})], taken)
             step_id = steps[-1].id
             add(
                 TreeNode(

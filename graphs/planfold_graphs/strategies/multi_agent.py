@@ -58,7 +58,7 @@ async def assign(state: RunState, context: Context) -> list[Step]:
         )
 
     steps = [step(number, part) for number, part in enumerate(said["assignments"], 1)]
-    return checked_steps(steps, state, context.bounds)
+    return checked_steps(steps, state, context)
 
 
 def _in_this_run(specialist: Specialist, run_tools: Iterable[str]) -> Specialist:

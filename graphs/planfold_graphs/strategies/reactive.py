@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.revision import unused_id
 from planfold_graphs.policies.acting import acting_step, trajectory
 from planfold_graphs.policies.answering import as_stated, from_evidence, in_one_call
 from planfold_graphs.policies.judging import by_evidence, worst_failure
@@ -24,7 +25,7 @@ Context = PolicyContext[ReactiveOptions]
 async def act(state: RunState, context: Context) -> list[Step]:
     goal, turns = str(context.request.goal), context.options.max_turns
     step = acting_step(context, _STEP, goal, title=goal, tools=context.tools, max_turns=turns)
-    return checked_steps([step], state, context.bounds)
+    return checked_steps([step], state, context)
 
 
 async def judge(state: RunState, context: Context) -> Verdict:
@@ -42,7 +43,7 @@ async def no_steps(state: RunState, context: Context) -> list[Step]:
 
 
 async def answer(state: RunState, context: Context) -> Draft:
-    if isinstance(said := state.outputs().get(_STEP), str):
+    if isinstance(said := state.outputs().get(unused_id(_STEP, context.history.steps)), str):
         return await as_stated(state, context, said)
     if state.outputs():  # a ready plan, or a person's, ran in the loop's place
         return await from_evidence(state, context)

@@ -76,9 +76,7 @@ async def begin_trial(state: RunState, context: Context) -> list[Step]:
             tools=[name for name in context.tools if name != options.evaluator],
             max_turns=options.max_turns,
         )
-        steps = rounds.checked_steps(
-            [step, *_check_of(step, number, context)], state, context.bounds
-        )
+        steps = rounds.checked_steps([step, *_check_of(step, number, context)], state, context)
         trials.acting, trials.checking = steps[0].id, steps[1].id if steps[1:] else None
         return steps
 

@@ -92,7 +92,7 @@ async def write(state: RunState, context: Context) -> list[Step]:
         ToolStep(id=f"q{number}", tool=tool.name, args={str(_query_argument(tool)): escape(query)})
         for number, (tool, query) in enumerate(calls, len(state.results) + 1)
     ]
-    return rounds.checked_steps(steps, state, context.bounds)
+    return rounds.checked_steps(steps, state, context)
 
 
 async def review(state: RunState, context: Context) -> Verdict:
