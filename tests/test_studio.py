@@ -340,6 +340,16 @@ def test_a_plan_is_sent_back_and_its_revision_approved(thread, model):
     assert len(model.asked("plan")) == 2
 
 
+def test_a_call_is_sent_back_and_only_its_revision_is_made(thread, model, tmp_path):
+    model.script["plan"] = lambda body: {
+        "steps": [refund(3 if "Only three" in prompt_of(body) else 9, "r")]
+    }
+    ledger = tmp_path / "ledger"
+    thread.run({"goal": "Refund it", "request": {"metadata": {"ledger": str(ledger)}}})
+    assert asked(thread.reply({"decision": "revise", "value": "Only three"}))["args"]["amount"] == 3
+    assert (thread.reply("approve")["values"]["status"], ledger.read_text()) == ("completed", "3\n")
+
+
 def test_the_built_in_tools_pass_the_servers_check_for_blocking_calls(thread):
     steps = [
         {"id": "rows", "tool": "sql", "args": {"query": "SELECT sum(units) AS n FROM stock"}},

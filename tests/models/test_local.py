@@ -145,5 +145,5 @@ def test_cached_weights_need_no_network_and_missing_ones_name_the_fix(tmp_path, 
 
 def test_without_the_extra_the_fix_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mistralrs", None)
-    with pytest.raises(ConfigError, match=r"planfold\[local\]"):
+    with pytest.raises(ConfigError, match=r"\.\[local\]"):
         open_model("local", ModelOptions())

@@ -86,6 +86,14 @@ def test_a_deleted_or_expired_run_leaves_its_thread(db_url):
         until(lambda: http.get("/v1/threads/a").status_code == 404)
 
 
+def test_a_run_that_needs_an_earlier_one_is_not_saved_as_half_a_recipe():
+    with serving(tools=[SHOP]) as http:
+        wait(http, plan=LOOK, thread_id="a")
+        run = wait(http, plan=plan(call("day", "now"), *TRACK["steps"]), thread_id="a")
+        refused = http.put("/v1/recipes/half", json={"run_id": run["id"]})
+    assert "s1, a step of an earlier run" in refused.json()["detail"]
+
+
 def test_an_agent_brings_its_choices_and_instructions_follow_each_other(db_url):
     with (
         ModelServer(plan=LOOK, answer="It has shipped [s1].") as model,

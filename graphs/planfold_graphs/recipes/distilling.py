@@ -41,7 +41,12 @@ def steps_that_worked(
     planned = run.plan.steps if run.plan else []
     # A step that waits for a branch that was not taken belongs to the plan as that branch does.
     sound = {*origins.completed, *(step.id for step in planned if run.steps[step.id].ended_well)}
-    steps = _self_contained(list(finished_steps(planned, sound.__contains__)))
+    steps = list(finished_steps(planned, sound.__contains__))
+    own = {*run.steps, *(step.id for step in walk(planned))}
+    if run.thread_id and (earlier := {n for step in walk(steps) for n in needs(step)} - own):
+        message = f"The run uses {min(earlier)}, a step of an earlier run of its thread."
+        raise RequestError(f"{message} Add that step to the run's plan, and save it as `plan`.")
+    steps = _self_contained(steps)
     if not any(step.id in origins.completed for step in steps):
         raise RequestError(f"No step of the run {run.id} completed, so there is nothing to save.")
     _check_writes(run, steps, origins)
