@@ -10,6 +10,7 @@ import argparse
 import re
 import time
 from collections import Counter
+from functools import partial
 
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
@@ -23,7 +24,7 @@ from planfold import Agent, ToolError, tool
 MOST_CALLS, REPLY_TOKENS = 10, 400
 
 
-def planfold(model, changes):
+def planfold(model, changes, **limits):
     reads, writes = tools(changes)
     declared = [*map(tool, reads), *(tool(write, writes=True) for write in writes)]
     agent = Agent(
@@ -36,7 +37,7 @@ def planfold(model, changes):
     )
 
     def attempt(goal):
-        run = agent.run(goal, approve="none", limits={"max_model_calls": MOST_CALLS})
+        run = agent.run(goal, approve="none", limits={"max_model_calls": MOST_CALLS, **limits})
         return str(run.answer), run.status == "completed", run.usage.model_calls
 
     return attempt
@@ -74,7 +75,11 @@ def is_right(due, answer, changes):
 
 
 def main():
-    contestants = {"planfold": planfold, "create_agent": tool_loop}
+    contestants = {
+        "planfold": planfold,
+        "stepwise": partial(planfold, max_plan_steps=1),
+        "create_agent": tool_loop,
+    }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--model", required=True)
     parser.add_argument("--half", choices=["tuning", "report"], default="report")

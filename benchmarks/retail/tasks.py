@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import chain
 
 from benchmarks.race.game import Answer, Link, Step, Task
 from benchmarks.race.track import evenly
@@ -69,7 +70,7 @@ def _task(row, db, writing):
 
 
 def _reads(question, actions, writes, db):
-    user = _user(actions, db)
+    user = _user(question, actions, db)
     if user["email"] in question:
         find = Step("s1", "find_user_id_by_email", [{"email": user["email"]}])
     else:
@@ -110,9 +111,15 @@ def _product_reads(question, actions, items, db):
     return [*steps, Step("s5", "get_product_details", calls, True, {"product_id": source})]
 
 
-def _user(actions, db):
+def _user(question, actions, db):
     owners = [db["orders"][order]["user_id"] for order in _given(actions, "order_id")]
-    return db["users"][[*_given(actions, "user_id"), *owners][0]]
+    named = (
+        key
+        for key, user in db["users"].items()
+        if user["email"] in question
+        or all(part in question for part in (*user["name"].values(), user["address"]["zip"]))
+    )
+    return db["users"][next(chain(_given(actions, "user_id"), owners, named))]
 
 
 def _given(actions, argument):

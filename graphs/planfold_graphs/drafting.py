@@ -40,7 +40,9 @@ async def write_plan(
     # No stage can follow, so the plan must be whole.
     limits = request.limits.model_copy(update={"max_rounds": 1})
     request = request.model_copy(update={"limits": limits}) if strategy.has_stages else request
-    run = RunContext(await with_seen_shapes(config, owner), request, journal, owner, history)
+    run = RunContext(
+        await with_seen_shapes(config, owner, history), request, journal, owner, history
+    )
     context = strategy.context(run)
     async with run.cancel_scope():
         await recall(context)

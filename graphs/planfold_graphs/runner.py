@@ -35,7 +35,7 @@ async def drive(context: RunContext, decisions: Iterable[tuple[Decision, str | N
         context.people.receive(decision, owner)
     try:
         if context.request.goal:
-            context.config = await with_seen_shapes(context.config, context.owner)
+            context.config = await with_seen_shapes(context.config, context.owner, context.history)
         while not (journal.run.has_ended or journal.run.status == "waiting"):
             await _through_the_graph(context)
     except WorkerStopping:

@@ -131,3 +131,26 @@ def test_a_value_that_misses_its_format_is_asked_for_again(shop, form, right):
 
     assert ending(run) == ("completed", "answered")
     assert run.answer == run.steps["w"].output == {"due": right}
+
+
+@pytest.mark.parametrize(
+    "appendix",
+    [
+        '\n\nStep: [s1]\nReference: [s1] get_order(order_id="1") = {"id":"1"}',
+        '\n\n**Reference(s):**\n- [s1: get_order(order_id="1")]',
+        '\n[s1] get_order(order_id="1") = {"id":"1","total":120}\n',
+        "\n\n[s1]",
+    ],
+)
+def test_a_list_of_steps_after_the_answer_becomes_its_citation(shop, appendix):
+    shop.open(plan=plan(order("s1")), answer=f"It costs 120.{appendix}")
+
+    assert shop.run(goal=GOAL).answer == "It costs 120 [s1]."
+    assert shop.run(goal=GOAL, cite=False).answer == "It costs 120."
+
+
+@pytest.mark.parametrize(
+    "said", ["Do this:\nStep: open the box [s1]", "To do\n- [x]", "It is.\n\n---", "See:\n[s1]"]
+)
+def test_last_lines_that_say_something_stay(shop, said):
+    assert shop.open(plan=plan(order("s1")), answer=said).run(goal=GOAL).answer == said

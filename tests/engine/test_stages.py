@@ -247,3 +247,33 @@ def test_a_plan_that_is_only_written_is_asked_for_whole(shop):
     shop.open(plan=plan(order("a"))).agent.plan(GOAL)
 
     assert '"more"' not in shop.prompt("plan")
+
+
+async def test_a_low_limit_on_a_plans_steps_is_in_its_schema():
+    schemas = []
+
+    class Watched(StrictModel):
+        async def complete(self, request, on_text=None):
+            schemas.append(request.schema.schema["properties"]["steps"])
+            return await super().complete(request, on_text)
+
+    for limits in ({"max_plan_steps": 1}, {}):
+        await ready("plan_execute", Watched(plan=reply("Hello.")), [], limits=limits).go()
+
+    assert [schema.get("maxItems") for schema in schemas] == [1, None]
+
+
+def test_a_planner_that_is_held_to_one_step_is_shown_its_result(shop):
+    shop.open(plan=[plan(order("a")), plan(track("b", "${a.courier}")), reply("In Lyon.")])
+
+    run = shop.run(goal=GOAL, limits={"max_plan_steps": 1})
+
+    assert (run.status, run.answer, shop.purposes()) == ("completed", "In Lyon.", ["plan"] * 3)
+
+
+def test_a_path_whose_marks_were_forgotten_is_a_reference_unless_it_may_be_text(shop):
+    steps = order("s1"), order("report"), echo("e", ["s1.courier", "s7.courier", "report.id", "s1"])
+
+    run = shop.open(plan=plan(*steps)).run(goal=GOAL)
+
+    assert run.steps["e"].output == ["kestrel", "s7.courier", "report.id", "s1"]

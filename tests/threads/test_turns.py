@@ -25,7 +25,8 @@ def test_a_later_run_sees_what_was_said_and_found_and_refers_to_it(shop):
     assert (shop.called("get_order"), shop.called("track")) == (["1"], ["kestrel"])
     assert [cited.step_id for cited in run.citations] == ["s1", "s1_2"]
     for prompt in (shop.prompt("plan"), shop.prompt("answer")):
-        for said in ("What does order 1 cost?", "A gold", "It costs 120", '"total":120'):
+        assert "What does order 1 cost?" in prompt
+        for said in ("A gold", "It costs 120", '"total":120'):
             assert prompt.count(said) == 1
 
 
@@ -41,13 +42,12 @@ def test_another_thread_and_a_run_with_none_see_nothing(shop):
 
 def test_a_turn_extends_the_messages_of_the_last_so_that_they_stay_cached(shop):
     replies = [stage(order("a")), stage(track("b", "${a.courier}")), reply("Lyon."), reply("Bye.")]
-    shop.open(plan=replies).run(order("teaches_the_shape"))
-    shop.run(goal=GOAL, context={"tier": "gold"}, **T)
+    shop.open(plan=replies).run(goal=GOAL, context={"tier": "gold"}, **T)
 
     shop.run(goal="Thanks", **T)
 
     *_, last_of_first, next_turn = (asked.prompt for asked in shop.model.calls)
-    assert next_turn.startswith(last_of_first) and next_turn.endswith("Goal: Thanks")
+    assert next_turn.startswith(last_of_first) and "Goal: Thanks" in next_turn
 
 
 def test_a_planner_is_shown_its_steps_under_the_ids_that_they_got(shop):

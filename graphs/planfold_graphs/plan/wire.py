@@ -4,6 +4,7 @@ Strict mode makes a model write every field of every step, so the schema has onl
 """
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from planfold_graphs.llm.strict import (
     union,
 )
 from planfold_graphs.plan.model import Step, walk
-from planfold_graphs.plan.references import brace
+from planfold_graphs.plan.references import brace, rewrite
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
 from planfold_graphs.tools.variants import flat
@@ -32,6 +33,9 @@ _REFERENCE: Schema = {
 # Left free, a small model writes ids that no reference can name.
 _IDENTIFIER: Schema = {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"}
 _ID: Schema = {"$ref": "#/$defs/id"}
+# Such as s1.id, with its marks forgotten. An id that is a word may be meant as text: report.pdf.
+_BARE_PATH = re.compile(r"(?P<root>s\d+(_\d+)?)(\.\w+|\[\d+\])+")
+_FEW_STEPS = 5
 _ARGUMENT_LEVELS = 5
 # These keep the whole schema well inside strict mode's caps on properties and enum values.
 _MAX_TOOL_BYTES = 6_000
@@ -45,6 +49,7 @@ def plan_schema(
     *,
     has_unlisted_tools: bool = False,
     is_staged: bool = False,
+    most_steps: int | None = None,
 ) -> Schema:
     """A branch for each shape of arguments or step. Very large tools share a free-form branch."""
     # References order the reads. Only where something changes the world does order need saying.
@@ -91,8 +96,10 @@ def plan_schema(
     stage: Schema = (
         {"more": {"type": "boolean"}, "answer": {"type": ["string", "null"]}} if is_staged else {}
     )
+    # A small model goes on listing steps for as long as its grammar lets it.
+    own = {**steps, "maxItems": most_steps} if most_steps and most_steps <= _FEW_STEPS else steps
     return {
-        **record(steps=steps, **stage),
+        **record(steps=own, **stage),
         "$defs": {"step": step, "id": _IDENTIFIER, "ref": _REFERENCE},
     }
 
@@ -100,7 +107,13 @@ def plan_schema(
 def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str]) -> list[Step]:
     """The steps of a reply, in the lean form or the full one. Raises `PlanError`."""
     steps = parse_plan([_plain(item, tools) for item in data]).steps
-    return brace(steps, {*known, *(step.id for step in walk(steps))})
+    ids = {*known, *(step.id for step in walk(steps))}
+
+    def as_reference(text: str) -> str:
+        bare = _BARE_PATH.fullmatch(text)
+        return f"${{{text}}}" if bare and bare["root"] in ids else text
+
+    return brace([rewrite(step, as_reference) for step in steps], ids)
 
 
 def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:

@@ -83,6 +83,7 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         goal=failure.goal,
         step=listed_steps([failure.step]),
         error=failure.error.message,
+        is_bad_path=failure.error.code == "bad_reference",
         inputs=listed_values({n: failure.values[n] for n in names if n in failure.values}, 12_000),
         dependants=listed_steps(failure.dependants, 2_000),
     )

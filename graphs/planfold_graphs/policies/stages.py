@@ -93,7 +93,7 @@ async def revise(state: RunState, context: PolicyContext) -> list[Step]:
     with rounds.notes(state, Stages) as stages:
         stages.close_turn(state)
         is_last = state.rounds + 1 == context.request.limits.max_rounds
-        turns = _messages(stages.transcript(state), is_last=is_last)
+        turns = _messages(str(context.request.goal), stages.transcript(state), is_last=is_last)
         reply = await planning.further_steps(
             state, _streaming(context), "plan", "stage", is_staged=True, turns=turns
         )
@@ -137,12 +137,12 @@ def _are_offered(context: PolicyContext) -> bool:
     return context.answer_may_object and context.request.limits.max_rounds != 1
 
 
-def _messages(transcript: list[Stage], *, is_last: bool) -> list[Message]:
+def _messages(goal: str, transcript: list[Stage], *, is_last: bool) -> list[Message]:
     return [
         message
         for stage in transcript
         for message in stage_messages(
-            stage.reply, stage.results, is_last=is_last and stage is transcript[-1]
+            goal, stage.reply, stage.results, is_last=is_last and stage is transcript[-1]
         )
     ]
 

@@ -17,6 +17,7 @@ from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.history import EarlierStep, EarlierWrite, Facts, Stage, Turn, Words
 from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.seen_shapes import shapes_in_use
 from planfold_graphs.runtime.sources import is_clock, sources_of_result
 from planfold_graphs.runtime.writes import told
 from planfold_graphs.state import RunState
@@ -62,10 +63,12 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
     background.append(("Today", day_of(run.created_at)))
     goal = run.goal or "Run a ready plan."
     words = Words(
+        goal=shrink(goal, _LONGEST_SAID),
         asked=render("request", background=background, goal=shrink(goal, _LONGEST_SAID)),
         stages=_transcript(stages, state, run),
         answer=shrink(_answer(run), _LONGEST_SAID),
         brief=_brief(goal, state, run),
+        shapes=shapes_in_use(context.config) if run.goal else "",
     )
     is_untrusted, doubts = context.has_untrusted_text(), _doubts(context)
     facts = Facts(steps=steps, writes=writes, is_untrusted=is_untrusted, doubts=doubts)

@@ -35,6 +35,12 @@ _LEADS_IN = re.compile(
     r"|confirmed) (?:in|by)|based on|(?-i:In))|(?P<chinese>根据|依据|来自|参见|详见))$",
     re.IGNORECASE,
 )
+_ONE_MARK = re.compile(r"\[(?:[^\[\]\n]|\[\d+\])+\]")
+# A heading such as "References:", marks, and a call as it stood in the prompt; each may be missing.
+_APPENDIX_LINE = re.compile(
+    r"[-*_#\s]*(?:(?i:step|reference|source|citation|result)(?:s|\(s\))?[*_]*:[*_ ]*)?"
+    rf"(?:(?P<marks>(?:{_ONE_MARK.pattern}[, ]*)+)(?:\w+\(.*\)(?: = .*)?|\.)?)?\s*"
+)
 _OPENS = re.compile(r"(?:^|[.!?:\n])[\s*#>\"“-]*$")
 _GOES_ON = re.compile(r" \w")
 _LOOK_BACK = 40
@@ -69,12 +75,28 @@ class CitationChecker:
                 return match["space"] + "".join(map(_mark, true))
             return match["space"] + (", ".join(map(self._in_words, true)) or noun) if noun else ""
 
-        checked = _MARK.sub(keep, text)
+        checked = _MARK.sub(keep, self._without_appendix(text))
         return checked, list({_mark(citation): citation for citation in found}.values())
 
     def stripped(self, text: str) -> str:
         """`text` without the citations of steps."""
         return self.check(text, with_marks=False)[0].strip()
+
+    def _without_appendix(self, text: str) -> str:
+        """A small model goes on to list its steps and copy their lines. Only the marks are kept."""
+        lines, marks = text.rstrip().split("\n"), list[str]()
+        kept = len(lines)
+        while kept > 1 and (line := _APPENDIX_LINE.fullmatch(lines[kept - 1])):
+            named = re.findall(rf"\[({_PATH})(?:{_COLON}[^\]]*)?\]", line["marks"] or "")
+            if not all(name in self._results for name in named):
+                break
+            kept, marks = kept - 1, [line["marks"] or "", *marks]
+        said, each = "\n".join(lines[:kept]).rstrip(), _ONE_MARK.findall("".join(marks))
+        if not (each and said) or said.endswith((":", "：", "```")):
+            return text
+        new = "".join(mark for mark in dict.fromkeys(each) if mark not in said)
+        end = len(said.rstrip(".!?"))
+        return f"{said[:end]} {new}{said[end:]}" if new else said
 
     def _url(self, match: re.Match[str]) -> str:
         return match[0] if self._holds(match[0].strip("<>/")) else "(link removed)"
@@ -110,7 +132,7 @@ class CitationChecker:
         if (named := _STEP_AND_SOURCE.fullmatch(part)) and named[1] in self._results:
             path, source = named.groups()
             # Models copy the call that stands beside a step's id in their prompt.
-            if source and source.startswith(f"{self._results[path].tool}("):
+            if source and source.partition("(")[0] == self._results[path].tool:
                 source = None
             is_true = self._has_returned(path, source or "")
             return Citation(step_id=path, source=source) if is_true else None

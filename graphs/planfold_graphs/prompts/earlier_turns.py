@@ -8,14 +8,12 @@ from planfold_graphs.basics.values import shrink, to_json
 from planfold_graphs.llm.model import Message
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.evidence import FULL, fenced
-from planfold_graphs.runtime.history import FIRST_TURNS, LAST_TURNS, Turn, Words
+from planfold_graphs.runtime.history import FIRST_TURNS, LAST_TURNS, TURNS_AT_A_TIME, Turn, Words
 from planfold_graphs.runtime.writes import told
 
 WHOLE_BYTES = FULL // 2
 _BRIEF_TURNS = 8
-# Turns age four at a time, so that the prompt's start stays cached in between.
-_AT_A_TIME = 4
-_LEAST_WHOLE = LAST_TURNS - _BRIEF_TURNS - _AT_A_TIME + 1
+_LEAST_WHOLE = LAST_TURNS - _BRIEF_TURNS - TURNS_AT_A_TIME + 1
 _LISTED_WRITES = 16
 
 
@@ -27,7 +25,7 @@ class EarlierTurns:
 
     @classmethod
     def of(cls, turns: Sequence[Turn]) -> "EarlierTurns":
-        first_whole = max(0, len(turns) - _LEAST_WHOLE) // _AT_A_TIME * _AT_A_TIME
+        first_whole = max(0, len(turns) - _LEAST_WHOLE) // TURNS_AT_A_TIME * TURNS_AT_A_TIME
         first_brief = max(FIRST_TURNS, first_whole - _BRIEF_TURNS)
         while first_whole < len(turns) - 1 and _size(turns[first_whole:]) > WHOLE_BYTES:
             first_whole += 1
@@ -42,25 +40,29 @@ class EarlierTurns:
     def as_stages(self) -> list[Message]:
         """The messages that the planner has had, and so has cached, with the replies it gave."""
         messages: list[Message] = []
+        cue = render("first_stage", is_in_thread=True, is_stepwise=False)
         for words in self.whole:
             before = "" if messages else render("earlier_turns", summary=self.summary, turns=[])
-            messages.append(Message(role="user", content=f"{before}\n{words.asked}".strip()))
+            asked = f"{before}\n{words.asked}\n{cue}".strip()
+            messages.append(Message(role="user", content=asked))
             for stage in words.stages:
-                messages += stage_messages(stage.reply, stage.results)
+                messages += stage_messages(words.goal, stage.reply, stage.results)
             reply = {"steps": [], "more": False, "answer": words.answer}
             messages.append(Message(role="assistant", content=to_json(reply)))
         return messages
 
 
-def stage_messages(reply: str, results: str, *, is_last: bool = False) -> list[Message]:
+def stage_messages(goal: str, reply: str, results: str, *, is_last: bool = False) -> list[Message]:
     return [
         Message(role="assistant", content=reply),
-        Message(role="user", content=render("stage", evidence=results, is_last=is_last)),
+        Message(role="user", content=render("stage", goal=goal, evidence=results, is_last=is_last)),
     ]
 
 
 def _size(turns: Sequence[Turn]) -> int:
-    return sum(len(turn.words.model_dump_json(exclude={"brief"})) for turn in turns if turn.words)
+    return sum(
+        len(turn.words.model_dump_json(exclude={"brief", "shapes"})) for turn in turns if turn.words
+    )
 
 
 def _briefs(turns: Sequence[Turn]) -> list[str]:

@@ -57,8 +57,13 @@ async def ask_planner(
     need = [prompter.request.goal, prompter.background, *lately, *values.values()]
     box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
     schema = plan_schema(
-        box.offered, kinds, has_unlisted_tools=box.has_unlisted, is_staged=is_staged
+        box.offered,
+        kinds,
+        has_unlisted_tools=box.has_unlisted,
+        is_staged=is_staged,
+        most_steps=bounds.max_steps,
     )
+    values["is_stepwise"] = bounds.max_steps == 1
     request = prompter.prompt(
         "planner", purpose, toolbox=box, kinds=kinds, is_staged=is_staged, **values
     )
@@ -75,7 +80,9 @@ async def ask_planner(
         written = read_steps(said["steps"], bounds.tools, _referable(bounds))
         steps = validated(fit(written), bounds).steps
         answer = None if said["steps"] or is_empty(said.get("answer")) else to_text(said["answer"])
-        more = bool(steps) and said.get("more") in (True, "true")
+        # One step is seldom the whole way, so its result is shown unless an answer is in sight.
+        must_look = is_staged and values["is_stepwise"] and is_empty(said.get("answer"))
+        more = bool(steps) and (must_look or said.get("more") in (True, "true"))
         is_restated = bool(said["steps"]) and not steps
         # Shown its reply under the ids that it chose, it would go on to refer to other steps.
         if [step.id for step in walk(steps)] != [step.id for step in walk(written)]:

@@ -19,6 +19,8 @@ from planfold_graphs.tools.tool import Args
 
 # The turns whose words a prompt may show: the first few, and the latest.
 FIRST_TURNS, LAST_TURNS = 2, 19
+# Turns age so many at a time, so that the prompt's start stays cached in between.
+TURNS_AT_A_TIME = 4
 
 
 class EarlierStep(BaseModel):
@@ -55,10 +57,14 @@ class Stage(BaseModel):
 class Words(BaseModel):
     """A turn as models are shown it: whole while it is recent, and later in brief."""
 
+    goal: str
+    # The goal with what was said beside it.
     asked: str
     stages: list[Stage] = []
     answer: str
     brief: str
+    # As JSON: the shapes of tools' results that its planner was shown, if it had one.
+    shapes: str = ""
 
 
 @dataclass(frozen=True)

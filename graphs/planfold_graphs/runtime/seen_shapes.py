@@ -1,15 +1,17 @@
 """The shapes of one owner's tool results, learned from run to run for the planner."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from planfold_graphs.basics.schemas import Schema
-from planfold_graphs.basics.values import digest
+from planfold_graphs.basics.values import digest, to_json
 from planfold_graphs.contract import events
 from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.runtime.config import EngineConfig
+from planfold_graphs.runtime.history import TURNS_AT_A_TIME, History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.tools.shapes import has_fields, merged_all, shape_of
 from planfold_graphs.tools.tool import Tool
@@ -18,10 +20,22 @@ _KEY = "results"
 _RESULTS_A_TOOL = 20
 
 
-async def with_seen_shapes(config: EngineConfig, owner: str | None) -> EngineConfig:
-    known = await _known(config, owner)
+async def with_seen_shapes(
+    config: EngineConfig, owner: str | None, history: History
+) -> EngineConfig:
+    """A thread keeps its shapes until its turns age, since a change would void all its cache."""
+    last = history.turns[-1].words if len(history.turns) % TURNS_AT_A_TIME else None
+    if last and last.shapes:
+        known = _current(json.loads(last.shapes), config)
+    else:
+        known = await _known(config, owner)
     seen = {name: replace(config.tools[name], seen_returns=known[name]["shape"]) for name in known}
     return replace(config, tools={**config.tools, **seen})
+
+
+def shapes_in_use(config: EngineConfig) -> str:
+    seen = (tool for tool in config.tools.values() if tool.seen_returns)
+    return to_json({t.name: {"tool": _version(t), "shape": t.seen_returns} for t in seen})
 
 
 async def learn_shapes(config: EngineConfig, owner: str | None, journal: Journal) -> None:
@@ -48,14 +62,14 @@ async def learn_shapes(config: EngineConfig, owner: str | None, journal: Journal
 
 
 async def _known(config: EngineConfig, owner: str | None) -> dict[str, Any]:
-    """What was learned of a tool is dropped when its description or parameters change."""
     item = await config.store.aget(_place(owner), _KEY) if config.store else None
-    stored = item.value.items() if item else ()
-    return {
-        n: one
-        for n, one in stored
-        if n in config.tools and one["tool"] == _version(config.tools[n])
-    }
+    return _current(item.value if item else {}, config)
+
+
+def _current(stored: dict[str, Any], config: EngineConfig) -> dict[str, Any]:
+    """What was learned of a tool is dropped when its description or parameters change."""
+    tools = config.tools
+    return {n: one for n, one in stored.items() if n in tools and one["tool"] == _version(tools[n])}
 
 
 def _results(journal: Journal) -> Iterator[tuple[str, Any]]:

@@ -66,7 +66,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
       part(
         "Arguments",
         whole(
-          `${path} args ${start} ${attempts.length}`,
+          `${path} args ${attempts.length}`,
           result.args,
           result.hasCutArgs,
           (all) => all.steps[path].args,
@@ -77,7 +77,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
       part(
         "Output",
         whole(
-          `${path} output ${end}`,
+          `${path} output`,
           result.output,
           result.hasCutOutput,
           (all) => all.steps[path].output,
