@@ -7,7 +7,8 @@ const DAY = new Intl.DateTimeFormat("en", { day: "numeric", month: "short" });
 
 export const compact = (number) => COMPACT.format(number);
 export const words = (name) => String(name).replaceAll("_", " ");
-export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+export const figure = (n) => n.toLocaleString("en");
+export const count = (n, noun) => `${figure(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export function duration(ms) {
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`;

@@ -80,7 +80,7 @@ export class PlanGraph {
       result.attempts.length,
       clock,
     ];
-    from.push(result.isRepair, ...Object.values(marks));
+    from.push(result.isRepair, result.args, result.end, ...Object.values(marks));
     const last = this.#drawn.get(item.path);
     if (last?.from.every((input, index) => input === from[index])) return last.view;
     const view = h(

@@ -5,13 +5,13 @@ const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], A
 const SIDEWAYS = 3;
 
 /** Move the focus to the nearest button of the container in the arrow's direction. */
-export function moveFocus(event) {
+export function moveFocus(event, controls = "button") {
   if (!(event.key in DIRECTIONS) || event.altKey || event.metaKey) return;
   const [dx, dy] = DIRECTIONS[event.key];
   const from = event.target.getBoundingClientRect();
   const gap = (to, near, far) => Math.max(0, to[near] - from[far], from[near] - to[far]);
   let best = { cost: Infinity };
-  for (const button of event.currentTarget.querySelectorAll("button")) {
+  for (const button of event.currentTarget.querySelectorAll(controls)) {
     const to = button.getBoundingClientRect();
     const x = (to.left + to.right - from.left - from.right) / 2;
     const y = (to.top + to.bottom - from.top - from.bottom) / 2;

@@ -16,12 +16,16 @@ const TOLD = new Set([
   "step.failed",
   "judge.verdict",
   "input.received",
+  "preview.checking",
+  "preview.confirmed",
   "draft.written",
   "round.evaluated",
   "reflection.written",
   "run.finished",
 ]);
 const UNTOUCHED = Object.freeze({ status: "pending", attempts: [], calls: [], modelCalls: [] });
+
+const unbegun = (path) => ({ path, status: "pending", attempts: [], calls: [], modelCalls: [] });
 
 export const isSettled = (step) => !OPEN.includes(step.status);
 
@@ -40,7 +44,10 @@ export class Run {
   waits = [];
   /** The stretches in which nothing could go on without a person: `{start, end}`. */
   standstills = [];
+  /** Each from its start on: `{purpose, step_id, start}`, and all of `model.called` once ended. */
   modelCalls = [];
+  /** The steps as they were before a preview's check ran them again. */
+  firstTries = [];
   /** The events that the activity list tells of. */
   story = [];
   nodes = new Map();
@@ -48,6 +55,8 @@ export class Run {
   text = "";
   usage = { model_calls: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, cost_usd: null };
   #definitions = new Map();
+  /** The steps whose writes wait for a preview. */
+  #held = new Set();
 
   constructor(id) {
     this.id = id;
@@ -62,6 +71,10 @@ export class Run {
 
   get state() {
     return stateOf(this.ending ?? this);
+  }
+
+  get preview() {
+    return [...this.requests.values()].find((request) => request.kind === "preview");
   }
 
   step(path) {
@@ -117,16 +130,22 @@ export class Run {
           strategy: event.strategy,
         });
       case "run.resumed":
+        this.#giveUpModelCalls(event.at);
         return (this.status = "running");
       case "run.waiting":
         this.standstills.push({ start: event.at });
         return (this.status = "waiting");
       case "run.finished":
         this.#withdraw(() => true, event.at);
+        this.#giveUpModelCalls(event.at);
+        this.#release();
         return Object.assign(this, { status: event.status, usage: event.usage, ending: event });
       case "plan.created":
       case "plan.revised":
+        this.#release();
         return this.#adopt(event);
+      case "model.started":
+        return this.modelCalls.push({ ...event, start: event.at });
       case "model.called":
         return this.#count(event);
       case "tool.called":
@@ -142,8 +161,17 @@ export class Run {
       }
       case "input.required":
         return this.#ask(event);
+      case "write.held":
+        return this.#held.add(this.#pause(event));
+      case "preview.checking":
+        this.#release();
+        return this.#startOver(new Set(event.step_ids));
+      case "preview.confirmed":
+        return this.#release();
       case "input.received":
         this.#withdraw((request) => request.request_id === event.request_id, event.at);
+        // To send one call back is to send back all that is left of its plan.
+        if (event.decision === "revise") this.#withdraw(() => true, event.at);
         return event.step_id && this.#goOn(this.#touch(event.step_id));
       case "queue.updated":
         return (this.queue = event.tasks);
@@ -218,7 +246,7 @@ export class Run {
 
   #touch(path) {
     if (!this.steps.has(path)) {
-      const step = { path, status: "pending", attempts: [], calls: [], modelCalls: [] };
+      const step = unbegun(path);
       this.steps.set(path, step);
       for (const mark of path.matchAll(/\[(\d+)\]/g)) {
         const loop = path.slice(0, mark.index);
@@ -262,13 +290,42 @@ export class Run {
     const wait = { path: event.step_id, start: event.at };
     this.waits.push(wait);
     this.requests.set(event.request_id, { ...event, wait });
-    if (!event.step_id) return;
+    if (event.step_id) this.#pause(event);
+  }
+
+  #pause(event) {
     const step = this.#touch(event.step_id);
     step.status = "waiting";
     if (step.tool && step.attempts.length) step.attempts.at(-1).end ??= event.at;
     if (event.tool && this.definition(step.path)?.tool) {
       Object.assign(step, { tool: event.tool, args: event.args, hasCutArgs: event.truncated });
     }
+    return step;
+  }
+
+  #release() {
+    for (const step of this.#held) if (step.status === "waiting") this.#goOn(step);
+    this.#held.clear();
+  }
+
+  #startOver(paths) {
+    const steps = [...this.steps.values()];
+    this.steps.clear();
+    this.iterations.clear();
+    for (const step of steps) {
+      const { path } = step;
+      const inLoop = /^(.*)\[\d+\][^[]*$/.exec(path);
+      if (paths.has(path) && step.attempts.length) this.firstTries.push(step);
+      // A loop may now have other items, so it starts over with none.
+      if (inLoop && paths.has(inLoop[1]) && (paths.has(path) || step.status === "pending"))
+        continue;
+      Object.assign(this.#touch(path), paths.has(path) ? {} : step);
+    }
+  }
+
+  /** A call that a crash or a cancel cut off may have no event for its end. */
+  #giveUpModelCalls(at) {
+    for (const call of this.modelCalls) call.end ??= at;
   }
 
   #goOn(step) {
@@ -290,7 +347,14 @@ export class Run {
     usage.model_calls += 1;
     usage.input_tokens += call.input_tokens;
     usage.output_tokens += call.output_tokens;
-    this.modelCalls.push(call);
+    const isItsStart = (one) =>
+      !one.end && one.purpose === call.purpose && one.step_id === call.step_id;
+    const began = call.at - call.seconds * 1000;
+    const off = (one) => Math.abs(one.start - began);
+    const [started] = this.modelCalls.filter(isItsStart).sort((a, b) => off(a) - off(b));
+    // The first release stored no start.
+    if (started) Object.assign(started, call, { end: call.at });
+    else this.modelCalls.push({ ...call, start: Math.max(this.startedAt, began), end: call.at });
     if (call.step_id) this.#touch(call.step_id).modelCalls.push(call);
   }
 }

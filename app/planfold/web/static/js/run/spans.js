@@ -1,6 +1,6 @@
 // Where a run's time went: who worked when, and the chain of work that set its length.
 
-// A model call's start is worked out from its end and its length, so it is a little off.
+// The first release's model calls have no start but what their length gives, which is a little off.
 const SLACK_MS = 3;
 // The most of the axis that all standstills may take. A lunch break must not hide the work.
 const STANDSTILL_SHARE = 0.18;
@@ -12,18 +12,20 @@ export function spansOf(run, now) {
     const status = error ? "failed" : end ? "completed" : "running";
     spans.push({ ...span, end: end ?? now, status });
   };
-  for (const { purpose, step_id: path, at, seconds, error } of run.modelCalls) {
+  for (const { purpose, step_id: path, start, end, error } of run.modelCalls) {
     const isTurn = purpose === "step";
     // An llm step is drawn by its attempts, which are known as soon as they begin.
     if (isTurn && run.step(path).kind === "llm") continue;
-    const start = Math.max(run.startedAt, at - seconds * 1000);
     add(
       { who: "model", label: isTurn ? "agent" : purpose, path, start, isStep: isTurn },
-      at,
+      end,
       error,
     );
   }
-  for (const { path, kind, attempts, calls, end: over } of run.steps.values()) {
+  for (const { path, kind, attempts, calls, end: over } of [
+    ...run.firstTries,
+    ...run.steps.values(),
+  ]) {
     for (const { tool, start, end, error } of attempts) {
       const who = tool ? "tool" : kind === "llm" && "model";
       if (who) add({ who, label: tool ?? kind, path, start, isStep: true }, end, error);

@@ -34,7 +34,7 @@ export class WriteWatch {
       if (tool && mayWrite(tool)) this.#writers.add(path);
       const isOfWriter = this.#writers.has(path) && !type.startsWith("model.");
       // Whoever is to decide sees the writes, even of a tool that the service now calls a read.
-      if (isOfWriter || type === "run.waiting") this.#news = seq;
+      if (isOfWriter || type === "run.waiting" || type.startsWith("preview.")) this.#news = seq;
       if (type === "run.finished") [this.writes, this.#known] = [writes ?? [], Infinity];
     }
     if (!this.#isFetching && this.#isBehind) this.#catchUp();

@@ -15,7 +15,7 @@ const DECIDED = {
   revise: "Sent back",
   answer: "Answered",
 };
-const HANDED_BACK = { declined: "Declined", needs_input: "Needs input" };
+const FAILURES = { declined: "Declined", needs_input: "Needs input", denied: "Denied by a rule" };
 const revisionTitle = (e) =>
   e.stage ? `Stage ${e.stage}` : e.isReplan ? "Replanned" : "Plan revised";
 const VERDICTS = { replan: "waiting", no_progress: "failed" };
@@ -63,7 +63,7 @@ const TELLERS = {
   }),
   "step.failed": ({ error: { code, message } }) => {
     const state = isHandedBack(code) ? code : "failed";
-    return { symbol: state, tone: state, title: HANDED_BACK[state] ?? "Failed", text: message };
+    return { symbol: state, tone: state, title: FAILURES[code] ?? "Failed", text: message };
   },
   "judge.verdict": (e) => ({
     symbol: "judge",
@@ -74,7 +74,17 @@ const TELLERS = {
   "input.received": (e) => ({
     symbol: "person",
     title: `${DECIDED[e.decision] ?? words(e.decision)}${e.owner ? ` by ${e.owner}` : ""}`,
-    text: e.kind === "plan" && e.decision === "edit" ? null : e.value != null && gist(e.value, 400),
+    text: e.kind !== "tool" && e.decision === "edit" ? null : e.value != null && gist(e.value, 400),
+  }),
+  "preview.checking": (e) => ({
+    symbol: "again",
+    title: "Checking the preview",
+    text: `${count(e.step_ids.length, "step")} to work out again.`,
+  }),
+  "preview.confirmed": () => ({
+    symbol: "completed",
+    tone: "completed",
+    title: "The preview holds",
   }),
   "draft.written": (e) => ({
     symbol: "pen",

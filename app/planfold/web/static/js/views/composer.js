@@ -10,6 +10,7 @@ import { hasModel, service, startRun } from "../service.js";
 
 const APPROVALS = [
   ["writes", "Ask before writes"],
+  ["preview", "Preview all writes"],
   ["plan", "Show the plan first"],
   ["none", "Never ask"],
 ];
@@ -20,6 +21,7 @@ const JUDGES = [
 ];
 const LIMITS = {
   max_model_calls: { description: "Retries count." },
+  max_steps: { description: "Each round of a loop counts." },
   max_seconds: { description: "Waiting for you is not counted." },
   max_cost_usd: { description: "Needs the model's price." },
 };

@@ -1,4 +1,4 @@
-// What a run asks of a person: a plan or a write to approve, a question, an unknown outcome.
+// What a run asks of a person: a plan, a write or a preview to approve, a question, an unknown outcome.
 
 import { call, get, runPath } from "../api.js";
 import { h } from "../dom.js";
@@ -10,13 +10,15 @@ import { icon } from "../parts/icons.js";
 import { valueView } from "../parts/value.js";
 import { walk } from "../run/plans.js";
 import { toolNamed } from "../service.js";
+import { notesView } from "./call-notes.js";
 import { editPlan } from "./plan-editor.js";
-import { earlierWrite } from "./writes.js";
+import { Preview } from "./preview.js";
 
 const MOST_SHOWN = 5;
 const HEADINGS = {
   plan: "Run this plan?",
   tool: "Allow this write?",
+  preview: "Make these writes?",
   question: "A question for you",
   unknown_outcome: "Did this take effect?",
 };
@@ -27,21 +29,28 @@ const WORDED = {
   answer: ["Your answer", "Send"],
 };
 
-export class Decisions {
-  #cards = new Map();
+// By request, so that what one has struck or typed is still there after a look at another page.
+const cards = new Map();
 
-  view(run, stepLink) {
-    const open = [...run.requests.values()];
-    const cards = open.slice(0, MOST_SHOWN).map((request) => {
-      const { request_id: id } = request;
-      if (!this.#cards.has(id)) this.#cards.set(id, new Card(run, request));
-      return this.#cards.get(id).view(stepLink);
-    });
-    const later = open.length - cards.length;
-    return (
-      open.length > 0 &&
-      h("div.decisions", cards, later > 0 && h("p.empty", `${later} more after these.`))
-    );
+export function decisionView(run, request, stepLink) {
+  const { request_id: id } = request;
+  if (!cards.has(id)) cards.set(id, new Card(run.id, request));
+  return cards.get(id).view(stepLink);
+}
+
+export function decisionsView(run, open, stepLink) {
+  const shown = open.slice(0, MOST_SHOWN).map((request) => decisionView(run, request, stepLink));
+  const later = open.length - shown.length;
+  return (
+    open.length > 0 &&
+    h("div.decisions", shown, later > 0 && h("p.empty", `${later} more after these.`))
+  );
+}
+
+/** Let go of the cards of a run's requests that are no longer open. */
+export function dropSettledCards(run) {
+  for (const [id, card] of cards) {
+    if (card.runId === run.id && !run.requests.has(id) && card.seq <= run.seq) cards.delete(id);
   }
 }
 
@@ -52,22 +61,24 @@ class Card {
   /** The decision whose form is open. */
   #mode;
   #fields;
+  #preview;
 
-  constructor(run, request) {
-    Object.assign(this, { run, request });
+  constructor(runId, request) {
+    Object.assign(this, { runId, request, seq: request.seq });
+    if (request.kind === "preview") this.#preview = new Preview(request);
     this.#mode = request.kind === "question" ? "answer" : null;
     if (request.truncated) this.#task.run(() => this.#fetchWhole());
   }
 
   /** An event cuts long arguments, and nobody should approve what they cannot see. */
   async #fetchWhole() {
-    const { waiting_for: open } = await get(runPath(this.run.id));
+    const { waiting_for: open } = await get(runPath(this.runId));
     this.request = open.find((one) => one.request_id === this.request.request_id) ?? this.request;
   }
 
   async #send(decision, value) {
     const { request_id } = this.request;
-    await call("POST", `${runPath(this.run.id)}/resume`, { request_id, decision, value });
+    await call("POST", `${runPath(this.runId)}/resume`, { request_id, decision, value });
     this.#isSent = true;
   }
 
@@ -84,21 +95,39 @@ class Card {
   }
 
   view(stepLink) {
-    const { request_id, kind, step_id, question, tool, args, plan } = this.request;
-    const { repeats, stands_in_for: unmade } = this.request;
+    const { request_id, kind, step_id, question, tool, args, plan, summary, repeats } =
+      this.request;
     const heading = repeats ? "Write this again?" : (HEADINGS[kind] ?? "A decision for you");
     const onsubmit = () => this.#task.run(() => this.#send(this.#mode, this.#value()));
-    return h(
-      "form.decision",
-      { key: request_id, "aria-label": heading, onsubmit, onkeydown: submitOnModifiedEnter },
-      h("header", icon("person"), h("h2", heading), step_id && stepLink(step_id)),
-      plan ? h("p", sizeOf(plan)) : kind !== "tool" && h("p", question),
-      tool && h("b.tool", tool),
-      tool && this.#mode !== "edit" && valueView(args, { isWhole: true }),
-      repeats && earlierWrite("It may repeat this write", repeats, stepLink),
-      unmade && earlierWrite("It would take the place of this write", unmade, stepLink),
+    // With no form open there is nothing to submit: approving takes its own button.
+    const form = this.#mode && { onsubmit, onkeydown: submitOnModifiedEnter };
+    const named = { key: request_id, "aria-label": heading };
+    const header = h("header", icon("person"), h("h2", heading), step_id && stepLink(step_id));
+    const controls = [
       h("fieldset", { disabled: this.#isSent }, this.#mode ? this.#form() : this.#choices()),
       this.#task.view(),
+    ];
+    if (this.#preview) {
+      // Outside the form, so that Enter in its search decides nothing.
+      const sheets = this.#preview.view(stepLink);
+      return h(
+        "section.decision.preview",
+        named,
+        header,
+        h("fieldset.sheets", { disabled: this.#isSent || this.#task.isBusy }, sheets),
+        h("form", { ...form }, controls),
+      );
+    }
+    return h(
+      "form.decision",
+      { ...named, ...form },
+      header,
+      plan ? h("p", sizeOf(plan)) : kind !== "tool" && h("p", question),
+      summary && this.#mode !== "edit" && h("p", summary),
+      tool && h("b.tool", tool),
+      tool && this.#mode !== "edit" && valueView(args, { isWhole: true }),
+      notesView(this.request, stepLink),
+      controls,
     );
   }
 
@@ -126,17 +155,17 @@ class Card {
     }
     // The second click of a double click would land on the next request, which has moved up.
     const approve = ({ detail: clicks }) =>
-      clicks < 2 && this.#task.run(() => this.#send("approve"));
+      clicks < 2 &&
+      this.#task.run(() => this.#send(...(this.#preview?.draft.decision ?? ["approve"])));
     const isInDoubt = kind === "unknown_outcome";
     const choices = {
-      approve: button(isInDoubt ? "Run it again" : "Approve", approve, {
+      approve: button(this.#preview?.action ?? (isInDoubt ? "Run it again" : "Approve"), approve, {
         look: isInDoubt || repeats ? "" : "primary",
       }),
-      edit: button("Edit", () => this.#edit()),
-      // A run without a goal has no planner.
-      revise: this.run.goal && button("Ask for changes", this.#enter("revise")),
+      edit: this.#preview ? this.#preview.reminder : button("Edit", () => this.#edit()),
+      revise: button("Ask for changes", this.#enter("revise")),
       answer: button(isInDoubt ? "Give its result" : "Answer", this.#enter("answer")),
-      reject: button("Reject", this.#enter("reject")),
+      reject: button(this.#preview ? "Reject all" : "Reject", this.#enter("reject")),
     };
     return h(
       "div.actions",

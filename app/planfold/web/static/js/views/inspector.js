@@ -66,7 +66,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
       part(
         "Arguments",
         whole(
-          `${path} args ${attempts.length}`,
+          `${path} args ${start} ${attempts.length}`,
           result.args,
           result.hasCutArgs,
           (all) => all.steps[path].args,
@@ -77,7 +77,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
       part(
         "Output",
         whole(
-          `${path} output`,
+          `${path} output ${end}`,
           result.output,
           result.hasCutOutput,
           (all) => all.steps[path].output,

@@ -10,6 +10,7 @@ import { openDialog } from "../parts/dialog.js";
 import { statusIcon } from "../parts/icons.js";
 import { Run } from "../run/fold.js";
 import { terse } from "../run/plans.js";
+import { note } from "./call-notes.js";
 
 export function editPlan({ title, action, plan, submit }) {
   const draft = { text: pretty({ steps: terse(plan.steps) }, 76) };
@@ -67,10 +68,27 @@ export function editPlan({ title, action, plan, submit }) {
       "div.editor",
       h("textarea.code", source()),
       graph.view(preview, preview.plans[0], null),
-      h("div.report", report?.valid ? soundness(report.complexity) : report && problem(report)),
+      h(
+        "div.report",
+        report?.valid
+          ? [soundness(report.complexity), report.flows.map(flowView)]
+          : report && problem(report),
+      ),
     );
   check();
   openDialog({ title, action, body, submit: () => submit(read()), isWide: true });
+}
+
+function flowView({ step_id: path, argument, source }) {
+  const reached = argument ? [h("code", argument), " of "] : "the calls of ";
+  return note("removed", "untrusted", [
+    "What ",
+    h("code", source),
+    " returns reaches ",
+    reached,
+    h("code", path),
+    ".",
+  ]);
 }
 
 function soundness({ steps, depth, writes }) {

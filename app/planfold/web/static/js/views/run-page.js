@@ -13,7 +13,7 @@ import { WriteWatch } from "../run/write-watch.js";
 import { Activity } from "./activity.js";
 import { answerView } from "./answer.js";
 import { compose } from "./composer.js";
-import { Decisions } from "./decisions.js";
+import { decisionsView, dropSettledCards } from "./decisions.js";
 import { nameOf } from "./history.js";
 import { nodeView, stepView } from "./inspector.js";
 import { saveAsRecipe } from "./recipe-dialogs.js";
@@ -30,7 +30,6 @@ export class RunPage {
   node = null;
   #stage = new Stage(this);
   #timeline = new Timeline();
-  #decisions = new Decisions();
   #activity = new Activity();
   #writes = new Writes();
   #task = new Task();
@@ -76,6 +75,7 @@ export class RunPage {
   #take(events) {
     for (const event of events) this.run.apply(event);
     this.#watch.take(events);
+    dropSettledCards(this.run);
     if (this.run.ending) this.#history.refresh();
     redraw();
   }
@@ -149,6 +149,10 @@ export class RunPage {
     const details = isKnown
       ? stepView(run, this.step, means)
       : this.node && nodeView(run, this.node, means);
+    const stage = this.#stage.view(this.#stepLink);
+    const { isPreviewing } = this.#stage;
+    const { writes } = this.#watch;
+    const requests = [...run.requests.values()].filter(({ kind }) => kind !== "preview");
     return h(
       "div.run",
       headerView(run, this.#name, this.#actions()),
@@ -160,16 +164,18 @@ export class RunPage {
       ),
       h(
         "div.work",
-        this.#stage.view(),
-        this.#writes.view(this.#watch.writes, means),
-        run.seq > 0 && this.#timeline.view(run, this.step, (path) => this.open(path)),
+        stage,
+        this.#writes.view(writes, means, run.preview),
+        run.seq > 0 &&
+          !isPreviewing &&
+          this.#timeline.view(run, this.step, (path) => this.open(path)),
       ),
       h(
         "div.side",
         { class: details ? "inspecting" : "" },
         h(
           "div.outcome",
-          this.#decisions.view(run, this.#stepLink),
+          decisionsView(run, requests, this.#stepLink),
           answerView(run, this.#stepLink, this.#wholeView),
         ),
         details || this.#activity.view(run, this.#stepLink),

@@ -1,4 +1,4 @@
-// The middle of a run's page: the graph or the tree, with the ways to move about in them.
+// The middle of a run's page: a preview, the graph or the tree, with the ways to move about in them.
 
 import { h } from "../dom.js";
 import { PlanGraph } from "../graph/plan-graph.js";
@@ -6,6 +6,7 @@ import { SearchTree } from "../graph/search-tree.js";
 import { bound, iconButton } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
 import { removedBy, walk } from "../run/plans.js";
+import { decisionView } from "./decisions.js";
 
 // The states worth jumping between, in the order in which they are listed.
 const NOTABLE = ["waiting", "failed", "running"];
@@ -15,6 +16,8 @@ export class Stage {
   #tree = new SearchTree();
   #graph;
   #tab = null;
+  /** The id of the last preview that came to the front. */
+  #previewed;
   /** The number of the plan that is shown, or null for the latest. */
   #version = null;
   #search = { text: "" };
@@ -32,23 +35,35 @@ export class Stage {
     const last = run.plans.findLastIndex(({ steps }) => [...walk(steps)].some((s) => s.id === id));
     const isStruckOut = removedBy(run.plans.at(-1)).some((step) => step.id === path);
     const isInLatest = isStruckOut || last < 0 || last === run.plans.length - 1;
-    [this.#tab, this.#version] = ["Plan", isInLatest ? null : last + 1];
+    this.#version = isInLatest ? null : last + 1;
+    if (!this.isPreviewing) this.#tab = "Plan";
     this.#graph.reveal(run, path);
   }
 
-  view() {
+  get isPreviewing() {
+    return this.#tab === "Preview" && Boolean(this.page.run.preview);
+  }
+
+  view(stepLink) {
     const { run, step, node } = this.page;
-    const tabs = run.nodes.size ? ["Tree", "Plan"] : ["Plan"];
-    const tab = this.#tab ?? (isAboutItsTree(run) ? "Tree" : "Plan");
+    const { preview } = run;
+    if (preview && preview.request_id !== this.#previewed) {
+      [this.#tab, this.#previewed] = ["Preview", preview.request_id];
+    }
+    const tabs = [preview && "Preview", run.nodes.size && "Tree", "Plan"].filter(Boolean);
+    const usual = isAboutItsTree(run) ? "Tree" : "Plan";
+    const tab = tabs.includes(this.#tab) ? this.#tab : usual;
     const plan = run.plans[(this.#version ?? run.plans.length) - 1];
     const choose = (name) =>
       h(
         "button.tab",
         { type: "button", "aria-pressed": name === tab, onclick: () => (this.#tab = name) },
+        name === "Preview" && statusIcon("waiting"),
         name,
       );
     let drawing;
-    if (tab === "Tree") drawing = this.#tree.view(run, node, (id) => this.page.selectNode(id));
+    if (tab === "Preview") drawing = decisionView(run, preview, stepLink);
+    else if (tab === "Tree") drawing = this.#tree.view(run, node, (id) => this.page.selectNode(id));
     else if (plan?.steps.length || plan?.changes.size) drawing = this.#graph.view(run, plan, step);
     else
       drawing = h("div.canvas.blank", !run.ending && statusIcon("running"), h("p", blankText(run)));

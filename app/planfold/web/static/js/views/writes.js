@@ -1,13 +1,15 @@
 // What a run changed, or was to: each call of a tool that writes, and what came of it.
 
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, figure } from "../format.js";
 import { asText, isRecord } from "../json.js";
 import { button, iconButton, pill } from "../parts/controls.js";
+import { Pager } from "../parts/pager.js";
 import { valueView } from "../parts/value.js";
 
 // Of those made as proposed, in a long list. No other write is ever left out.
 const PLAIN = { most: 20, shown: 3 };
+const PAGE = 200;
 const SHORT = { most: 160, shown: 70 };
 const CUT = /…\[\d+ [a-z ]+\]…/;
 const HEADS = ["Outcome", "Step", "Tool", "Arguments", "Result"];
@@ -26,18 +28,23 @@ const outcomeView = ({ outcome }) => pill(LOOKS[outcome] ?? "cancelled", outcome
 export class Writes {
   #isOpen = true;
   #isWhole = false;
+  #pager = new Pager(PAGE);
 
-  /** `whole` gives the view of a value that its event may have cut. */
-  view(writes, { stepLink, whole }) {
+  /** `whole` gives the view of a value that its event may have cut. A preview lists its own writes. */
+  view(all, { stepLink, whole }, preview) {
+    const isListed = (write) => !preview || write.outcome !== "pending";
+    const writes = all.filter(isListed);
     if (!writes.length) return null;
     const plain = writes.filter(isPlain);
     const isShortened = !this.#isWhole && plain.length > PLAIN.most;
     const hidden = new Set(isShortened ? plain.slice(PLAIN.shown) : []);
-    const row = (write, index) => {
+    const listed = [...all.entries()].filter(([, write]) => isListed(write) && !hidden.has(write));
+    const [shown, turner] = this.#pager.of(listed);
+    const row = ([index, write]) => {
       const full = (field) => {
         const isCut = CUT.test(asText(write[field]));
         const pick = (run) => run.writes[index][field];
-        return whole(`write ${index} ${field}`, write[field], isCut, pick);
+        return whole(`write ${index} ${write.step_id} ${field}`, write[field], isCut, pick);
       };
       return h(
         "tr.write-row",
@@ -57,6 +64,7 @@ export class Writes {
         h("p", tally(writes)),
         isShortened &&
           button(`Show all ${count(writes.length, "write")}`, showAll, { look: "quiet" }),
+        this.#isOpen && turner,
         iconButton(this.#isOpen ? "down" : "up", "The table of writes", toggle, {
           "aria-expanded": this.#isOpen,
         }),
@@ -74,10 +82,7 @@ export class Writes {
                 HEADS.map((head) => h("th", head)),
               ),
             ),
-            h(
-              "tbody",
-              writes.map((write, index) => !hidden.has(write) && row(write, index)),
-            ),
+            h("tbody", shown.map(row)),
           ),
         ),
     );
@@ -102,7 +107,7 @@ const cell = (content) => h("td", content);
 function tally(writes) {
   const counts = new Map();
   for (const { outcome } of writes) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
-  return [...counts].map(([outcome, n]) => `${n.toLocaleString("en")} ${outcome}`).join(", ");
+  return [...counts].map(([outcome, n]) => `${figure(n)} ${outcome}`).join(", ");
 }
 
 function argumentsView({ args, proposed_args: proposed }, full) {
