@@ -61,7 +61,7 @@ def test_the_keyboard_alone_starts_a_run_and_opens_its_steps(page, serve, model)
     expect_run(page, "completed")
 
     expect_step(page, "parcel", "completed")
-    page.get_by_label("Delete the run").focus()
+    page.get_by_role("button", name="Model calls").focus()
     page.keyboard.press("Tab")
     expect(step(page, "order")).to_be_focused()
     page.keyboard.press("ArrowDown")

@@ -60,4 +60,5 @@ export async function call(method, path, data, headers) {
 }
 
 export const get = (path) => call("GET", path);
+export const threadPath = (id) => `threads/${encodeURIComponent(id)}`;
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;

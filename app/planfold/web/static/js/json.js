@@ -12,6 +12,8 @@ export function parse(text) {
 export const isRecord = (value) =>
   value != null && Object.getPrototypeOf(value) === Object.prototype;
 
+export const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 /** Indented JSON in which whatever fits on one line stays on one line. */

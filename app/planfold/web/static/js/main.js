@@ -12,6 +12,8 @@ import { keyView } from "./views/key.js";
 import { RecipeList, RecipePage } from "./views/recipes.js";
 import { RunPage } from "./views/run-page.js";
 import { brand, sidebarView } from "./views/sidebar.js";
+import { ThreadPage } from "./views/thread-page.js";
+import { ThreadList } from "./views/threads.js";
 
 const history = new History();
 const meeting = new Task();
@@ -33,6 +35,7 @@ function arrive() {
     page?.close?.();
     closeDialog();
     if (kind === "runs" && name) page = new RunPage(name, history);
+    else if (kind === "threads") page = name ? new ThreadPage(name, history) : new ThreadList();
     else if (kind === "recipes") page = name ? new RecipePage(name) : new RecipeList();
     else page = { view: homeView };
     page.place = place;

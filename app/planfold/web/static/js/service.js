@@ -3,28 +3,35 @@
 import { access, call, get } from "./api.js";
 import { go, runLink } from "./route.js";
 
-export const service = { info: null, tools: [], strategies: [] };
+export const service = { info: null, tools: [], strategies: [], agents: [] };
 
 // A start whose response was lost is sent again under the same key, and so runs once.
 let unanswered = null;
 
 export async function meetService() {
-  // Alone first, so that a missing key is one refusal and not three.
+  // Alone first, so that a missing key is one refusal and not four.
   const info = await get("info");
-  const [tools, strategies] = await Promise.all([get("tools"), get("strategies")]);
-  Object.assign(service, { info, tools, strategies });
+  const [tools, strategies, agents] = await Promise.all(["tools", "strategies", "agents"].map(get));
+  Object.assign(service, { info, tools, strategies, agents });
   access.isRefused = false;
 }
 
 export const hasModel = () => Object.keys(service.info.models).length > 0;
 export const toolNamed = (name) => service.tools.find((tool) => tool.name === name);
 
-export async function startRun(request) {
+export const randomName = () =>
+  Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
+
+export async function submitRun(request) {
   const text = JSON.stringify(request);
   if (unanswered?.text !== text) {
-    unanswered = { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    unanswered = { text, key: randomName() };
   }
   const run = await call("POST", "runs", request, { "Idempotency-Key": unanswered.key });
   unanswered = null;
-  go(runLink(run.id));
+  return run;
+}
+
+export async function startRun(request) {
+  go(runLink((await submitRun(request)).id));
 }

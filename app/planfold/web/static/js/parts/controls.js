@@ -32,6 +32,9 @@ export function problem({ message, issues = [] }) {
   return h("div.problem", { role: "alert" }, issues.length ? h("ul", issues.map(item)) : message);
 }
 
+export const offlineView = () =>
+  h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…");
+
 /** With no `onclick`, it submits its form. */
 export function button(text, onclick, { look, symbol, ...props } = {}) {
   const all = { type: onclick ? "button" : "submit", class: look, onclick, ...props };

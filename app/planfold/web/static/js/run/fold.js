@@ -145,7 +145,7 @@ export class Run {
         this.#release();
         return this.#adopt(event);
       case "model.started":
-        return this.modelCalls.push({ ...event, start: event.at });
+        return this.modelCalls.push({ ...event, start: event.at, startSeq: event.seq });
       case "model.called":
         return this.#count(event);
       case "tool.called":

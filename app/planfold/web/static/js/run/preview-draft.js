@@ -1,13 +1,11 @@
 // A preview as a person has marked it up. The table, its totals and the decision all read this.
 
 import { isDecimal, sum } from "../decimals.js";
-import { asText } from "../json.js";
+import { asText, isSame } from "../json.js";
 import { toolNamed } from "../service.js";
 
 const NAMES_A_THING = /(^|_)id$|[a-z]I[dD]$/;
 const IN_ORDER = new Intl.Collator("en", { numeric: true });
-
-export const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 class Row {
   isStruck = false;

@@ -6,11 +6,19 @@ import { pretty } from "../json.js";
 import { copyButton } from "../parts/controls.js";
 import { markdown } from "../parts/markdown.js";
 import { valueView } from "../parts/value.js";
+import { runLink } from "../route.js";
 
 let last = {};
 
-/** `whole` gives the view of a value that its event may have cut. */
-export function answerView(run, stepLink, whole) {
+export const stepAnchor = (runId, path, source, onclick) =>
+  h(
+    "a.cite",
+    { href: runLink(runId, path), title: `Show the step ${path}`, onclick },
+    source ? `${path}: ${source}` : path,
+  );
+
+/** `cite` gives a link for the path of a step, and `whole` the view of a value that may be cut. */
+export function answerView(run, cite, whole) {
   const { ending } = run;
   const answer = ending ? ending.answer : run.text || null;
   const error = ending?.error;
@@ -26,7 +34,7 @@ export function answerView(run, stepLink, whole) {
       answer != null && !ending?.truncated && copyButton("Copy the answer", text),
     ),
     isProse
-      ? h("div.prose", { class: ending ? "" : "streaming" }, prose(run, answer, stepLink))
+      ? h("div.prose", { class: ending ? "" : "streaming" }, prose(answer, cite))
       : answer != null &&
           (ending
             ? whole("answer", answer, ending.truncated, (all) => all.answer)
@@ -41,11 +49,11 @@ export function answerView(run, stepLink, whole) {
   );
 }
 
-function prose(run, text, stepLink) {
-  const cite = (mark) => {
+function prose(text, cite) {
+  const link = (mark) => {
     const [path, ...source] = mark.split(": ");
-    return run.step(path).status === "completed" && stepLink(path, source.join(": "));
+    return cite(path, source.join(": "));
   };
-  if (last.run !== run || last.text !== text) last = { run, text, view: markdown(text, cite) };
+  if (last.cite !== cite || last.text !== text) last = { cite, text, view: markdown(text, link) };
   return last.view;
 }

@@ -43,6 +43,10 @@ export class History {
     return this.#runs?.find((run) => run.id === id);
   }
 
+  newestOf(threadId) {
+    return this.#runs?.find((run) => run.thread_id === threadId);
+  }
+
   forget(id) {
     this.#runs &&= this.#runs.filter((run) => run.id !== id);
   }

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { Task, button, copyButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { hasModel, startRun, toolNamed } from "../service.js";
-import { compose, composerView } from "./composer.js";
+import { compose, homeComposer } from "./composer.js";
 import { editPlan } from "./plan-editor.js";
 
 // Each is offered where the service has its tools.
@@ -78,7 +78,7 @@ export function homeView() {
   return h(
     "div.page.home",
     h("h1", hasModel() ? "What should be done?" : "Connect a model"),
-    hasModel() ? composerView() : setup(),
+    hasModel() ? homeComposer.view() : setup(),
     hasModel() &&
       ideas.length > 0 &&
       h("section", h("h2", "Try one"), h("div.ideas", ideas.map(idea))),

@@ -4,6 +4,7 @@ import { now } from "../api.js";
 import { h } from "../dom.js";
 import { compact, count, duration, gist, words } from "../format.js";
 import { percent } from "../graph/search-tree.js";
+import { isSame } from "../json.js";
 import { iconButton, pill } from "../parts/controls.js";
 import { valueView } from "../parts/value.js";
 import { isHandedBack } from "../run/endings.js";
@@ -19,7 +20,7 @@ const INPUT_NAMES = {
 
 const part = (heading, ...content) =>
   h("section", { "aria-label": heading }, h("h3", heading), content);
-const errorView = ({ code, message }) => h("div.problem", h("code", code), " ", message);
+export const errorView = ({ code, message }) => h("div.problem", h("code", code), " ", message);
 
 function frame(name, title, onClose, ...content) {
   return h(
@@ -36,7 +37,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
   const result = run.shown(path);
   const { status, attempts, start, end } = result;
   const [planned, needs] = [inputOf(step), run.needs(path)];
-  const isResolved = result.args != null && JSON.stringify(result.args) !== JSON.stringify(planned);
+  const isResolved = result.args != null && !isSame(result.args, planned);
   const inputName = INPUT_NAMES[kindOf(step)] ?? "Expression";
   const why = isHandedBack(status) ? "What it said" : `Why it was ${words(status)}`;
   const tokens = result.modelCalls.reduce(

@@ -2,14 +2,14 @@
 
 import { classes, h } from "../dom.js";
 import { count, figure } from "../format.js";
-import { pretty } from "../json.js";
+import { isSame, pretty } from "../json.js";
 import { moveFocus } from "../parts/arrows.js";
 import { iconButton } from "../parts/controls.js";
 import { openDialog } from "../parts/dialog.js";
 import { Fields } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
 import { Pager } from "../parts/pager.js";
-import { columnsOf, isSame, sortedBy, toMake } from "../run/preview-draft.js";
+import { columnsOf, sortedBy, toMake } from "../run/preview-draft.js";
 import { toolNamed } from "../service.js";
 import { note, notesView } from "./call-notes.js";
 

@@ -2,10 +2,11 @@
 
 import { now } from "../api.js";
 import { h } from "../dom.js";
-import { compact, count, dollars, duration } from "../format.js";
+import { compact, count, dollars, duration, gist } from "../format.js";
 import { pill } from "../parts/controls.js";
+import { threadLink } from "../route.js";
 
-export function headerView(run, name, actions) {
+export function headerView(run, name, actions, { thread_id: thread, agent }) {
   const { usage } = run;
   const steps = [...run.steps.values()].filter(
     (step) => step.cause !== "not_taken" && !step.isRemoved,
@@ -22,6 +23,8 @@ export function headerView(run, name, actions) {
       h("span", { role: "status" }, pill(run.state)),
       h(
         "dl",
+        thread && meter("thread", h("a", { href: threadLink(thread) }, gist(thread, 28))),
+        agent && meter("agent", agent),
         run.goal && meter("strategy", run.strategy),
         meter("steps", `${done}/${steps.length}`),
         run.seq > 0 && meter("time", duration((run.ending ? run.lastAt : now()) - run.startedAt)),

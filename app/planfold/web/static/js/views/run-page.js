@@ -3,15 +3,16 @@
 import { call, get, runPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { gist } from "../format.js";
-import { Task, button, iconButton, problem } from "../parts/controls.js";
+import { Task, button, iconButton, offlineView, problem } from "../parts/controls.js";
 import { confirmDeletion } from "../parts/dialog.js";
 import { valueView } from "../parts/value.js";
 import { go, runLink } from "../route.js";
 import { Run } from "../run/fold.js";
 import { follow } from "../run/follow.js";
+import { Thread } from "../run/thread.js";
 import { WriteWatch } from "../run/write-watch.js";
 import { Activity } from "./activity.js";
-import { answerView } from "./answer.js";
+import { answerView, stepAnchor } from "./answer.js";
 import { compose } from "./composer.js";
 import { decisionsView, dropSettledCards } from "./decisions.js";
 import { nameOf } from "./history.js";
@@ -42,12 +43,17 @@ export class RunPage {
   #wholes = new Map();
   #opener = null;
   #ticker;
+  /** What the events do not tell of the run: its thread and its agent. */
+  #summary = {};
+  #thread = null;
+  #cite = this.#citer();
 
   constructor(id, history) {
     this.run = new Run(id);
     this.#history = history;
     this.#watch = new WriteWatch(id, this.#leaving.signal);
-    history.refresh();
+    // The stream of events tells of an outage, and of a run that is gone.
+    this.#meet().then(redraw, () => {});
     const onLink = (isLinked) => {
       this.#isLinked = isLinked;
       redraw();
@@ -70,6 +76,28 @@ export class RunPage {
 
   close() {
     this.#leaving.abort();
+  }
+
+  async #meet() {
+    const { id } = this.run;
+    await this.#history.refresh();
+    this.#summary = this.#history.find(id) ?? (await get(runPath(id)));
+    if (!this.#summary.thread_id) return;
+    this.#thread = new Thread(this.#summary.thread_id);
+    await this.#thread.load();
+    // Another function, so that the answer is drawn again with the thread's steps.
+    this.#cite = this.#citer();
+  }
+
+  #citer() {
+    return (path, source) =>
+      (this.run.step(path).status === "completed" || this.#elsewhere(path)) &&
+      this.#stepLink(path, source);
+  }
+
+  /** The other run of the thread that took a step, if this one did not. */
+  #elsewhere(path) {
+    return !this.run.steps.has(path) && this.#thread?.runOf(path);
   }
 
   #take(events) {
@@ -108,8 +136,10 @@ export class RunPage {
       event.preventDefault();
       this.open(path);
     };
-    const props = { href: runLink(this.run.id, path), title: `Show the step ${path}`, onclick };
-    return h("a.cite", props, source ? `${path}: ${source}` : path);
+    const other = this.#elsewhere(path);
+    return other
+      ? stepAnchor(other.id, path, source)
+      : stepAnchor(this.run.id, path, source, onclick);
   };
 
   /** The view of a value that its event may have cut. `pick` finds it in the service's run. */
@@ -155,13 +185,8 @@ export class RunPage {
     const requests = [...run.requests.values()].filter(({ kind }) => kind !== "preview");
     return h(
       "div.run",
-      headerView(run, this.#name, this.#actions()),
-      h(
-        "div.notices",
-        !this.#isLinked &&
-          h("p.offline", { role: "alert" }, "The connection dropped. Reconnecting…"),
-        this.#task.view(),
-      ),
+      headerView(run, this.#name, this.#actions(), this.#summary),
+      h("div.notices", !this.#isLinked && offlineView(), this.#task.view()),
       h(
         "div.work",
         stage,
@@ -176,7 +201,7 @@ export class RunPage {
         h(
           "div.outcome",
           decisionsView(run, requests, this.#stepLink),
-          answerView(run, this.#stepLink, this.#wholeView),
+          answerView(run, this.#cite, this.#wholeView),
         ),
         details || this.#activity.view(run, this.#stepLink),
       ),
@@ -201,7 +226,10 @@ export class RunPage {
     const hasWorked = ["completed", "partial"].includes(this.run.state) && this.run.steps.size > 0;
     return [
       hasWorked && button("Save as recipe", () => saveAsRecipe(this.run), { symbol: "recipe" }),
-      goal && iconButton("again", "Use this goal again", () => compose({ goal, strategy })),
+      goal &&
+        iconButton("again", "Use this goal again", () =>
+          compose({ goal, strategy, agent: this.#summary.agent }),
+        ),
       iconButton("trash", "Delete the run", remove),
     ];
   }

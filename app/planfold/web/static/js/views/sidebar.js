@@ -29,11 +29,12 @@ export function sidebarView(history, openRun, onLeave) {
   return h(
     "nav.sidebar",
     {
-      "aria-label": "Runs and recipes",
+      "aria-label": "Runs, threads and recipes",
       onclick: (event) => event.target.closest("a") && onLeave(),
     },
     brand(),
     place("", "plus", "New run", h("kbd", { "aria-hidden": true }, "N")),
+    place("threads", "thread", "Threads"),
     place("recipes", "recipe", "Recipes"),
     history.view(openRun),
     h(

@@ -1,4 +1,4 @@
-// The middle of a run's page: a preview, the graph or the tree, with the ways to move about in them.
+// The middle of a run's page: a preview, the graph, the tree or the model calls.
 
 import { h } from "../dom.js";
 import { PlanGraph } from "../graph/plan-graph.js";
@@ -7,6 +7,7 @@ import { bound, iconButton } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
 import { removedBy, walk } from "../run/plans.js";
 import { decisionView } from "./decisions.js";
+import { ModelCalls } from "./model-calls.js";
 
 // The states worth jumping between, in the order in which they are listed.
 const NOTABLE = ["waiting", "failed", "running"];
@@ -14,6 +15,7 @@ const LEAST_FOR_SEARCH = 20;
 
 export class Stage {
   #tree = new SearchTree();
+  #modelCalls = new ModelCalls();
   #graph;
   #tab = null;
   /** The id of the last preview that came to the front. */
@@ -50,7 +52,12 @@ export class Stage {
     if (preview && preview.request_id !== this.#previewed) {
       [this.#tab, this.#previewed] = ["Preview", preview.request_id];
     }
-    const tabs = [preview && "Preview", run.nodes.size && "Tree", "Plan"].filter(Boolean);
+    const tabs = [
+      preview && "Preview",
+      run.nodes.size && "Tree",
+      "Plan",
+      run.modelCalls.length && "Model calls",
+    ].filter(Boolean);
     const usual = isAboutItsTree(run) ? "Tree" : "Plan";
     const tab = tabs.includes(this.#tab) ? this.#tab : usual;
     const plan = run.plans[(this.#version ?? run.plans.length) - 1];
@@ -63,6 +70,7 @@ export class Stage {
       );
     let drawing;
     if (tab === "Preview") drawing = decisionView(run, preview, stepLink);
+    else if (tab === "Model calls") drawing = this.#modelCalls.view(run, stepLink);
     else if (tab === "Tree") drawing = this.#tree.view(run, node, (id) => this.page.selectNode(id));
     else if (plan?.steps.length || plan?.changes.size) drawing = this.#graph.view(run, plan, step);
     else

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, figure } from "../format.js";
-import { asText, isRecord } from "../json.js";
+import { asText, isRecord, isSame } from "../json.js";
 import { button, iconButton, pill } from "../parts/controls.js";
 import { Pager } from "../parts/pager.js";
 import { valueView } from "../parts/value.js";
@@ -104,14 +104,14 @@ export function earlierWrite(heading, write, stepLink) {
 
 const cell = (content) => h("td", content);
 
-function tally(writes) {
+export function tally(writes) {
   const counts = new Map();
   for (const { outcome } of writes) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
   return [...counts].map(([outcome, n]) => `${figure(n)} ${outcome}`).join(", ");
 }
 
 function argumentsView({ args, proposed_args: proposed }, full) {
-  const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(args?.[name]);
+  const differs = ([name, value]) => !isSame(value, args?.[name]);
   const changed = isRecord(proposed) ? Object.entries(proposed).filter(differs) : [];
   // An edit that only added an argument has changed none.
   const was = changed.length ? Object.fromEntries(changed) : proposed;

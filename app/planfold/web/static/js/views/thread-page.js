@@ -1,0 +1,190 @@
+// A thread as a conversation. Its open run is followed live, and is decided in place.
+
+import { call, now, runPath, threadPath } from "../api.js";
+import { h, redraw } from "../dom.js";
+import { ago } from "../format.js";
+import { Task, button, iconButton, offlineView, pill } from "../parts/controls.js";
+import { confirmDeletion } from "../parts/dialog.js";
+import { valueView } from "../parts/value.js";
+import { go, runLink } from "../route.js";
+import { stateOf } from "../run/endings.js";
+import { Run } from "../run/fold.js";
+import { follow } from "../run/follow.js";
+import { Thread } from "../run/thread.js";
+import { submitRun } from "../service.js";
+import { answerView, stepAnchor } from "./answer.js";
+import { Composer } from "./composer.js";
+import { decisionsView, dropSettledCards } from "./decisions.js";
+import { nameOf } from "./history.js";
+import { tally } from "./writes.js";
+
+const MOST_SHOWN = 30;
+// By thread, so that a half-written message and its choices outlast a look at a run.
+const composers = new Map();
+
+export class ThreadPage {
+  /** The fold of the open run. */
+  run = null;
+  #thread;
+  #history;
+  #task = new Task();
+  #loading = new Task();
+  #leaving = new AbortController();
+  #answers = new WeakMap();
+  #isLoaded = false;
+  #isStale = true;
+  #isLinked = true;
+  #isWhole = false;
+  /** The newest of the thread's runs in the sidebar, which tells of turns that others add. */
+  #listed;
+  #shape;
+
+  constructor(id, history) {
+    [this.#thread, this.#history] = [new Thread(id), history];
+    if (!composers.has(id)) composers.set(id, new Composer());
+    this.#reload();
+  }
+
+  get title() {
+    return `${this.run?.requests.size ? "Needs you: " : ""}${this.#thread.id}`;
+  }
+
+  close() {
+    this.#leaving.abort();
+  }
+
+  #reload = () => {
+    this.#isStale = true;
+    return this.#loading.run(async () => {
+      while (this.#isStale) {
+        this.#isStale = false;
+        await this.#thread.load();
+      }
+      this.#isLoaded = true;
+      const last = this.#thread.runs.at(-1);
+      if (!last || last.finished_at) this.run = null;
+      else if (last.id !== this.run?.id) this.#follow(new Run(last.id));
+    });
+  };
+
+  #follow(run) {
+    this.run = run;
+    const onEvents = (events) => {
+      for (const event of events) run.apply(event);
+      dropSettledCards(run);
+      redraw();
+    };
+    const onLink = (isLinked) => redraw((this.#isLinked = isLinked));
+    const { signal } = this.#leaving;
+    // A run that cannot be followed has been deleted, which the thread will show.
+    follow(run.id, { signal, onEvents, onLink })
+      .catch(() => {})
+      .then(() => signal.aborted || Promise.all([this.#reload(), this.#history.refresh()]));
+  }
+
+  #send = async (request) => {
+    try {
+      await submitRun({ ...request, thread_id: this.#thread.id });
+    } finally {
+      // After a refusal too, which may be for a run that somebody else has open.
+      await this.#reload();
+      this.#history.refresh();
+    }
+  };
+
+  #stepLink = (path, source) => {
+    const run = this.run?.steps.has(path) ? this.run : this.#thread.runOf(path);
+    return run ? stepAnchor(run.id, path, source) : h("code", path);
+  };
+
+  #cite = (path, source) =>
+    (this.run?.steps.has(path) || this.#thread.runOf(path)) && this.#stepLink(path, source);
+
+  view() {
+    const { id, runs } = this.#thread;
+    const listed = this.#history.newestOf(id)?.id;
+    if (listed !== this.#listed && listed && !runs.some((run) => run.id === listed)) this.#reload();
+    this.#listed = listed;
+    const hidden = this.#isWhole ? 0 : Math.max(0, runs.length - MOST_SHOWN);
+    const showAll = () => (this.#isWhole = true);
+    const keptAgent = runs.at(-1)?.agent;
+    const isHeld = Boolean(this.run && !this.run.ending);
+    return h(
+      "div.page.thread",
+      { updated: (page) => this.#keepEndInView(page.parentNode) },
+      h(
+        "header.line",
+        h("h1", id),
+        runs.length > 0 && iconButton("trash", "Delete the thread", () => this.#remove()),
+      ),
+      this.#isLoaded && !runs.length && h("p.lead", "A new thread. Its first message makes it."),
+      hidden > 0 && button(`Show ${hidden} earlier`, showAll, { look: "quiet" }),
+      h(
+        "ol.turns",
+        { "aria-label": "Conversation" },
+        runs.slice(hidden).map((run) => this.#turn(run)),
+      ),
+      !this.#isLinked && offlineView(),
+      this.#task.view(),
+      this.#loading.error && [this.#loading.view(), button("Try again", this.#reload)],
+      this.#isLoaded &&
+        composers.get(id).view({ start: this.#send, isMessage: true, keptAgent, isHeld }),
+    );
+  }
+
+  #turn(stored) {
+    const live = stored.id === this.run?.id && this.run;
+    const cancel = () => this.#task.run(() => call("POST", `${runPath(stored.id)}/cancel`));
+    const { writes } = live ? (live.ending ?? { writes: [] }) : stored;
+    const facts = [
+      stored.agent,
+      writes.length > 0 && `writes: ${tally(writes)}`,
+      ago(stored.created_at, now()),
+    ];
+    return h(
+      "li",
+      { key: stored.id },
+      h("p.said", nameOf(stored)),
+      live && decisionsView(live, [...live.requests.values()], this.#stepLink),
+      live ? answerView(live, this.#cite, asItIs) : this.#answerOf(stored),
+      h(
+        "div.facts",
+        pill(live?.seq ? live.state : stateOf(stored)),
+        facts.filter(Boolean).join(" · "),
+        h("a", { href: runLink(stored.id) }, "See the run"),
+        live && !live.ending && button("Cancel run", cancel, { look: "quiet" }),
+      ),
+    );
+  }
+
+  #answerOf(stored) {
+    if (!this.#answers.has(stored)) {
+      this.#answers.set(stored, answerView({ ...stored, ending: stored }, this.#cite, asItIs));
+    }
+    return this.#answers.get(stored);
+  }
+
+  /** Go to the end for each new turn, and stay there as it grows, unless one has scrolled up. */
+  #keepEndInView(main) {
+    const [turns, height] = [this.#thread.runs.length, main.scrollHeight];
+    const wasAtEnd = main.scrollTop + main.clientHeight >= this.#shape?.height - 4;
+    if (turns !== this.#shape?.turns || (wasAtEnd && height > this.#shape.height)) {
+      main.scrollTop = height;
+    }
+    this.#shape = { turns, height };
+  }
+
+  #remove() {
+    const { id, runs } = this.#thread;
+    const consequence = "All its runs are removed for good. One that is open is cancelled.";
+    confirmDeletion("Delete this thread?", consequence, async () => {
+      await call("DELETE", threadPath(id));
+      for (const run of runs) this.#history.forget(run.id);
+      composers.delete(id);
+      go("#/threads");
+    });
+  }
+}
+
+// The thread has each answer whole.
+const asItIs = (_, value) => valueView(value);
