@@ -8,7 +8,7 @@ from tests.web.driving import ORDER, call, expect_run, plan, press, region, watc
 
 NAME = "mail/ann+1@example.com #7?&50%"
 DESK = {"tools": ["get_order", "refund"], "strategy": "plan_execute", "approve": "preview"}
-REFUND = call("pay", "refund", order_id="${order.id}", amount=0.01)
+REFUND = call("pay", "refund", order_id="${order.order_id}", amount=0.01)
 
 
 def test_a_thread_is_started_decided_in_place_found_and_deleted(page, serve, model):

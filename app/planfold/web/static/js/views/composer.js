@@ -66,6 +66,8 @@ export class Composer {
     const { draft } = this;
     const { agent, approvals, offered, chosen, strategy } = this.#settled(keptAgent);
     const submit = async () => {
+      // Read again, since a choice may have been made after the last draw.
+      const { chosen, strategy } = this.#settled(keptAgent);
       const { goal } = draft;
       await start({
         ...Object.fromEntries(Object.entries({ ...draft, ...chosen }).filter(([, value]) => value)),

@@ -43,6 +43,7 @@ export class ThreadPage {
     [this.#thread, this.#history] = [new Thread(id), history];
     if (!composers.has(id)) composers.set(id, new Composer());
     this.#reload();
+    history.refresh();
   }
 
   get title() {

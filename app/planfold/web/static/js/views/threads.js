@@ -31,7 +31,8 @@ export class ThreadList {
     });
 
   view() {
-    const text = this.#search.text.trim();
+    const typed = () => this.#search.text.trim();
+    const text = typed();
     const holds = ({ id, last_run: run }) =>
       [id, nameOf(run), run.agent].join("\n").toLowerCase().includes(text.toLowerCase());
     const begin = () => go(threadLink(`chat-${randomName().slice(0, 12)}`));
@@ -43,7 +44,7 @@ export class ThreadList {
       h("p.lead", "Conversations, in which each run sees those before it."),
       h(
         "form.line",
-        { onsubmit: () => text && go(threadLink(text)) },
+        { onsubmit: () => typed() && go(threadLink(typed())) },
         h("input", { ...search, placeholder: label, "aria-label": label }),
         text && button("Go to this name"),
       ),
