@@ -4,22 +4,24 @@ from playwright.sync_api import expect
 
 from tests.support.model_server import Call, HttpError
 from tests.web.desk import MARKUP
-from tests.web.driving import ORDER, call, expect_run, plan, press, region, watch
+from tests.web.driving import ORDER, PARCEL, call, expect_run, plan, press, region, watch
 
 NAME = "mail/ann+1@example.com #7?&50%"
-DESK = {"tools": ["get_order", "refund"], "strategy": "plan_execute", "approve": "preview"}
+DESK = {"tools": ["get_order", "track", "refund"], "strategy": "plan_execute", "approve": "preview"}
 REFUND = call("pay", "refund", order_id="${order.order_id}", amount=0.01)
 
 
 def test_a_thread_is_started_decided_in_place_found_and_deleted(page, serve, model):
-    model.script.update(plan=[plan(ORDER), plan(REFUND)], answer=["Found.", "Paid [pay] [order]."])
+    model.script.update(
+        plan=[plan(ORDER, PARCEL), plan(REFUND)], answer=["Found.", "Paid [parcel]."]
+    )
     api = serve(model, agents={"desk": DESK})
     page.goto(f"{api.url}/#/threads")
     page.get_by_label("Find a thread").fill(NAME)
     page.keyboard.press("Enter")
     # Both would widen the agent.
     page.get_by_label("Approval").select_option("none")
-    page.get_by_label("Strategy").select_option("rewoo")
+    page.get_by_label("Strategy", exact=True).select_option("rewoo")
     page.get_by_label("Agent").select_option("desk")
     expect(page.get_by_label("Approval")).to_have_value("preview")
     page.get_by_label("Message").fill(MARKUP)
@@ -38,10 +40,10 @@ def test_a_thread_is_started_decided_in_place_found_and_deleted(page, serve, mod
     same = {"agent": "desk", "thread_id": NAME, "options": {}, "limits": {}}
     assert sent == [{"goal": MARKUP, **same}, {"goal": "Refund it", **same}]
 
-    earlier = turns.last.get_by_role("link", name="order", exact=True).get_attribute("href")
+    earlier = turns.last.get_by_role("link", name="parcel", exact=True).get_attribute("href")
     turns.last.get_by_role("link", name="See the run").click()
-    region(page, "Answer").get_by_role("link", name="order").click()
-    expect(region(page, "Output")).to_contain_text("kettle")
+    region(page, "Answer").get_by_role("link", name="parcel").click()
+    expect(region(page, "Output")).to_contain_text("Lyon")
     assert page.url.endswith(earlier)
     page.locator(".meters").get_by_role("link").click()
     expect(turns).to_have_count(2)
