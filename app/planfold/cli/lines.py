@@ -65,7 +65,8 @@ def line_for(event: Event) -> str | None:
             how = event.type.removeprefix("step.")
             return f"{event.step_id} {how}: {'; '.join(outline(event.steps))}"
         case events.StepCompleted():
-            return f"{event.step_id} completed: {preview(event.output, _PREVIEW)}"
+            notes = "".join(f" Note: {note}" for note in event.notes or ())
+            return f"{event.step_id} completed: {preview(event.output, _PREVIEW)}{notes}"
         case events.StepFailed():
             how = "failed" if is_failure(event.error) else event.error.code
             return f"{event.step_id} {how}: {event.error.message}"

@@ -135,6 +135,7 @@ class StepCompleted(CutEvent):
     type: Literal["step.completed"] = "step.completed"
     step_id: str
     output: Any = None
+    notes: list[str] | None = if_set()
 
 
 class StepFailed(Event):
@@ -173,6 +174,7 @@ class ToolReturned(CutEvent):
     call_id: str | None = None
     tool: str
     output: Any = None
+    notes: list[str] | None = if_set()
     error: Error | None = if_set()
 
 

@@ -18,6 +18,7 @@ from planfold_graphs.contract.fields import (
     Time,
     Usage,
     Write,
+    if_set,
     now,
 )
 from planfold_graphs.contract.request import RunRequest
@@ -31,6 +32,8 @@ class StepResult(Record):
     tool: str | None = None
     args: Any = Field(default=None, description="With references resolved.")
     output: Any = None
+    # What its tools guessed or left out.
+    notes: list[str] | None = if_set()
     error: Error | None = None
     reason: str | None = Field(default=None, description="Why it was skipped or cancelled.")
     cause: SkipCause | None = None

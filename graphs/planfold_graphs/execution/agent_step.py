@@ -75,6 +75,7 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
         if any(call.name in tools and tools[call.name].untrusted for call in calls):
             work.inner_sources.add("untrusted")
         has_evidence |= any(entry.data.get("returned") for entry in returned)
+        work.notes += [note for entry in returned for note in entry.notes]
         messages.append(message.model_copy(update={"tool_calls": calls}))
         messages += map(_as_message, calls, returned)
         said = zip(messages[-len(calls) :], returned, strict=True)
@@ -184,6 +185,7 @@ async def _run_call(
         fault = bad_arguments(name, [wanted.malformed]) if wanted.malformed else None
         try:
             event.output = await call.result(fault)
+            event.notes = call.notes or None
         except StepError as error:
             if error.code == "rejected":  # the model gets no chance to find another way
                 raise
@@ -198,6 +200,7 @@ async def _run_call(
 def _as_message(call: ToolCall, entry: Entry) -> Message:
     error = getattr(entry.event, "error", None)
     content = f"Error: {error.message}" if error else to_text(shrink(entry.whole, _RESULT_BYTES))
+    content += "".join(f"\nNOTE: {note}" for note in entry.notes)
     if edited := entry.data.get("edited"):
         content = f"The user changed the arguments to {edited}. Keep to that.\n{content}"
     return Message(role="tool", tool_call_id=call.id, content=content)

@@ -19,7 +19,7 @@ from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
 from planfold_graphs.runtime.ledger import CUT_OFF, RESTORED
 from planfold_graphs.runtime.writes import WriteRecord, told
-from planfold_graphs.tools.invocation import fingerprint, invoke, shown
+from planfold_graphs.tools.invocation import fingerprint, invoke, notes_of, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _HOW_TO_DECLARE = (
@@ -35,7 +35,9 @@ def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> 
     """Start a read before its plan is whole. The step's own call then takes it over."""
     assert tool.effect == "read"
     if (call := fingerprint(tool, args)) not in context.early_calls:
-        task = asyncio.create_task(_invoke(context, step.id, step.id, tool, args, step.timeout_s))
+        notes = context.early_notes[call] = []
+        made = _invoke(context, step.id, step.id, tool, args, step.timeout_s, notes)
+        task = asyncio.create_task(made)
         # An outcome that nobody takes over must not be reported as a lost exception.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         context.early_calls[call] = task
@@ -44,7 +46,13 @@ def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> 
 
 
 async def _invoke(
-    context: RunContext, path: str, origin: str, tool: Tool, args: Args, timeout_s: float | None
+    context: RunContext,
+    path: str,
+    origin: str,
+    tool: Tool,
+    args: Args,
+    timeout_s: float | None,
+    notes: list[str],
 ) -> Any:
     run_id, request = context.journal.run.id, context.request
     key = digest(run_id, keys.idempotency(origin, fingerprint(tool, args)))
@@ -56,7 +64,9 @@ async def _invoke(
         secrets=dict(request.secrets),
         idempotency_key=key,
     )
-    return await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
+    value = await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
+    notes += notes_of(about)
+    return value
 
 
 class Invocation:
@@ -70,6 +80,7 @@ class Invocation:
         self._guard = WriteGuard(work, tool, args, key, turn) if tool.effect == "write" else None
         # For the entry that ends the call.
         self.marks = CallMarks()
+        self.notes: list[str] = []
 
     async def result(self, fault: StepError | None = None) -> Any:
         """The tool's value. Raises `StepError`: `fault`, if the arguments could not be read."""
@@ -209,12 +220,15 @@ class Invocation:
         early = context.early_calls.pop(str(marks.call), None)
         self._announce(number, error, tool_calls=int(not early), **marks.stored())
         if early:
+            self.notes = context.early_notes.pop(str(marks.call))
             return await early
         if error and error is not CUT_OFF and self._tool.repeatable:
             await asyncio.sleep(backoff(number - 1))
         await self._journal.stored()
         origin, timeout_s = marks.origin or self._key, None if self._turn else step.timeout_s
-        return await _invoke(context, self._work.path, origin, self._tool, self.args, timeout_s)
+        return await _invoke(
+            context, self._work.path, origin, self._tool, self.args, timeout_s, self.notes
+        )
 
     def _announce(self, number: int, error: Error | None = None, **data: Any) -> None:
         about: dict[str, Any] = {
@@ -243,6 +257,7 @@ class Invocation:
             if is_stale or not (scope.repair or tried.revision < ledger.revision):
                 return None
             self.marks, output = CallMarks(self.marks.call, tried.marks.effect), tried.entry.whole
+            self.notes = tried.entry.notes
         self._announce(1)
         return (output,)
 

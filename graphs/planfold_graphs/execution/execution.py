@@ -311,7 +311,8 @@ class Execution:
                 work.marks = CallMarks(step_fingerprint(step, work.scope, work.scope.tools))
 
     def _complete(self, work: StepWork[Step], output: Any) -> None:
-        event = events.StepCompleted(step_id=work.path, output=output)
+        notes = list(dict.fromkeys(work.notes)) or None
+        event = events.StepCompleted(step_id=work.path, output=output, notes=notes)
         data = work.marks.stored() | ({"sources": sorted(s)} if (s := work.sources) else {})
         self._journal.add(event, keys.step_end(work.path), returned=True, **data)
 

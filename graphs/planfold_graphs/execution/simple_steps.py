@@ -31,7 +31,9 @@ async def run_tool(work: StepWork[ToolStep]) -> Any:
     args, fault = arguments(work, tool)
     call = Invocation(work, tool, args, work.key)
     try:
-        return await call.result(fault)
+        output = await call.result(fault)
+        work.notes = call.notes
+        return output
     finally:
         # Only a write is on record for a call that could not be put together.
         work.marks = call.marks if tool.effect == "write" or not fault else CallMarks()

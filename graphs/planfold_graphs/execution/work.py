@@ -66,6 +66,7 @@ class StepWork(Generic[S]):
     # For the entry that ends the step.
     marks: CallMarks = field(default_factory=CallMarks)
     inner_sources: set[Source] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def path(self) -> str:

@@ -60,8 +60,24 @@ def evidence(
         lines.append(f"[{path}] {_label(result, planned.get(path.rpartition('.')[2]))} {outcome}")
     if left_out := len(shown) - len(paths):
         lines.append(f"({left_out} more steps are not shown)")
+    lines += _notes(results, size // 8)
     is_cut = left_out > 0 or outputs != whole or any(room[path] < sizes[path] for path in sizes)
     return Evidence(fenced("\n".join(lines)), is_cut)
+
+
+def _notes(results: Mapping[str, StepResult], size: int) -> list[str]:
+    """Each note once, also those of steps whose results are not shown."""
+    first: dict[str, str] = {}
+    for path, result in results.items():
+        for note in result.notes or ():
+            first.setdefault(note, path)
+    lines: list[str] = []
+    for note, path in first.items():
+        if size < 0:
+            return [*lines, f"({len(first) - len(lines)} more notes are not shown)"]
+        lines.append(f"[{path}] NOTE: {note}")
+        size -= len(lines[-1])
+    return lines
 
 
 def _is_news(result: StepResult) -> bool:

@@ -37,6 +37,7 @@ class RunContext:
         self.people = People(journal)
         # By fingerprint: reads that began while the plan was written, until a step takes them.
         self.early_calls: dict[str, asyncio.Task[Any]] = {}
+        self.early_notes: dict[str, list[str]] = {}
         self.is_draining = False
         self._stop: Stop | None = None
         self._timeout: asyncio.Timeout | None = None

@@ -23,6 +23,11 @@ class Entry:
         assert isinstance(self.event, CutEvent)
         return self.data["whole"] if self.event.truncated else getattr(self.event, self.event.bulky)
 
+    @property
+    def notes(self) -> list[str]:
+        """What a tool said beside the result that this entry holds."""
+        return getattr(self.event, "notes", None) or []
+
 
 @dataclass(frozen=True, slots=True)
 class CallMarks:

@@ -85,7 +85,7 @@ class Fold:
                 if self.run.plan and is_top_level(path):
                     self.run.plan = Plan(steps=with_repair(self.run.plan.steps, event.steps))
             case events.StepCompleted():
-                step.status, step.output = "completed", entry.whole
+                step.status, step.output, step.notes = "completed", entry.whole, event.notes
             case events.StepFailed():
                 step.status, step.error = "failed", event.error
             case events.StepSkipped():

@@ -16,3 +16,5 @@ class ToolContext:
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     # The same on every attempt at one call, after a crash too.
     idempotency_key: str = ""
+    # What the tool adds here stays beside its result: what it guessed, or left out.
+    notes: list[str] = field(default_factory=list)

@@ -18,6 +18,7 @@ from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _log = logging.getLogger("planfold.tools")
 _MAX_MESSAGE = 2000
+_MAX_NOTES = 20
 # These mean something to the engine, which a tool's own code must not.
 _ENGINE_CODES = {
     *("sign_in", "rejected", "denied", "budget"),
@@ -76,6 +77,13 @@ async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
             raise ToolError(message, code="bad_result")
         raise StepError(message, code="tool_exception")
     return value
+
+
+def notes_of(context: ToolContext) -> list[str]:
+    """What a tool has noted: masked, bounded, and each on one line."""
+    notes = [" ".join(_message(note).split()) for note in dict.fromkeys(map(str, context.notes))]
+    more = len(notes) - _MAX_NOTES
+    return [*notes[:_MAX_NOTES], f"{more} more notes are left out."] if more > 0 else notes
 
 
 def _as_data(result: Any) -> tuple[Any, list[str]]:

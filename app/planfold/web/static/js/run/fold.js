@@ -212,6 +212,7 @@ export class Run {
         break;
       case "completed":
         Object.assign(step, { status: verb, output: event.output, hasCutOutput: event.truncated });
+        step.notes = event.notes;
         break;
       case "declined":
       case "needs_input":

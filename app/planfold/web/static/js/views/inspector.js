@@ -84,6 +84,12 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
           (all) => all.steps[path].output,
         ),
       ),
+    status === "completed" &&
+      result.notes &&
+      part(
+        "Notes",
+        result.notes.map((note) => h("p", note)),
+      ),
     step.expect && part("Expected", h("p", step.expect)),
     result.calls.length > 0 && part("Tool calls", result.calls.map(callView)),
     attempts.some((one) => one.error) &&
