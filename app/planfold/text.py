@@ -2,27 +2,19 @@
 
 import codecs
 import io
+import logging
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 from planfold_graphs.errors import ConfigError
 
 _CHUNK = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_OTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{5}")
-# What the letters of Mac, DOS and Central European code pages turn into in Windows-1252:
-# a sign in the middle of a word, or a capital after a small letter.
-_OTHER_LETTER = re.compile(
-    rb"(?<=[A-Za-z])[\x82-\x84\x86-\x89\x94\x9f\xa1-\xa5\xb1\xb3\xb9\xbe\xbf][a-z]"
-    rb"|(?<=[a-z])[\x8a\x8c\x8e\x9f]"
-)
+_BLOCK = 4096
+_WORD = re.compile(r"(?:\w|[^\0-\x7f]){1,20}")
+
+logger = logging.getLogger(__name__)
 
 
 def read_text(path: Path) -> str:
@@ -30,60 +22,99 @@ def read_text(path: Path) -> str:
     try:
         if path.is_dir():
             raise ConfigError(f"{path} is a folder. Give the path of a file.")
-        return decode_text(path.read_bytes(), str(path))
+        source = DecodedText(io.BytesIO(path.read_bytes()), str(path))
     except FileNotFoundError:
         raise ConfigError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    text = "".join(source)
+    for note in source.notes:
+        logger.warning("%s: %s", path, note)
+    return text
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252 as text, with LF line ends and no byte-order mark."""
-    return "".join(decode_chunks(io.BytesIO(data), name))
+def decode_text(data: bytes, name: str, encoding: str | None = None, errors: str = "strict") -> str:
+    return "".join(DecodedText(io.BytesIO(data), name, encoding, errors))
 
 
-def decode_chunks(stream: BinaryIO, name: str) -> Iterator[str]:
-    """As `decode_text`, for a file that may not fit in memory."""
-    data = stream.read(_CHUNK)
-    encoding = _encoding(data[:4096])
-    errors = "planfold-1252" if encoding == "utf-8" else "strict"
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
-    while data:
-        following = stream.read(_CHUNK)
-        try:
-            text = decoder.decode(data, final=not following)
-        except UnicodeError:
-            raise ConfigError(
-                f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-            ) from None
-        if "\0" in text:
-            raise ConfigError(
-                f"{name} holds NUL bytes, as binary data does. Save it as UTF-8 text."
-            )
-        # Files that were joined have marks in the middle. Ctrl-Z is how DOS ended a file.
-        yield text.replace("\ufeff", "").removesuffix("" if following else "\x1a")
-        data = following
+def known_encoding(name: str) -> str:
+    """Python's own name for an encoding. Raises `ValueError`."""
+    try:
+        "a".encode(name)  # some codecs, such as base64, are not for text
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding, such as cp1252 or shift_jis") from None
+    return codecs.lookup(name).name
 
 
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero byte beside each ASCII character.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(len(head) // 20, 10 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def declared_encoding(charset: str | None) -> str | None:
+    """What a page or a mail means by `charset`, or None for one that programs claim by default."""
+    try:
+        name = known_encoding(charset or "ascii")
+    except ValueError:
+        return None
+    return None if name.startswith(("utf", "ascii")) else {"iso8859-1": "cp1252"}.get(name, name)
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Reads the bytes that are not UTF-8, so a file that two programs wrote to is right too."""
-    assert isinstance(error, UnicodeDecodeError)
-    # Western words have few accents in a row; Cyrillic, Greek and Chinese ones have nothing else.
-    run = _OTHER_SCRIPT.match(error.object, error.start)
-    if (run and len(set(run[0])) > 2) or _OTHER_LETTER.match(error.object, error.start):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252"), error.end
+class DecodedText:
+    """The text of a stream in pieces, with LF line ends and no byte-order mark.
+
+    `encoding` is for bytes that are not Unicode. Without it one is guessed, and `notes` says so.
+    """
+
+    def __init__(
+        self,
+        stream: io.BufferedIOBase,
+        name: str,
+        encoding: str | None = None,
+        errors: str = "strict",
+    ) -> None:
+        self._stream, self._name, self._given, self._errors = stream, name, encoding, errors
+        self.notes: list[str] = []
+
+    def __iter__(self) -> Iterator[str]:
+        encoding, is_guess = self._encoding()
+        decoder = codecs.getincrementaldecoder(encoding)(self._errors)
+        lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+        data = self._stream.read(_CHUNK)
+        while data:
+            following = self._stream.read(_CHUNK)
+            try:
+                text = lines.decode(data, final=not following)
+            except UnicodeError:
+                raise ConfigError(
+                    f"{self._name} is binary, cut short or in mixed encodings: part of it is not "
+                    f"{encoding}. If it is text, save it as UTF-8."
+                ) from None
+            if "\0" in text:
+                raise ConfigError(f"{self._name} is not text: it has NUL bytes, like binary data.")
+            if is_guess and not self.notes and not text.isascii():
+                self.notes.append(
+                    f"Its encoding was guessed to be {encoding}, which gives {_examples(text)}. "
+                    "If letters or signs are wrong, save the file as UTF-8."
+                )
+            # Files that were joined have marks in the middle. Ctrl-Z is how DOS ended a file.
+            yield text.replace("\ufeff", "").removesuffix("" if following else "\x1a")
+            data = following
+
+    def _encoding(self) -> tuple[str, bool]:
+        # A large file's first accent may come late, and the ASCII before it tells nothing.
+        blocks = iter(partial(self._stream.read, _BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
+        sample += self._stream.read(_CHUNK)
+        self._stream.seek(0)
+        if not sample:
+            return self._given or "utf-8", False
+        import chardet
+
+        era, size = chardet.EncodingEra.MODERN_WEB, len(sample)
+        found = chardet.detect(sample, encoding_era=era, max_bytes=size, prefer_superset=True)
+        encoding = found["encoding"] or "utf-8"
+        if encoding.lower().startswith("utf"):
+            return encoding, False
+        return self._given or encoding, not self._given
 
 
-codecs.register_error("planfold-1252", _as_windows_1252)
+def _examples(text: str) -> str:
+    """A few words by which a reader can tell whether the encoding is right."""
+    words = (word for word in _WORD.findall(text) if not word.isascii())
+    return ", ".join(map(repr, list(dict.fromkeys(words))[:3]))

@@ -6,7 +6,10 @@ import pytest
 from planfold.evals.cases import read_cases
 from planfold_graphs.errors import RequestError
 
-ROWS = [{"goal": "Où?", "expected": "Lyon"}, {"id": 7, "goal": "How many?", "expected": 0}]
+ROWS = [
+    {"goal": "Où est le dépôt?", "expected": "Lyon"},
+    {"id": 7, "goal": "How many?", "expected": 0},
+]
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
 
 
@@ -28,7 +31,7 @@ def read(content):
 )
 def test_cases_are_read_however_they_were_saved(content):
     assert [(case.id, case.request, case.expected) for case in read(content)] == [
-        ("1", {"goal": "Où?"}, "Lyon"),
+        ("1", {"goal": "Où est le dépôt?"}, "Lyon"),
         ("7", {"goal": "How many?"}, 0),
     ]
 

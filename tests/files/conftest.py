@@ -1,18 +1,28 @@
 import asyncio
+from functools import partial
 
 import pytest
 
+from planfold import ToolContext
 from planfold.tools.files import file_tools
 
 
 class Shop:
-    """A folder, with its tools as attributes."""
+    """A folder, with its tools as attributes, and the `notes` of the last call."""
 
     def __init__(self, base):
         self.folder, self.output, self.cache = base / "shop", base / "out", base / "cache"
         self.folder.mkdir()
-        for tool in file_tools(self.folder, output_folder=self.output, cache_folder=self.cache):
-            setattr(self, tool.name, tool)
+        tools = file_tools(self.folder, output_folder=self.output, cache_folder=self.cache)
+        self.tools = {tool.name: tool for tool in tools}
+        self.list_files, self.write_file = self.tools["list_files"], self.tools["write_file"]
+        for name in ("read_file", "search_files", "sql"):
+            setattr(self, name, partial(self._call, name))
+
+    def _call(self, name, *args, **options):
+        context = ToolContext()
+        self.notes = context.notes
+        return self.tools[name](*args, **options, context=context)
 
     def save(self, name, content):
         path = self.folder / name
@@ -27,7 +37,7 @@ class Shop:
         return [value for (value,) in self.rows(query)]
 
     def briefing(self):
-        return asyncio.run(self.sql.briefing())
+        return asyncio.run(self.tools["sql"].briefing())
 
 
 @pytest.fixture

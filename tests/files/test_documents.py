@@ -11,14 +11,19 @@ from planfold_graphs.errors import ToolError
 
 
 def save_pdf(path, *texts, password=None):
+    pages = (f"BT /F1 12 Tf 20 200 Td ({text}) Tj ET" for text in texts)
+    save_drawn_pdf(path, *pages, password=password)
+
+
+def save_drawn_pdf(path, *drawings, password=None):
     def named(**entries):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
     writer = PdfWriter()
     font = named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    for text in texts:
+    for drawing in drawings:
         page, content = writer.add_blank_page(300, 300), StreamObject()
-        content.set_data(f"BT /F1 12 Tf 20 200 Td ({text}) Tj ET".encode())
+        content.set_data(drawing.encode())
         page[NameObject("/Resources")] = named(Font=named(F1=font))
         page.replace_contents(content)
     if password:
@@ -85,8 +90,8 @@ def test_unreadable_documents_are_named_and_do_not_stop_a_search(shop):
             shop.read_file(name)
     shop.save("policy.txt", "Refunds take a week.")
     assert sources(shop, "refunds") == ["policy.txt"]
-    with pytest.raises(ToolError, match=r"5 file\(s\) were not searched. a\.docx"):
-        shop.search_files("warranty")
+    assert shop.search_files("warranty") == []
+    assert shop.notes[0].startswith("5 file(s) were not searched. a.docx")
 
 
 def test_search_ranks_passages(shop):
@@ -115,12 +120,20 @@ def test_a_word_that_most_passages_hold_counts_last(shop):
         ('"café" AND (NOT x* NEAR: -', "a.txt"),
         ("退款政策是什么", "b.txt"),
         ("warranty", "warranty.txt"),
+        ("lodz", "c.txt"),
+        ("كتب", "c.txt"),
+        ("שלום", "c.txt"),
+        ("еще", "c.txt"),
+        ("zeppelin", "server.log"),
     ],
 )
 def test_search_takes_any_wording(shop, query, source):
     shop.save("a.txt", "Le cafe\u0301, Hauptplatz STRASSE")
     shop.save("b.txt", "我们的退款政策为三十天。")
     shop.save("warranty.txt", "Two years.")
+    shop.save("c.txt", "Łódź كَتَبَ שָׁלוֹם ещё")
+    if source == "server.log":
+        shop.save(source, "GET /index.html 200\n" * 60_000 + "zeppelin landed\n")
     assert sources(shop, query) == [source]
 
 
@@ -156,6 +169,6 @@ def test_the_planner_is_shown_some_of_the_documents(shop):
     for number in range(25):
         shop.save(f"note{number:02}.md", "text")
     shop.save("data.csv", "a\n1\n")
-    briefing = asyncio.run(shop.read_file.briefing())
+    briefing = asyncio.run(shop.tools["read_file"].briefing())
     assert briefing.startswith("Documents: note00.md, ")
     assert briefing.endswith("note19.md, and 5 more")

@@ -49,6 +49,18 @@ def test_nothing_hidden_or_outside_is_offered(shop, tmp_path):
             shop.read_file(path)
 
 
+def test_secrets_are_hidden_by_name_and_keys_by_content(shop):
+    key = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + "A" * 70
+    secret = {"secrets.yaml": "x", "aws/credentials": "x", "prod.env": "x", "deploy.txt": key}
+    for name, content in {**secret, "trade-secrets.md": "x", "secretaries.json": "[]"}.items():
+        shop.save(name, content)
+    assert listed(shop) == ["secretaries.json", "trade-secrets.md"]
+    for name in secret:
+        with pytest.raises(ToolError, match=r"hidden|no file"):
+            shop.read_file(name)
+    assert shop.search_files("openssh") == []
+
+
 def test_a_name_need_not_be_typed_exactly(shop):
     shop.save("Cafe\u0301.md", "text")
     assert shop.read_file("./café.md")["source"] == "Café.md"

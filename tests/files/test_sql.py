@@ -47,7 +47,7 @@ def people(shop):
 )
 async def test_a_reference_is_bound_as_a_value(shop, condition, value, ids):
     source = f"SELECT id FROM people WHERE {condition} ORDER BY id;".replace("@", "__ref0__")
-    rows = await shop.sql.run({"query": Code(source, {"__ref0__": value})}, ToolContext())
+    rows = await shop.tools["sql"].run({"query": Code(source, {"__ref0__": value})}, ToolContext())
     assert [row["id"] for row in rows] == ids
 
 

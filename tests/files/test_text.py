@@ -14,13 +14,34 @@ def test_every_way_of_saving_gives_the_same_text(encoding, line_end):
     assert decode_text(TEXT.replace("\n", line_end).encode(encoding), "f") == TEXT
 
 
-def test_western_signs_are_not_taken_for_another_code_page():
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Привет, мир", "cp1251"),
+        ("退款政策说明", "gbk"),
+        ("Wrocław", "cp1250"),
+        ("Η παραγγελία στάλθηκε χθες", "cp1253"),  # noqa: RUF001
+        ("주문은 사흘 안에 배송됩니다", "cp949"),
+        ("a,b\n" * 300_000 + "Москва,столица России", "cp1251"),
+        ('<meta charset="windows-1251"> Größe', "utf-8"),
+        ("# coding: latin-1\nGröße", "utf-8"),
+    ],
+    ids=lambda value: ascii(value[-12:]),
+)
+def test_other_code_pages_are_recognised(text, encoding):
+    assert decode_text(text.encode(encoding), "f") == text
+
+
+def test_a_given_encoding_overrules_the_guess_but_not_unicode():
     text = "“Cœur” isn\u2019t £5/m³… ¿Qué? Škoda—Größe"
-    assert decode_text(text.encode("cp1252"), "f") == text
+    for saved in ("cp1252", "utf-8", "utf-16"):
+        assert decode_text(text.encode(saved), "f", "cp1252") == text
 
 
-def test_a_file_that_two_programs_wrote_to_keeps_both_parts():
-    assert decode_text(TEXT.encode() + TEXT.encode("cp1252"), "f") == TEXT * 2
+def test_a_guess_is_logged(tmp_path, caplog):
+    (tmp_path / "plan.yaml").write_bytes("goal: Привет, мир".encode("cp1251"))
+    read_text(tmp_path / "plan.yaml")
+    assert "guessed to be Windows-1251, which gives 'Привет', 'мир'" in caplog.text
 
 
 @pytest.mark.parametrize("tail", ["é", "\r\n"])
@@ -32,12 +53,7 @@ def test_a_character_across_two_chunks_is_whole(tail):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ("Привет, мир".encode("cp1251"), "Save it as UTF-8"),
-        ("退款政策说明".encode("gbk"), "Save it as UTF-8"),
-        ("Müller".encode("mac_roman"), "Save it as UTF-8"),
-        ("Köln".encode("cp850"), "Save it as UTF-8"),
-        ("Wrocław".encode("cp1250"), "Save it as UTF-8"),
-        (TEXT.encode("utf-16")[:-1], "Save it as UTF-8"),
+        (TEXT.encode("utf-16")[:-1], "cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "binary"),
     ],
 )

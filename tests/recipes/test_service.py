@@ -152,7 +152,7 @@ def test_yaml_goes_out_and_comes_back(http):
         (b"steps: []", "Put it under `plan`"),
         (b"run_id: run_1", "not a field of a recipe file"),
         (b"description: x", "has no `plan`"),
-        (b"plan: [\0]", "Save it as UTF-8"),
+        (b"plan: [\0]", "NUL bytes"),
         (b"plan: []\nparams: {a: !!binary /w==}", "not JSON data"),
     ],
 )

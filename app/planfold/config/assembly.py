@@ -205,7 +205,10 @@ def _built_in(settings: Settings) -> list[Tool]:
 
         cache = settings.data_folder / "cache"
         tools += file_tools(
-            settings.files, output_folder=settings.output_folder, cache_folder=cache
+            settings.files,
+            output_folder=settings.output_folder,
+            cache_folder=cache,
+            encoding=settings.files_encoding,
         )
     elif settings.output_folder:
         from planfold.tools.files import write_tool

@@ -137,7 +137,8 @@ def _own_tools(settings: Settings, source: str) -> Said:
 
 def _files(settings: Settings) -> Said:
     assert settings.files is not None
-    found = survey(settings.files, cache_folder=settings.data_folder / "cache")
+    cache = settings.data_folder / "cache"
+    found = survey(settings.files, cache_folder=cache, encoding=settings.files_encoding)
     yield "ok", f"{found.documents} document(s), {found.tables} table(s)."
     kinds: dict[Level, list[str]] = {"FAIL": found.problems, "note": found.notes}
     for level, texts in kinds.items():

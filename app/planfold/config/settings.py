@@ -24,7 +24,7 @@ from pydantic import (
     ValidationError,
 )
 
-from planfold.text import read_text
+from planfold.text import known_encoding, read_text
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import NAME_PATTERN, Limits
 from planfold_graphs.errors import ConfigError
@@ -106,6 +106,7 @@ class Settings(BaseModel):
     ]
     tool_timeout: PositiveFloat = 120
     files: Place | None = None
+    files_encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
     output_folder: Place | None = None
     mcp: Place | None = None
     fetch: bool = False

@@ -1,18 +1,15 @@
 """The `fetch` tool: the readable text at a URL."""
 
 import asyncio
-import codecs
-import io
 import re
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from typing_extensions import TypedDict
 
-from planfold.text import decode_text
+from planfold.text import declared_encoding, decode_text
 from planfold.tools.addresses import AddressGuard, Resolver, system_resolver
 from planfold.tools.pacing import Pace
 from planfold_graphs.basics.blocking import in_thread
@@ -30,9 +27,6 @@ MAX_PARSE_SECONDS = 30.0
 MAX_HTML_CHARS = 3_000_000
 MAX_HTML_TAGS = 100_000
 
-_DECLARED_CHARSET = re.compile(rb"<(?:meta[^>]+charset|\?xml[^>]+encoding)=[\"']?([\w-]+)", re.I)
-# Servers and editors claim these by default, often wrongly, so the bytes decide.
-_DOUBTED_CHARSETS = ("utf-8", "utf-16", "iso8859-1", "ascii")
 _HTML_START = re.compile(r"\s*<(!doctype html|html)", re.I)
 
 
@@ -86,20 +80,11 @@ def _page(download: "Download") -> Page:
 
 
 def _decode(download: "Download") -> str:
-    body = download.body
-    declared = _DECLARED_CHARSET.search(body[:4096])
-    charset = download.charset or (declared[1].decode() if declared else "utf-8")
-    marked = body.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    with suppress(LookupError, ValueError):
-        if not marked and codecs.lookup(charset).name not in _DOUBTED_CHARSETS:
-            return body.decode(charset, errors="replace")
     try:
-        return decode_text(body, download.url)
-    except ConfigError:
         # A stray byte, or a character that the size cap cut in two, need not cost the page.
-        text = body.decode(errors="replace")
-        if "\0" not in text and text.count("\ufffd") * 1000 < len(text):
-            return text
+        encoding = declared_encoding(download.charset)
+        return decode_text(download.body, download.url, encoding, errors="replace")
+    except ConfigError:
         kind = download.media_type or "an unknown type"
         raise ToolError(f"{download.url} ({kind}) is not text that fetch can read.") from None
 
@@ -123,16 +108,16 @@ def _html_text(html: str, url: str) -> tuple[str, str]:
 
 
 def _pdf_text(download: "Download") -> str:
-    from pypdf import PdfReader
+    from planfold.tools.files.documents.pdf import pdf_pages
 
     if download.truncated:
         raise ToolError(f"{download.url} is a PDF of more than {len(download.body) >> 20} MB.")
     text = ""
     try:
-        for page in PdfReader(io.BytesIO(download.body)).pages:
-            text += f"{page.extract_text()}\n\n"
-            if len(text) > 2 * MAX_CHARS:
+        for page in pdf_pages(download.body):
+            text += f"{page}\n\n"
+            if len(text) > MAX_CHARS + 2:
                 break
-    except Exception as error:  # pypdf raises errors of every kind on a damaged file
+    except Exception as error:  # the parser raises errors of every kind on a damaged file
         raise ToolError(f"{download.url} is a damaged or locked PDF: {error}") from None
     return text.strip()

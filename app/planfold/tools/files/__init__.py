@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from planfold.tools.files.documents import Page, is_document, read_page
+from planfold.tools.files.documents.reading import Page, is_document, read_page
 from planfold.tools.files.folder import Folder, Listing
 from planfold.tools.files.search import Hit, Index
 from planfold.tools.files.tables.catalog import Catalog
@@ -14,30 +14,34 @@ from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.tools.code import Code
-from planfold_graphs.tools.tool import Tool, tool
+from planfold_graphs.tools.tool import Tool, ToolContext, tool
 
 _NAMED_DOCUMENTS = 20
 
 
 def file_tools(
-    folder: Path, *, output_folder: Path | None = None, cache_folder: Path
+    folder: Path,
+    *,
+    output_folder: Path | None = None,
+    cache_folder: Path,
+    encoding: str | None = None,
 ) -> list[Tool]:
     """The tools that read `folder`, and `write_file` if there is an `output_folder`."""
-    files, index, catalog = _open(folder, cache_folder)
+    files, index, catalog = _open(folder, cache_folder, encoding)
 
     def list_files(pattern: str = "*") -> list[Listing]:
         """List the user's files, or those that match a pattern such as *.pdf."""
         return files.listing(pattern)
 
-    def read_file(path: str, page: int = 1) -> Page:
-        """Read a page of a text, HTML, PDF or Word file."""
-        return read_page(files.find(path), page)
+    def read_file(path: str, page: int = 1, context: ToolContext | None = None) -> Page:
+        """Read a page of a text, HTML, PDF, Word, PowerPoint or mail file."""
+        return read_page(files.find(path), page, _notes(context))
 
-    def search_files(query: str, limit: int = 5) -> list[Hit]:
+    def search_files(query: str, limit: int = 5, context: ToolContext | None = None) -> list[Hit]:
         """Find passages in the user's documents, best first. The query is plain keywords."""
-        return index.search(query, limit)
+        return index.search(query, limit, _notes(context))
 
-    def sql(query: str) -> list[dict[str, Any]]:
+    def sql(query: str, context: ToolContext | None = None) -> list[dict[str, Any]]:
         """Run one DuckDB SELECT on the user's tables. Gives a list of row objects."""
         from planfold.tools.files.tables.query import run_query
 
@@ -72,9 +76,9 @@ class Survey(NamedTuple):
     notes: list[str]
 
 
-def survey(folder: Path, *, cache_folder: Path) -> Survey:
+def survey(folder: Path, *, cache_folder: Path, encoding: str | None = None) -> Survey:
     """Read every file as the tools would, which also fills their cache."""
-    files, index, catalog = _open(folder, cache_folder)
+    files, index, catalog = _open(folder, cache_folder, encoding)
     tables = {entry.name: catalog.load(entry)[0] for entry in catalog.entries()}
     return Survey(
         documents=sum(map(is_document, files.files())),
@@ -84,13 +88,17 @@ def survey(folder: Path, *, cache_folder: Path) -> Survey:
     )
 
 
-def _open(folder: Path, cache_folder: Path) -> tuple[Folder, Index, Catalog]:
+def _open(folder: Path, cache_folder: Path, encoding: str | None) -> tuple[Folder, Index, Catalog]:
     if not folder.is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
         raise ConfigError(f"{folder} {cause}. Give --files the folder that holds your files.")
-    files = Folder(folder, cache_folder)
+    files = Folder(folder, cache_folder, encoding)
     cache = cache_folder.resolve() / digest(str(files.root))
     return files, Index(files, cache), Catalog(files, cache)
+
+
+def _notes(context: ToolContext | None) -> list[str]:
+    return context.notes if context else []
 
 
 def _name_documents(folder: Folder) -> str:

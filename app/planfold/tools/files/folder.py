@@ -1,16 +1,20 @@
 """Which files the tools may see: those inside the folder that are not hidden."""
 
+import gzip
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
+from planfold.text import DecodedText
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import ToolError
 
@@ -18,6 +22,13 @@ MAX_LISTED = 10_000
 # Settings may hold keys, and "~$" marks the lock file of a document that Office has open.
 _HIDDEN_NAMES = {"planfold.toml", "mcp.json", "__macosx", "__pycache__", "node_modules"}
 _HIDDEN_PREFIXES = (".", "~$")
+_SECRET_NAME = re.compile(
+    r"(.*[._-])?(secrets?|credentials?)([._-].*)?\.(ya?ml|json|toml|ini|cfg|conf|properties|xml)"
+    r"|secrets?(\.txt)?|credentials(\.txt)?|tokens?\.json|kubeconfig|.*accesskeys\.csv"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|.*\.(env|pem|key|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)"
+)
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^-]{0,200}?[\w+/]{40}")
+_LARGEST_KEY_FILE = 20_000
 
 
 class Listing(TypedDict):
@@ -30,21 +41,39 @@ class File(NamedTuple):
     location: str
     size: int
     stamp: str  # changes whenever the content does
+    encoding: str | None = None  # of its text, if that is not Unicode
 
     @property
     def path(self) -> Path:
         return Path(self.location)
 
     @property
+    def is_gzipped(self) -> bool:
+        return self.name.lower().endswith(".gz")
+
+    @property
+    def unpacked_name(self) -> str:
+        return self.name[:-3] if self.is_gzipped else self.name
+
+    @property
     def suffix(self) -> str:
-        _, dot, extension = self.name.rpartition("/")[2].rpartition(".")
+        _, dot, extension = self.unpacked_name.rpartition("/")[2].rpartition(".")
         return dot + extension.lower() if dot else ""
+
+    def text(self, notes: list[str], most_unpacked: int) -> Iterator[str]:
+        """Its text in pieces. A guess at the encoding is added to `notes`."""
+        with gzip.open(self.path) if self.is_gzipped else self.path.open("rb") as stream:
+            if self.is_gzipped and stream.seek(most_unpacked + 1) > most_unpacked:
+                raise ToolError(f"it unpacks to over {most_unpacked // 1_000_000:,} MB. Split it.")
+            stream.seek(0)
+            yield from (source := DecodedText(stream, self.name, self.encoding))
+        notes += source.notes
 
 
 class Folder:
-    def __init__(self, root: Path, cache: Path) -> None:
+    def __init__(self, root: Path, cache: Path, encoding: str | None = None) -> None:
         self.root = root.resolve()
-        self._cache = str(cache.resolve())
+        self._cache, self.encoding = str(cache.resolve()), encoding
 
     def files(self) -> list[File]:
         return sorted(self._walk(str(self.root), ""), key=attrgetter("name"))
@@ -87,7 +116,9 @@ class Folder:
                     yield from self._walk(entry.path, f"{name}/")
                 elif entry.is_file():
                     status = entry.stat()
-                    yield File(name, entry.path, status.st_size, stamp(status))
+                    file = File(name, entry.path, status.st_size, stamp(status), self.encoding)
+                    if not _holds_private_key(file):
+                        yield file
             except (OSError, ToolError):
                 continue
 
@@ -114,8 +145,19 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
+@lru_cache(maxsize=100_000)
 def _is_hidden(name: str) -> bool:
-    return name.startswith(_HIDDEN_PREFIXES) or name.lower() in _HIDDEN_NAMES
+    name = name.lower()
+    is_secret = bool(_SECRET_NAME.fullmatch(name))
+    return is_secret or name.startswith(_HIDDEN_PREFIXES) or name in _HIDDEN_NAMES
+
+
+@lru_cache(maxsize=100_000)
+def _holds_private_key(file: File) -> bool:
+    try:
+        return file.size <= _LARGEST_KEY_FILE and bool(_PRIVATE_KEY.search(file.path.read_bytes()))
+    except OSError:  # whoever reads it is told why
+        return False
 
 
 def _printable(name: str) -> str:

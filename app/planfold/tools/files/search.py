@@ -12,20 +12,28 @@ from typing import TypeVar
 from typing_extensions import TypedDict
 
 from planfold.tools.files.cache import locked
-from planfold.tools.files.documents import document_text, is_document, split
+from planfold.tools.files.documents.reading import (
+    MAX_BYTES,
+    is_archive,
+    is_document,
+    read_document,
+    split,
+)
 from planfold.tools.files.folder import File, Folder
+from planfold.tools.files.tables.table import FORMATS
 from planfold_graphs.errors import ToolError
 
 T = TypeVar("T")
 
 MAX_HITS = 50
 PASSAGE_CHARS = 1000
-# Code, logs and tables are searched too, while they are small.
-_MAX_OTHER_BYTES = 1_000_000
+# A larger table is for sql, and would crowd the documents out of the index.
+_MAX_TABLE_BYTES = 5_000_000
+_MOST_NAMED = 3
 _SCHEMA = """
     PRAGMA synchronous = NORMAL;
     PRAGMA journal_mode = WAL;
-    CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stamp TEXT, problem TEXT);
+    CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, stamp TEXT, problem TEXT, notes TEXT);
     CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, source TEXT, text TEXT);
     CREATE INDEX IF NOT EXISTS by_source ON passages (source);
     CREATE VIRTUAL TABLE IF NOT EXISTS words
@@ -38,7 +46,13 @@ _BEST = """
     ) USING (id) ORDER BY score, source, id
 """
 _HOLDING = "SELECT count(*) FROM words WHERE words MATCH ?"
-_PROBLEMS = "SELECT problem FROM files WHERE problem IS NOT NULL ORDER BY name"
+_PROBLEMS = "SELECT name, problem FROM files WHERE problem IS NOT NULL ORDER BY name"
+_NOTES = "SELECT notes FROM files WHERE name = ? AND notes != ''"
+# Accents, the vowel marks of Hebrew and Arabic, and signs that only stretch or break a word.
+_MARKS = re.compile("[\xad\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670]")
+# Letters that Unicode does not take apart, as people type them who lack the key.
+_LETTERS = {"ł": "l", "ø": "o", "đ": "d", "ð": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe"}
+_TYPED = str.maketrans(_LETTERS)
 # Thai, Japanese and Chinese put no spaces between words, so each character is indexed alone.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _COMMON = re.compile(
@@ -57,22 +71,31 @@ class Hit(TypedDict):
 class Index:
     def __init__(self, folder: Folder, cache: Path) -> None:
         self._folder = folder
-        self._path = cache / "search-1.sqlite"
+        self._path = cache / f"search-2{folder.encoding or ''}.sqlite"
 
-    def search(self, query: str, limit: int) -> list[Hit]:
+    def search(self, query: str, limit: int, notes: list[str]) -> list[Hit]:
         if not 1 <= limit <= MAX_HITS:
             raise ToolError(f"limit must be from 1 to {MAX_HITS}.")
         if not (terms := _terms(query)):
             raise ToolError("The query has no words. Give the keywords to look for.")
-        rows = self._read(lambda db: _best(db, terms, limit))
-        if not rows and (unread := self.unread()):
-            causes = " ".join(unread[:3])
-            raise ToolError(f"No match, but {len(unread)} file(s) were not searched. {causes}")
+
+        def found(db: sqlite3.Connection) -> list[tuple[str, str]]:
+            rows = _best(db, terms, limit)
+            for source in dict(rows):
+                notes.extend(said for (said,) in db.execute(_NOTES, [source]))
+            if unread := [problem for _, problem in db.execute(_PROBLEMS)]:
+                causes = " ".join(unread[:_MOST_NAMED])
+                notes.append(f"{len(unread)} file(s) were not searched. {causes}")
+            return rows
+
+        rows = self._read(found)
         return [{"source": source, "text": text} for source, text in rows]
 
     def unread(self) -> list[str]:
         """Why each document that is not in the index could not be read."""
-        return self._read(lambda db: [problem for (problem,) in db.execute(_PROBLEMS)])
+        documents = {file.name for file in self._folder.files() if is_document(file)}
+        problems = self._read(lambda db: db.execute(_PROBLEMS).fetchall())
+        return [problem for name, problem in problems if name in documents]
 
     def _read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         def attempt() -> T:
@@ -121,15 +144,19 @@ def _forget(db: sqlite3.Connection, name: str) -> None:
 
 
 def _add(db: sqlite3.Connection, file: File) -> None:
-    text, problem = "", None
+    text, problem, notes = "", None, list[str]()
     try:
-        if is_document(file) or file.size <= _MAX_OTHER_BYTES:
-            text = document_text(file)
+        if file.suffix in FORMATS and file.size > _MAX_TABLE_BYTES:
+            raise ToolError(f"{file.name} holds tables. Query them with sql.")
+        text, notes = read_document(file)
     except ToolError as error:
-        if is_document(file):
+        # Nobody expects the words of a picture or a program to be found.
+        if is_document(file) or is_archive(file) or file.suffix in FORMATS or file.size > MAX_BYTES:
             problem = str(error)
+        if is_document(file):
             logger.warning("Not searched: %s", problem)
-    db.execute("INSERT INTO files VALUES (?, ?, ?)", (file.name, file.stamp, problem))
+    known = (file.name, file.stamp, problem, " ".join(notes))
+    db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", known)
     title = _indexed(file.name.rsplit(".", 1)[0])
     for passage in filter(None, map(str.strip, split(text, PASSAGE_CHARS))):
         row = db.execute("INSERT INTO passages VALUES (NULL, ?, ?)", (file.name, passage))
@@ -146,7 +173,8 @@ def _indexed(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().replace("\N{SOFT HYPHEN}", "")
+    bare = _MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_TYPED)
 
 
 def _terms(query: str) -> list[str]:

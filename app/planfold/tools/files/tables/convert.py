@@ -15,8 +15,7 @@ from typing import Any
 
 import duckdb
 
-from planfold.text import decode_chunks
-from planfold.tools.files.documents import reading
+from planfold.tools.files.failures import reading
 from planfold.tools.files.folder import File
 from planfold.tools.files.tables.columns import Column, Typist, cleaned
 from planfold.tools.files.tables.layout import Layout, Row
@@ -225,8 +224,8 @@ class _Reader:
 
     def _as_utf8(self) -> Path:
         path = self.scratch / "text"
-        with self.file.path.open("rb") as source, path.open("w", encoding="utf-8") as text:
-            text.writelines(decode_chunks(source, self.file.name))
+        with path.open("w", encoding="utf-8") as text:
+            text.writelines(self.file.text([], 5_000_000_000))
         return path
 
     def _is_one_object(self, path: Path) -> bool:

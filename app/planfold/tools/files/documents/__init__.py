@@ -1,0 +1,1 @@
+"""The text of documents, with what their layout and formatting mean."""
