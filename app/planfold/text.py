@@ -11,7 +11,7 @@ from pathlib import Path
 from planfold_graphs.errors import ConfigError
 
 _CHUNK = 1 << 20
-_BLOCK = 4096
+_CONTEXT = 64
 _WORD = re.compile(r"(?:\w|[^\0-\x7f]){1,20}")
 
 logger = logging.getLogger(__name__)
@@ -97,12 +97,7 @@ class DecodedText:
             data = following
 
     def _encoding(self) -> tuple[str, bool]:
-        # A large file's first accent may come late, and the ASCII before it tells nothing.
-        blocks = iter(partial(self._stream.read, _BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii() or 0 in block), b"")
-        sample += self._stream.read(_CHUNK)
-        self._stream.seek(0)
-        if not sample:
+        if not (sample := self._sample()):
             return self._given or "utf-8", False
         import chardet
 
@@ -112,6 +107,18 @@ class DecodedText:
         if encoding.lower().startswith("utf"):
             return encoding, False
         return self._given or encoding, not self._given
+
+    def _sample(self) -> bytes:
+        """Without most lines of plain ASCII, which would drown a few words of another script."""
+        chunks = iter(partial(self._stream.read, _CHUNK), b"")
+        chunk = next((one for one in chunks if not one.isascii() or 0 in one), b"")
+        chunk += self._stream.read(_CHUNK // 16)
+        self._stream.seek(0)
+        if 0 in chunk:
+            return chunk
+        start = chunk.find(b"\n", _CONTEXT) + 1 or len(chunk)
+        lines = chunk[start:].splitlines(keepends=True)
+        return chunk[:start] + b"".join(x for x in lines if not x.isascii() or b"charset=" in x)
 
 
 def _examples(text: str) -> str:
