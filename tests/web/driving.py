@@ -42,6 +42,12 @@ def watch(page, api, **request):
     return response.headers["Location"]
 
 
+def evaluate(page, api, script, argument):
+    """Run a script that imports the console's modules, without the cost of loading them all."""
+    page.goto(f"{api.url}/healthz")
+    return page.evaluate(script, argument)
+
+
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 

@@ -1,7 +1,7 @@
 import random
 from itertools import combinations, count
 
-from tests.web.driving import call, overlap
+from tests.web.driving import call, evaluate, overlap
 
 LAY_OUT = """async (plans) => {
   const { layOut } = await import("/console/js/graph/layout.js");
@@ -34,8 +34,7 @@ def test_boxes_overlap_only_their_own_frames_and_edges_lead_downwards(page, serv
     rng = random.Random(7)
     nestings = [{} for _ in range(200)]
     plans = [random_steps(rng, count(), holders) for holders in nestings]
-    page.goto(serve().url)
-    layouts = page.evaluate(LAY_OUT, plans)
+    layouts = evaluate(page, serve(), LAY_OUT, plans)
     assert sum(len(edges) for _, edges in layouts) > 500
     for holders, (boxes, edges) in zip(nestings, layouts, strict=True):
         assert boxes.keys() == holders.keys()

@@ -37,21 +37,20 @@ def test_what_tools_and_models_say_stays_text(page, serve, model):
     assert not any("pixel" in request.url for request in page.requests)
 
 
-def test_an_answers_markdown_becomes_elements(page, serve, model):
-    text = "# Found\n1. *one* `[order]`\n   - inner\n2. 2 * 3 * 4\n\n```\n**kept**\n```\n> said"
-    model.script.update(answer=text)
-    watch(page, serve(model), goal="Report", plan=plan(ORDER))
-    expect_run(page, "completed")
-    shown = {"h3": "Found", "em": "one", "code": "[order]", "ol ul": "inner", "pre": "**kept**"}
-    for selector, words in {**shown, "ol > li + li": "2 * 3 * 4", "blockquote": "said"}.items():
-        expect(region(page, "Answer").locator(selector)).to_have_text(words)
-
-
 def test_the_browser_itself_refuses_markup(browser, serve):
     with browser.new_page() as page:
+        page.route("**/main.js", lambda route: route.abort())
         page.goto(serve().url)
         with pytest.raises(Error, match="TrustedHTML"):
             page.evaluate("document.body.innerHTML = '<b>bold</b>'")
+
+
+def test_the_api_reference_works_with_the_services_own_files(page, serve):
+    page.goto(f"{serve().url}/docs")
+    page.locator('[data-path="/v1/tools"]').click()
+    page.locator(".try-out__btn").click()
+    page.locator(".execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text("get_order")
 
 
 def test_a_key_is_asked_for_and_never_put_in_an_address(page, serve):

@@ -9,7 +9,18 @@ from planfold import tool
 from planfold_graphs.contract.events import RunRestored, RunStarted
 from tests.support.model_server import Call, Reply
 from tests.support.refunds import REPEATING, STANDING_IN, TOOLS, each_of, handing_back, paid
-from tests.web.driving import call, expect_run, expect_step, gate, plan, press, region, step, watch
+from tests.web.driving import (
+    call,
+    evaluate,
+    expect_run,
+    expect_step,
+    gate,
+    plan,
+    press,
+    region,
+    step,
+    watch,
+)
 
 PAIRS = """async (events) => {
   const { Run } = await import("/console/js/run/fold.js");
@@ -124,7 +135,6 @@ def test_calls_of_one_tool_that_end_out_of_order_keep_their_own_results(page, se
 
 
 def test_a_call_that_was_stored_without_an_id_still_gets_its_result(page, serve):
-    page.goto(serve().url)
     events = [
         {"type": "tool.called", "args": "old"},
         {"type": "tool.returned", "output": "of old"},
@@ -133,7 +143,7 @@ def test_a_call_that_was_stored_without_an_id_still_gets_its_result(page, serve)
         {"type": "tool.returned", "output": "of cut off", "call_id": "c"},
     ]
 
-    assert page.evaluate(PAIRS, events) == [["old", "of old"], ["cut off", "of cut off"]]
+    assert evaluate(page, serve(), PAIRS, events) == [["old", "of old"], ["cut off", "of cut off"]]
 
 
 def test_the_activity_tells_of_a_restored_backup(page, serve):

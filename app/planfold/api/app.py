@@ -24,8 +24,9 @@ def create_app(service: Service) -> FastAPI:
         version=version("planfold"),
         summary="POST a goal, watch the steps stream, get the answer.",
         description="Ignore fields, event types and enum values that you do not know.",
+        # FastAPI's own pages load scripts from another site, on the origin that holds the key.
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     settings = service.settings

@@ -45,7 +45,7 @@ function columnsOf(value) {
   return columns.length && columns.length <= MOST.columns && value.every(fits) ? columns : null;
 }
 
-export function table(heads, rows) {
+function table(heads, rows) {
   const row = (tag, cells) =>
     h(
       "tr",
