@@ -87,3 +87,19 @@ def test_a_run_without_a_goal_does_not_offer_it(shop):
     assert "revise" not in run.waiting_for[0].decisions
     with pytest.raises(PlanfoldError, match="has no planner"):
         shop.decide(run, "revise", "Less")
+
+
+def test_a_plan_that_the_planner_fails_to_change_is_put_up_again(shop):
+    broken = plan(refund("r", "${nowhere}"))
+    shop.open(
+        plan=plan(refund("r", 120)),
+        replan=lambda prompt: plan(refund("r", 30)) if "Try again" in str(prompt) else broken,
+    )
+    first = shop.run(goal=GOAL, approve="plan")
+
+    run = shop.decide(first, "revise", "A quarter")
+
+    [asked] = run.waiting_for
+    assert asked.plan == first.plan and "could not make the changes" in asked.question
+    run = shop.decide(shop.decide(run, "revise", "Try again"), "approve")
+    assert shop.calls == [("refund", "1", 30)] and "A quarter" in shop.prompt("replan")

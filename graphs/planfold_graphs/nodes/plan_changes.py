@@ -1,8 +1,9 @@
 """Changing a run's plan, and putting a plan to a person."""
 
+from planfold_graphs.basics.values import shrink
 from planfold_graphs.contract.events import PlanRevised
 from planfold_graphs.contract.request import Decision
-from planfold_graphs.errors import RejectedError, rejection
+from planfold_graphs.errors import ModelError, PlanError, RejectedError, rejection
 from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import without_repeats
@@ -72,9 +73,22 @@ async def await_approval(context: RunContext, strategy: Strategy) -> None:
             case Decision(decision="edit"):
                 take_edited_plan(state, context, parse_plan(decision.value))
             case Decision(decision="revise"):
-                await _rework(state, context, strategy)
+                try:
+                    await _rework(state, context, strategy)
+                except (ModelError, PlanError) as error:
+                    _put_up_unchanged(state, context, error)
             case _:
                 return
+
+
+def _put_up_unchanged(state: RunState, context: RunContext, error: Exception) -> None:
+    """A planner that fails must not cost a person the plan that they were reviewing."""
+    steps = without_repeats(state.plan.steps, state.finished_steps())
+    reason = f"The planner could not make the changes: {shrink(str(error), 500)}"
+    revise_plan(state, context, steps, reason, needs_approval=True)
+    journal, question = context.journal, f"{reason}\nRun this plan as it was, without them?"
+    key = keys.plan_approval(journal.ledger.revision)
+    context.people.ask(key, "plan", question, plan=journal.run.plan)
 
 
 async def _rework(state: RunState, context: RunContext, strategy: Strategy) -> None:
