@@ -126,6 +126,16 @@ def admit(request: RunRequest, config: EngineConfig, history: History = NO_HISTO
     return request.model_copy(update={"plan": plan})
 
 
+def as_repeatable(admitted: RunRequest, config: EngineConfig) -> dict[str, Any]:
+    """An admitted request as JSON, without the limits that it would get anyway."""
+    limits = admitted.limits.model_dump(exclude_none=True)
+    with suppress(RequestError):  # its agent or its strategy has changed since
+        bare = RunRequest(**admitted.model_dump(include={"goal", "plan", "agent", "strategy"}))
+        usual = scoped(bare, config)[0].limits
+        limits = {name: most for name, most in limits.items() if most != getattr(usual, name)}
+    return {**admitted.model_dump(mode="json"), "limits": limits}
+
+
 def under_unused_ids(data: Any, history: History) -> Any:
     """A thread's ids are unique, so a plan or a recipe that it has had before gets others."""
     with suppress(PlanError):  # which validation reports, with the plan's other issues

@@ -240,6 +240,22 @@ def test_an_idempotency_key_gives_one_run_on_every_starting_route(http):
     assert http.post("/v1/runs", **{**asked, "json": {"plan": REFUND}}).status_code == 422
 
 
+def test_a_runs_request_comes_back_as_a_body_that_is_no_wider_and_has_no_secret():
+    desk = {"approve": "none", "limits": {"max_model_calls": 80, "max_steps": 9}}
+    # Both narrow the agent, and both are what a request without one would get.
+    given = {"agent": "desk", "approve": "writes", "limits": {"max_model_calls": 50}}
+    with serving(tools=[SHOP], agents={"desk": desk}) as http:
+        sent = {**given, "plan": REFUND, "secrets": {"token": "hush-hush"}}
+        run = http.post("/v1/runs/wait", json=sent).json()
+
+        kept = http.get(f"/v1/runs/{run['id']}/request")
+
+        assert given.items() <= kept.json().items() and "hush" not in kept.text
+        again = http.post("/v1/runs/wait", json=kept.json()).json()
+        assert (again["status"], again["plan"]) == ("waiting", run["plan"])
+        assert http.get("/v1/runs").json()["runs"][0]["last_seq"] == again["last_seq"]
+
+
 def test_plans_are_written_checked_and_edited_without_running():
     with shop(plan=REFUND) as (http, _):
         written = http.post("/v1/plans", json={"goal": "Refund 4471."}).json()

@@ -1,6 +1,6 @@
 """The routes of runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Body, Depends, Header, Query, Response
 from fastapi.sse import EventSourceResponse
@@ -106,6 +106,12 @@ async def follow_run(
     if last_event_id and await service.runs.ended_by(run_id, last_event_id):
         return Response(status_code=204)
     return streams.event_stream(service, run_id, last_event_id)
+
+
+@router.get("/runs/{run_id}/request", responses=documented(404))
+async def get_request(run_id: OwnRunId, service: Served) -> dict[str, Any]:
+    """All that the run was given but its `secrets`, as a body that would start it again."""
+    return await service.runs.request_of(run_id)
 
 
 @router.get("/runs/{run_id}/model-calls", responses=documented(404))

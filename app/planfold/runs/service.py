@@ -16,7 +16,12 @@ from planfold.runs.threads import Threads
 from planfold.runs.worker import Worker
 from planfold.store import Store
 from planfold.store.records import Frame, Idempotency, no_such_run
-from planfold_graphs.admission import admit, check_decision, without_secrets_elsewhere
+from planfold_graphs.admission import (
+    admit,
+    as_repeatable,
+    check_decision,
+    without_secrets_elsewhere,
+)
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.values import digest, shrink
@@ -97,6 +102,10 @@ class Runs:
 
     async def get(self, run_id: str) -> Run:
         return await self.store.runs.get(run_id)
+
+    async def request_of(self, run_id: str) -> dict[str, Any]:
+        admitted = await self.store.runs.request_of(run_id)
+        return await in_thread(lambda: as_repeatable(admitted, self.engine))
 
     async def model_calls(self, run_id: str) -> list[ModelCall]:
         stored = await self.store.runs.load(run_id)

@@ -147,6 +147,12 @@ class Records:
             raise no_such_run(run_id)
         return owner or None
 
+    async def request_of(self, run_id: str) -> RunRequest:
+        query = select(requests.c.request).where(requests.c.run_id == run_id)
+        if (text := await self._db.read(lambda connection: connection.scalar(query))) is None:
+            raise no_such_run(run_id)
+        return RunRequest.model_validate(json.loads(text))
+
     async def load(self, run_id: str) -> Stored:
         return await self._db.read(lambda connection: _load(connection, run_id))
 
@@ -166,7 +172,8 @@ class Records:
         among: Collection[str] | None = None,
     ) -> list[RunSummary]:
         """The newest runs first."""
-        query = select(runs.c.status, runs.c.summary, requests.c.request).join(requests)
+        query = select(runs.c.status, runs.c.last_seq, runs.c.summary, requests.c.request)
+        query = query.join(requests)
         query = query if of_everyone else query.where(runs.c.owner == (owner or ""))
         for column, wanted in ((runs.c.status, status), (runs.c.strategy, strategy)):
             query = query.where(column == _searchable(wanted)) if wanted else query
@@ -178,7 +185,8 @@ class Records:
             query = query.where(runs.c.goal.contains(_searchable(search), autoescape=True))
 
         def summary(row: Any) -> RunSummary:
-            known = {"status": row.status, "metadata": json.loads(row.request)["metadata"]}
+            known = {"status": row.status, "last_seq": row.last_seq}
+            known["metadata"] = json.loads(row.request)["metadata"]
             return RunSummary.model_validate(json.loads(row.summary) | known)
 
         newest = query.order_by(runs.c.id.desc()).limit(limit)

@@ -66,6 +66,7 @@ class RunSummary(Record):
     error: Error | None = None
     created_at: Time = Field(default_factory=now)
     finished_at: Time | None = None
+    last_seq: int = Field(default=0, description="The `seq` of the last event that this shows.")
 
     @property
     def has_ended(self) -> bool:
@@ -79,7 +80,6 @@ class Run(RunSummary):
     citations: list[Citation] = []
     writes: list[Write] = []
     waiting_for: list[InputRequest] = []
-    last_seq: int = Field(default=0, description="The `seq` of the last event that this shows.")
 
     @classmethod
     def of(cls, request: RunRequest, **known: Any) -> "Run":

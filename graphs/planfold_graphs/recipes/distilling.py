@@ -65,7 +65,9 @@ def steps_that_worked(
             }
             step = _relinked(step, seen, run.goal or "", said)
         if isinstance(step, ToolStep) and step.id in origins.edits:
-            step = step.model_copy(update={"args": _as_edited(step.args, *origins.edits[step.id])})
+            # The description was written for the arguments before the edit.
+            args = _as_edited(step.args, *origins.edits[step.id])
+            step = step.model_copy(update={"args": args, "description": None})
         return step
 
     steps = _repairs_in_order(changed(steps, as_it_ran), origins)
