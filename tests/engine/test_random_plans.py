@@ -115,7 +115,7 @@ def mended(asked):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_drains_reviews_repairs_and_approvals_change_no_result(seed, monkeypatch):
-    monkeypatch.setattr("planfold_graphs.execution.execution._REPAIRS_IN_A_LOOP", 1000)
+    monkeypatch.setattr("planfold_graphs.execution.repairing._REPAIRS_IN_A_LOOP", 1000)
     rng = random.Random(seed)
     steps, workshop = random_plan(rng, tools=("work", "work", "change")), Workshop(rng)
     model = ScriptedModel(repair=mended, verdict=PASS, answer="Done.")

@@ -100,3 +100,7 @@ def prefix_of(path: str) -> str:
 def outermost(path: str) -> str:
     """The id of the plan's own step that is, or holds, this one."""
     return re.split(r"[.\[]", path)[0]
+
+
+def in_any_iteration(path: str) -> str:
+    return re.sub(r"\[\d+\]", "[]", path)

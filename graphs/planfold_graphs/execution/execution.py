@@ -1,10 +1,7 @@
 """Runs a plan: each step starts when its own dependencies have finished."""
 
 import asyncio
-import math
-import re
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,28 +12,24 @@ from planfold_graphs.contract.run import is_top_level
 from planfold_graphs.errors import (
     BudgetError,
     Error,
-    ModelError,
-    PlanError,
-    PlanfoldError,
     StepError,
 )
 from planfold_graphs.execution import control_flow, owed, previewing, simple_steps
 from planfold_graphs.execution.agent_step import run_agent
 from planfold_graphs.execution.foresight import hold_waiting_writes
-from planfold_graphs.execution.repeats import are_all_tried, step_fingerprint
+from planfold_graphs.execution.repairing import FAILURES, Repairs
+from planfold_graphs.execution.repeats import step_fingerprint
 from planfold_graphs.execution.scheduler import Scheduler, Signal, Slot
-from planfold_graphs.execution.scope import Repair, Scope
+from planfold_graphs.execution.scope import Scope
 from planfold_graphs.execution.settling import settle_open_steps
-from planfold_graphs.execution.subtask import bounds_in, run_subtask
+from planfold_graphs.execution.subtask import run_subtask
 from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.model import USUAL_PRIORITY, Plan, Step, walk
 from planfold_graphs.plan.references import needs
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
-from planfold_graphs.runtime.writes import WriteRecord
-from planfold_graphs.state import FINAL_CODES
-from planfold_graphs.strategy import Failure, Strategy
+from planfold_graphs.strategy import Strategy
 
 _RUNNERS: dict[str, Callable[[StepWork[Any]], Awaitable[Any]]] = {
     "tool": simple_steps.run_tool,
@@ -49,9 +42,6 @@ _RUNNERS: dict[str, Callable[[StepWork[Any]], Awaitable[Any]]] = {
     "condition": control_flow.run_condition,
     "loop": control_flow.run_loop,
 }
-_FAILURES = (StepError, ModelError, BudgetError, PlanError)
-# The same fault in every iteration of a loop is the plan's, and a replan mends it at once.
-_REPAIRS_IN_A_LOOP = 3
 
 
 class Execution:
@@ -67,10 +57,7 @@ class Execution:
         self._review = request.judge if is_judged else None
         # Whether completed steps keep their dependants waiting until the judge has seen them.
         self.awaits_review = False
-        repairing = (e.event for e in self._journal.entries)
-        self._repairs = Counter(
-            _in_any_iteration(e.step_id) for e in repairing if isinstance(e, events.StepRepairing)
-        )
+        self._repairs = Repairs(context.journal)
         # For a preview: the steps that wait for their dependencies, and what conditions tested.
         self._blocked: dict[str, tuple[Step, Scope]] = {}
         self._tested: dict[str, Any] = {}
@@ -152,18 +139,10 @@ class Execution:
             ended = self._results[path]
             self._skip(step, scope, ended.cause or "replaced", ended.reason or f"{path} has ended.")
         # A later repair may refer to the steps of this one's, in a later pass too.
-        parts = [step, *self._inside(step, scope), *self._repair_parts(step, scope)]
+        parts = [step, *self._repairs.inside(step, scope), *self._repairs.parts(step, scope)]
         self._enter(parts, scope)
         for part in parts:
             self._release(part, scope)
-
-    def _inside(self, step: Step, scope: Scope) -> list[Step]:
-        """The steps within a group or a condition, and those of their repairs."""
-        _, *inner = walk([step], into_loops=False)
-        return [part for one in inner for part in (one, *self._repair_parts(one, scope))]
-
-    def _repair_parts(self, step: Step, scope: Scope) -> Iterator[Step]:
-        return walk(self._recorded_repair(scope.prefix + step.id), into_loops=False)
 
     async def _obstacle(
         self, step: Step, scope: Scope, after: list[str]
@@ -248,43 +227,25 @@ class Execution:
         if error is None:
             try:
                 return self._complete(work, await self._perform(work))
-            except _FAILURES as failure:
+            except FAILURES as failure:
                 error = failure.error
                 if not isinstance(failure, InnerFailure):  # which comes once they have all ended
                     self._abandon_inner(work, f"{path} failed.")
-                if not self._may_repair(work, failure):
+                if not self._repairs.may_mend(work, failure):
                     return self._fail(work, error)
-                event = events.StepRepairing(step_id=path, error=error)
-                data = work.marks.stored() | owed.dependants_of(work, self._paths_that_wrote(work))
-                self._journal.add(event, keys.step_failure(path), returned=False, **data)
-                self._repairs[_in_any_iteration(path)] += 1
-        for inner in self._inside(work.step, work.scope):
+                self._repairs.announce(work, error)
+        for inner in self._repairs.inside(work.step, work.scope):
             self._release(inner, work.scope)
-        unmade = owed.unmade_in(self._journal.ledger, self._paths_that_wrote(work))
-        # On a replay the ledger holds the repair's own writes too.
-        unmade = [record for record in unmade if not recorded or record.number < recorded.event.seq]
-        if not (steps := await self._repair_of(work, error, unmade)):
+        if not (repair := await self._repairs.of(work, error)):
             return self._fail(replace(work, marks=CallMarks()), error)
-        repair = Repair(work.step.id, unmade, owed.stand_in_among(steps, work))
-        written = self._journal.find(keys.repair(path))
-        is_steered = self._context.has_untrusted_text(written.event.seq if written else math.inf)
-        scope = replace(
-            work.scope,
-            author=keys.repair(path),
-            repair=repair,
-            is_approved=False,
-            is_steered=is_steered,
-        )
-        last = replace(
-            work, step=steps[-1], scope=scope, key=keys.repair_work(path), marks=CallMarks()
-        )
-        self._enter(steps, scope)
+        steps, last = repair
+        self._enter(steps, scope := last.scope)
         try:
             work.slot.give_back()
             await control_flow.run_inner(work, steps[:-1], scope)
             await self._begin(last)
             self._complete(last, await self._perform(last))
-        except _FAILURES as failure:
+        except FAILURES as failure:
             self._abandon_inner(last, f"{path} failed.")
             is_own = failure.code in HANDED_BACK
             message = (
@@ -320,83 +281,11 @@ class Execution:
         # A call that was refused, or whose outcome is unknown, has not been tried to its end.
         marks = {} if error.code in ("budget", "rejected") else work.marks.stored()
         event = events.StepFailed(step_id=work.path, error=error)
-        marks |= owed.dependants_of(work, self._paths_that_wrote(work))
+        marks |= owed.dependants_of(work, self._repairs.paths_that_wrote(work))
         self._journal.add(event, keys.step_end(work.path), returned=False, **marks)
-
-    def _paths_that_wrote(self, work: StepWork[Step]) -> list[str]:
-        holds_steps = work.step.blocks or work.step.kind == "subtask"
-        has_writes = holds_steps and self._journal.ledger.records
-        helpers = [work.scope.prefix + s.id for s in self._recorded_repair(work.path)[:-1]]
-        return [work.path, *helpers, *(self._paths_inside(work) if has_writes else ())]
 
     def _abandon_inner(self, work: StepWork[Step], reason: str) -> None:
         """Settle what a failed step leaves open inside it."""
         if not work.step.blocks and work.step.kind != "subtask":
             return
-        settle_open_steps(self._context, self._paths_inside(work), "dependency", reason)
-
-    def _paths_inside(self, work: StepWork[Step]) -> list[str]:
-        steps = [work.step, *self._inside(work.step, work.scope)]
-        inner = [work.scope.prefix + step.id for step in steps[1:]]
-        if not any(step.kind in ("loop", "subtask") for step in steps):
-            return [path for path in inner if path in self._results]
-        starts = tuple(f"{path}{mark}" for path in (work.path, *inner) for mark in "[.")
-        return [p for p in self._results if p in inner or p.startswith(starts)]
-
-    def _may_repair(self, work: StepWork[Step], failure: PlanfoldError) -> bool:
-        context = self._context
-        if not (self._strategy.mend and context.request.goal) or work.scope.repair:
-            return False
-        if isinstance(failure, InnerFailure | ModelError) or failure.code in (
-            *FINAL_CODES,
-            "held_back",
-        ):
-            return False
-        in_loop = self._repairs[_in_any_iteration(work.path)]
-        has_calls = context.budget.calls_left > 0
-        if not has_calls or in_loop >= _REPAIRS_IN_A_LOOP:
-            return False
-        # A time-out can end a group before a rejection inside it does.
-        rejected = {rejection.step_id for rejection in self._journal.ledger.rejections}
-        return rejected.isdisjoint([work.path, *self._paths_inside(work)])
-
-    def _recorded_repair(self, path: str) -> list[Step]:
-        entry = self._journal.find(keys.repair(path))
-        return entry.event.steps if entry and isinstance(entry.event, events.StepRepaired) else []
-
-    async def _repair_of(
-        self, work: StepWork[Step], error: Error, unmade: list[WriteRecord]
-    ) -> list[Step]:
-        scope = work.scope
-        if recorded := self._recorded_repair(work.path):
-            return recorded
-        assert self._strategy.mend and scope.goal
-        await work.slot.take()
-        values = {name: value for name, value in scope.items() if name != "params"}
-        every = [step for outer in scope.outwards() for step in walk(outer.steps.values())]
-        failure = Failure(
-            path=work.path,
-            step=owed.as_called(work.step, unmade),
-            error=error,
-            goal=scope.goal,
-            values=values,
-            bounds=bounds_in(work, scope.tools, scope.levels, known=list(values)),
-            taken_ids={*(step.id for step in every), *self._context.history.steps},
-            dependants=[step for step in scope.steps.values() if work.step.id in needs(step)],
-        )
-        try:
-            steps = await self._strategy.mend(failure, self._policy_context)
-        except _FAILURES:
-            return []
-        if are_all_tried(steps, scope, scope.tools, self._journal.ledger):
-            return []
-        if not owed.could_make_good(steps, unmade, work):
-            return []
-        self._journal.add(
-            events.StepRepaired(step_id=work.path, steps=steps), keys.repair(work.path)
-        )
-        return steps
-
-
-def _in_any_iteration(path: str) -> str:
-    return re.sub(r"\[\d+\]", "[]", path)
+        settle_open_steps(self._context, self._repairs.paths_inside(work), "dependency", reason)

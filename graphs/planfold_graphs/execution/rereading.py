@@ -4,12 +4,11 @@ A read that one of the run's writes has used is left alone, since that write may
 So is the list or the test around a step that cannot be done twice.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import prefix_of
+from planfold_graphs.contract.run import in_any_iteration, prefix_of
 from planfold_graphs.plan.model import MODEL_KINDS, Step
 from planfold_graphs.plan.references import names_in
 from planfold_graphs.runtime import keys
@@ -48,9 +47,13 @@ class _DataFlow:
                 case events.PlanCreated(plan=plan) | events.PlanRevised(plan=plan):
                     self._add(plan.steps, "", None)
                 case events.StepPlanned(step_id=path, steps=steps):
-                    self._add(steps, f"{_general(path)}.", None)
+                    self._add(steps, f"{in_any_iteration(path)}.", None)
                 case events.StepRepaired(step_id=path, steps=steps):
-                    self._add(steps, _general(prefix_of(path)), self._holder.get(_general(path)))
+                    self._add(
+                        steps,
+                        in_any_iteration(prefix_of(path)),
+                        self._holder.get(in_any_iteration(path)),
+                    )
         self.inside: dict[str, list[str]] = defaultdict(list)
         for path in self._results:
             for holder in self.around(path):
@@ -70,7 +73,7 @@ class _DataFlow:
     def around(self, path: str) -> Iterator[str]:
         """The loops, conditions and groups that hold a step, from the nearest."""
         while True:
-            if holder := self._holder.get(_general(path)):
+            if holder := self._holder.get(in_any_iteration(path)):
                 path = prefix_of(path) + holder
             elif prefix_of(path).endswith("]."):
                 path = path.rpartition("[")[0]
@@ -79,7 +82,7 @@ class _DataFlow:
             yield path
 
     def uses(self, path: str) -> Iterator[str]:
-        for step in self._written.get(_general(path), ()):
+        for step in self._written.get(in_any_iteration(path), ()):
             names = names_in([getattr(step, name) for name in step.templates])
             names.update(step.depends_on if "deps" in names or step.kind in MODEL_KINDS else ())
             yield from filter(None, (self._find(name, prefix_of(path)) for name in names))
@@ -118,7 +121,3 @@ class _DataFlow:
         while prefix and prefix + name not in self._results:
             prefix = prefix_of(prefix[:-1])
         return prefix + name if prefix + name in self._results or self.is_read(name) else None
-
-
-def _general(path: str) -> str:
-    return re.sub(r"\[\d+\]", "[]", path)
