@@ -1,8 +1,10 @@
 """The operator's rules bind every call."""
 
+import random
+
 import pytest
 
-from planfold import Agent, tool
+from planfold import Agent, ToolError, tool
 from planfold.testing import Call
 from planfold_graphs.errors import ConfigError
 from tests.engine.shop import agent, call, each, echo, order, plan, refund
@@ -52,6 +54,47 @@ def test_a_cap_on_the_runs_writes_holds_for_calls_made_side_by_side(shop, approv
     run = shop.decide(run, "approve") if run.waiting_for else run
 
     assert sorted(write.outcome for write in run.writes) == ["denied"] * 2 + ["made"] * 3
+
+
+@pytest.mark.parametrize("edited", range(3))
+def test_an_edit_that_breaks_a_cap_is_the_write_that_is_denied(shop, edited):
+    run = ruled(shop, CAP).run(each("all", [*"abc"], refund("r", 60, "${item}")), approve="preview")
+
+    run = shop.decide(run, "edit", {f"all[{edited}].r": {"order_id": "x", "amount": 150}})
+
+    assert outcomes(run) == {60: "made", 150: "denied"} and len(shop.called("refund")) == 2
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        "${sum(writes[?tool == 'refund'].args.amount)}",
+        "${sum(writes[].args.amount)}",
+        "${length(writes)} * 10",
+        "${length(writes[?outcome == 'made' && args.amount > 5])} * 10",
+        "${length(writes[?args.order_id == ${args.order_id}])} * 20",
+        "${sum(writes[?tool == 'refund' && args.order_id == ${args.order_id}].args.amount)}",
+        "${length(writes[?tool == 'refund' && args.order_id == ${args.amount}])} * 30",
+        "${sum(writes[?tool == 'Refund'].args.amount)}",
+    ],
+)
+def test_running_totals_give_what_the_whole_list_does(shop, total):
+    @tool(writes=True)
+    async def note(text: str) -> None: ...
+
+    rng = random.Random(total)
+    steps = [refund(f"r{n}", rng.choice([2, 8, 12.5]), rng.choice("128")) for n in range(14)]
+    steps.insert(7, call("n", "note", {"text": "Half way"}))
+
+    def ending(when):
+        rule = {"tool": "refund", "when": f"{when} > 20", "then": "deny"}
+        shop.open(note, settings={"rules": [rule]}).faults["refund"] = [ToolError("No.")]
+        run = shop.run(*steps, approve="none", limits={"max_parallel": 1})
+        return [write.outcome for write in run.writes]
+
+    # With the spaces it is not of the form that is tallied.
+    assert ending(total) == (whole := ending(total.replace("(writes", "( writes")))
+    assert "denied" in whole
 
 
 def test_a_denial_is_told_beforehand_and_is_not_planned_around(shop):

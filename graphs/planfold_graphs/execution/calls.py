@@ -17,7 +17,8 @@ from planfold_graphs.plan.model import Step, ToolStep
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
-from planfold_graphs.runtime.ledger import CUT_OFF, RESTORED
+from planfold_graphs.runtime.ledger import RESTORED
+from planfold_graphs.runtime.tries import CUT_OFF
 from planfold_graphs.runtime.writes import WriteRecord, told
 from planfold_graphs.tools.invocation import fingerprint, invoke, notes_of, shown
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
@@ -253,7 +254,7 @@ class Invocation:
             tried = ledger.tries.get(self.marks.call)
             if not (tried and tried.is_completed) or tried.marks.effect == "write":
                 return None
-            is_stale = not self._guard and (scope.is_polling or ledger.is_stale(tried))
+            is_stale = not self._guard and (scope.is_polling or ledger.tries.is_stale(tried))
             if is_stale or not (scope.repair or tried.revision < ledger.revision):
                 return None
             self.marks, output = CallMarks(self.marks.call, tried.marks.effect), tried.entry.whole
@@ -305,7 +306,7 @@ class Invocation:
         if why := work.context.history.doubts.get(str(self.marks.call)):
             return self.args, why
         is_new = self._turn or work.scope.author or self._ledger.revision
-        doubts = self._ledger.doubts[tool.name] if is_new else {}
+        doubts = self._ledger.tries.doubts[tool.name] if is_new else {}
         return doubts.get(self.marks.call) or next(iter(doubts.values()), None)
 
     async def _put_to_person(self, tries: int, args: Args, error: Error) -> tuple[Any] | None:

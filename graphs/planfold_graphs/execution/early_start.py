@@ -131,7 +131,7 @@ class _PlanListener:
         if any(rule.then != "allow" or rule.when for rule in context.config.rules.on(tool.name)):
             return  # it may be denied or need a person
         ledger, call = context.journal.ledger, fingerprint(tool, args)
-        if (tried := ledger.tries.get(call)) and not ledger.is_stale(tried):
+        if (tried := ledger.tries.get(call)) and not ledger.tries.is_stale(tried):
             return
         if len(self._calls) < self._most_calls or call in self._calls:
             self._call_of[step.id] = start_early(context, step, tool, args)

@@ -54,7 +54,7 @@ def are_all_tried(
             tried = ledger.tries.get(step_fingerprint(step, ChainMap(known, values), tools))  # type: ignore[arg-type]
             if tried is None or tried.is_open_question:
                 return False
-            if may_read_again and tried.marks.effect == "read" and ledger.is_stale(tried):
+            if may_read_again and tried.marks.effect == "read" and ledger.tries.is_stale(tried):
                 return False
             if tried.is_completed:
                 known[step.id] = tried.entry.whole

@@ -28,6 +28,7 @@ class WriteGuard:
     ) -> None:
         self._work, self._tool, self.args, self._key, self._turn = work, tool, args, key, turn
         self._ledger, self._repair = work.context.journal.ledger, work.scope.repair
+        self._fingerprinted: tuple[Args | None, str] = None, ""
         templates = leaves(work.step.args) if isinstance(work.step, ToolStep) else {}
         sources = {n: work.sources_of(names_in(templates[n]), work.scope) for n in templates}
         self._worded = [name for name in sources if "wording" in sources[name]]
@@ -41,6 +42,12 @@ class WriteGuard:
     @property
     def _writes(self) -> ToolWrites:
         return self._ledger.writes_of(self._tool)
+
+    @property
+    def _call(self) -> str:
+        if self._fingerprinted[0] is not self.args:
+            self._fingerprinted = self.args, fingerprint(self._tool, self.args)
+        return self._fingerprinted[1]
 
     @property
     def _said(self) -> str:
@@ -67,7 +74,7 @@ class WriteGuard:
                 raise rejection(f"the call of {self._tool.name}", decision.value)
             if decision.decision == "edit":
                 self.args = self._tool.checked(decision.value)
-        elif self._own or self._ledger.previews.checking:
+        elif (self._own and self._own.held) or self._ledger.previews.checking:
             await work.pause()  # until the preview has been approved, and is known to hold
         # What was approved holds, though a deployment has changed a default since.
         then, now = self._own.defaults if self._own else {}, self._tool.defaults(self.args)
@@ -112,7 +119,7 @@ class WriteGuard:
         is_lost = replaced and replaced.write.outcome == "unknown" and replaced in self._equal()
         is_retry = any(r.attempts and r.revision == revision for r in self._equal() if self._repair)
         return CallMarks(
-            fingerprint(self._tool, self.args),
+            self._call,
             "write",
             origin=replaced.marks.origin if replaced and is_lost else self._key,
             ahead=bool(self._repair) and not is_retry,
@@ -144,7 +151,7 @@ class WriteGuard:
             return None
         text = sentences(about.pop("warning") or "", f"Run {describe_call(tool.name, self.args)}?")
         # A revision may give the id of a step that has not started to another call.
-        key = keys.call_approval(self._key, fingerprint(tool, self.args))
+        key = keys.call_approval(self._key, self._call)
         return context.people.ask(key, "tool", text, data, **about)
 
     def _notes(self, follows: WriteRecord | None) -> dict[str, Any] | None:
@@ -206,7 +213,7 @@ class WriteGuard:
         return None
 
     def _equal(self) -> list[WriteRecord]:
-        return self._writes.equal_to(self.args)
+        return self._writes.with_fingerprint(self._call)
 
     def _retried(self) -> WriteRecord | None:
         return next(filter(self._may_replace, self._equal()), None)

@@ -76,10 +76,10 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
 
 
 def _doubts(context: RunContext) -> dict[str, Error | None]:
-    ledger = context.journal.ledger
-    tried = (call for call, why in context.history.doubts.items() if why and call in ledger.tries)
-    settled = dict.fromkeys(call for call in tried if ledger.tries[call].is_completed)
-    found = (doubt for of_tool in ledger.doubts.values() for doubt in of_tool.items())
+    tries = context.journal.ledger.tries
+    tried = {call: tries.get(call) for call, why in context.history.doubts.items() if why}
+    settled = dict.fromkeys(call for call, last in tried.items() if last and last.is_completed)
+    found = (doubt for of_tool in tries.doubts.values() for doubt in of_tool.items())
     return settled | {call: why for call, (_, why) in found if call}
 
 

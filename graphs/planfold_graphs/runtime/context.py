@@ -13,6 +13,7 @@ from planfold_graphs.runtime.gateway import Gateway
 from planfold_graphs.runtime.history import NO_HISTORY, History
 from planfold_graphs.runtime.journal import Journal
 from planfold_graphs.runtime.people import People
+from planfold_graphs.runtime.tallies import WritesSoFar
 from planfold_graphs.state import Halted, Stop
 
 
@@ -35,6 +36,7 @@ class RunContext:
         self.budget = Budget(request.limits, journal, answers=request.goal is not None)
         self.gateway = Gateway(config.models, self.budget, journal, config.instructions)
         self.people = People(journal)
+        self.writes_so_far = WritesSoFar(journal.ledger, config.tools)
         # By fingerprint: reads that began while the plan was written, until a step takes them.
         self.early_calls: dict[str, asyncio.Task[Any]] = {}
         self.early_notes: dict[str, list[str]] = {}
@@ -49,7 +51,7 @@ class RunContext:
 
     def has_untrusted_text(self, before: float = math.inf) -> bool:
         """Whether a model could have read what outsiders wrote, before the entry of this `seq`."""
-        tools, returns = self.config.tools, self.journal.ledger.first_returns.items()
+        tools, returns = self.config.tools, self.journal.ledger.tries.first_returns.items()
         read = (seq < before and name in tools and tools[name].untrusted for name, seq in returns)
         return self.history.is_untrusted or any(read)
 

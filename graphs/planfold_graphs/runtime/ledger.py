@@ -1,4 +1,4 @@
-"""A run's tool calls, folded from its journal: was this made, is it the same, who approved it?
+"""A run's writes, folded from its journal: was this made, is it the same, who approved it?
 
 A step has one write open at a time, so a step's path says which write an entry is about.
 """
@@ -16,34 +16,14 @@ from planfold_graphs.plan.display import describe_call
 from planfold_graphs.runtime.entries import CallMarks, Entry
 from planfold_graphs.runtime.previews import Edits, Previews
 from planfold_graphs.runtime.sameness import ToolWrites
+from planfold_graphs.runtime.tries import CUT_OFF, Tries, has_returned, leaves_doubt
 from planfold_graphs.runtime.writes import WriteRecord
-from planfold_graphs.tools.tool import Args, Effect, Tool
+from planfold_graphs.tools.tool import Args, Tool
 
-CUT_OFF = Error(code="interrupted", message="The call was cut off before its result was stored.")
 RESTORED = Error(
     code="restored", message="The run was restored from a backup, and may have gone further since."
 )
 _NOT_DECIDED = Error(code="not_decided", message="Its step ended before the call was approved.")
-
-
-@dataclass(frozen=True, slots=True)
-class LastTry:
-    """The latest entry about a call, and the revision of the plan in which it came."""
-
-    entry: Entry
-    marks: CallMarks
-    revision: int
-
-    @property
-    def is_completed(self) -> bool:
-        return bool(self.entry.data.get("returned"))
-
-    @property
-    def is_open_question(self) -> bool:
-        """Whether it was cut off or, being undeclared, may have acted before it failed."""
-        error = getattr(self.entry.event, "error", None)
-        may_have_acted = self.marks.effect == "undeclared" and error and not is_refusal(error)
-        return "returned" not in self.entry.data or bool(may_have_acted)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,21 +43,15 @@ class Ledger:
         self.revision = 0
         # The `seq` at which the run was last restored from a backup.
         self.restored_at = 0
-        # By fingerprint.
-        self.tries: dict[str | None, LastTry] = {}
-        # By a tool's effect: the `seq` at which such a tool last started or ended.
-        self.last_seq: dict[Effect, int] = {}
-        # The `seq` at which the present plan came, and by tool, that of the end of its first call.
+        # The `seq` at which the present plan came.
         self.planned_at = 0
-        self.first_returns: dict[str, int] = {}
+        self.tries = Tries()
         self.previews = Previews()
         self.rejections: list[Rejection] = []
         # What people said when they sent a plan or a call back, oldest first.
         self.feedback: list[str] = []
         # Whether a call of the present plan was sent back, so that nothing more of it may start.
         self.is_sent_back = False
-        # By undeclared tool, and then by fingerprint: the calls that may have acted, and why.
-        self.doubts: dict[str, dict[str | None, tuple[Args, Error]]] = defaultdict(dict)
         # By tool: the writes that one of its steps was waiting for when they went wrong. Where both
         # were in one iteration of a loop, they stand under the name of the write's tool.
         self.awaited: dict[str, dict[str | None, list[WriteRecord]]] = defaultdict(dict)
@@ -85,8 +59,9 @@ class Ledger:
         self.records: dict[int, WriteRecord] = {}
         self.by_step: dict[str, list[WriteRecord]] = defaultdict(list)
         self.open: dict[str, WriteRecord] = {}
+        # A record each time that it is opened or started, or its arguments or outcome change.
+        self.changes: list[WriteRecord] = []
         self._requests: dict[str, Entry] = {}
-        self._started: dict[str, Entry] = {}
         self._by_origin: dict[str | None, WriteRecord] = {}
         # By fingerprint: the calls of this plan that took an earlier write's result.
         self._claims: Counter[str | None] = Counter()
@@ -95,11 +70,6 @@ class Ledger:
 
     def outstanding(self) -> list[WriteRecord]:
         return [record for record in self.records.values() if record.is_outstanding]
-
-    def is_stale(self, tried: LastTry) -> bool:
-        """Whether another kind of tool may have changed something since."""
-        changes = {"write", "undeclared"} - {tried.marks.effect}
-        return any(e in changes and seq > tried.entry.event.seq for e, seq in self.last_seq.items())
 
     def as_recorded(self, tool: Tool) -> Tool:
         """A tool that wrote in this run writes to its end, whatever a later deployment says."""
@@ -135,11 +105,11 @@ class Ledger:
         match event := entry.event:
             case events.StepStarted() | events.StepRetrying() | events.ToolCalled():
                 if event.tool:
-                    self._start(entry, event.step_id, self._note_try(entry))
+                    self._start(entry, event.step_id)
             case events.StepCompleted() | events.StepFailed() | events.StepRepairing():
-                self._end(entry, event.step_id, self._note_try(entry))
+                self._end(entry, event.step_id)
             case events.ToolReturned() | events.StepSkipped() | events.StepCancelled():
-                self._end(entry, event.step_id, self._note_try(entry))
+                self._end(entry, event.step_id)
             case events.InputRequired():
                 self._requests[event.request_id] = entry
                 self._ask(entry, event)
@@ -147,12 +117,12 @@ class Ledger:
                 self._decide(entry, event)
             case events.WriteHeld():
                 record = self._open(event.step_id, entry, CallMarks.of(entry))
-                record.held, record.defaults = entry, entry.data["defaults"]
+                record.held, record.defaults = entry, entry.data.get("defaults", {})
                 self.previews.hold(record)
             case events.PreviewChecking():
                 self._start_over(entry, event.step_ids)
             case events.PreviewConfirmed():
-                self._confirm(entry.data["edits"])
+                self._confirm(entry.data.get("edits", {}))
             case events.PlanCreated():
                 self.planned_at = event.seq
             case events.PlanRevised():
@@ -165,17 +135,12 @@ class Ledger:
                     r for r in self.open.values() if r.write.outcome == "pending" and not r.attempts
                 ]:
                     record.write.outcome, record.write.error = "failed", _NOT_DECIDED
-                    del self.open[record.write.step_id]
+                    self.changes.append(self.open.pop(record.write.step_id))
             case events.RunRestored():
                 self.restored_at = event.seq
 
-    def _note_try(self, entry: Entry) -> CallMarks:
-        marks = CallMarks.of(entry)
-        if marks.call:
-            self.tries[marks.call] = LastTry(entry, marks, self.revision)
-        if marks.effect:
-            self.last_seq[marks.effect] = entry.event.seq
-        if marks.reused == "plan":
+    def _claimed(self, entry: Entry) -> CallMarks:
+        if (marks := CallMarks.of(entry)).reused == "plan":
             self._claims[marks.call] += 1
         return marks
 
@@ -197,6 +162,7 @@ class Ledger:
             earlier.stand_in = record
         record.marks = marks
         self._unindexed.setdefault(record.write.tool, []).append(record)
+        self.changes.append(record)
 
     def _likely_replaced(self, record: WriteRecord) -> int:
         """Where entries do not say: this tool's failed write in the step or an earlier plan."""
@@ -219,6 +185,7 @@ class Ledger:
         elif record and record.attempts:
             record.write.outcome = "unknown"
             record.write.error = Error.model_validate(entry.data.get("error", CUT_OFF))
+            self.changes.append(record)
         elif record is None and marks.effect == "write":
             self._open(path, entry, marks)
 
@@ -238,7 +205,7 @@ class Ledger:
             self.feedback.append(f"On {what or f'the {event.kind}'}: {shrink(entry.whole, 8000)}")
             self.is_sent_back |= event.kind != "plan"
         if event.decision == "approve" and event.kind == "unknown_outcome":
-            self.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
+            self.tries.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
         if (
             record is None
             or record.attempts
@@ -254,10 +221,12 @@ class Ledger:
         write = record.write
         write.outcome = "unknown" if self.restored_at else "rejected"
         write.error = rejection(f"the call of {write.tool}", reason).error
+        self.changes.append(record)
 
     def _edit(self, record: WriteRecord, args: Args) -> None:
         record.write.proposed_args, record.write.args = record.write.args, args
         self._unindexed[record.write.tool].append(record)
+        self.changes.append(record)
 
     def _confirm(self, edits: Edits) -> None:
         for record in self.previews.close():
@@ -274,14 +243,15 @@ class Ledger:
 
     def _start_over(self, entry: Entry, paths: list[str]) -> None:
         """The held writes are worked out again, from reads that are made again."""
-        self.previews.checking, self.last_seq["write"] = entry, entry.event.seq
-        self.previews.read_again.update(entry.data["earlier"])
+        self.previews.checking = entry
+        self.tries.outdate_reads(entry)
+        self.previews.read_again.update(entry.data.get("earlier", ()))
         unmade = [record for path in paths for record in self.by_step.get(path, ())]
         self._forget(*self.previews.held.values(), *unmade)
 
-    def _start(self, entry: Entry, path: str, marks: CallMarks) -> None:
-        self._started[path] = entry
-        if marks.effect != "write":
+    def _start(self, entry: Entry, path: str) -> None:
+        self.tries.start(entry, path, self.revision)
+        if (marks := self._claimed(entry)).effect != "write":
             return
         record = self.open.get(path)
         if record and record.write.outcome == "unknown":  # and a person wants it made again
@@ -294,22 +264,15 @@ class Ledger:
         record.attempts += 1
         self._by_origin[marks.origin] = record
 
-    def _end(self, entry: Entry, path: str, marks: CallMarks) -> None:
-        started, record = self._started.pop(path, None), self.open.get(path)
-        error: Error | None = getattr(entry.event, "error", None)
-        has_returned = bool(marks.effect and entry.data.get("returned"))
-        may_have_acted = not has_returned and not (marks.effect and is_refusal(error))
-        if started and "call" in started.data:
-            self.first_returns.setdefault(getattr(started.event, "tool", ""), entry.event.seq)
-        if started and started.data.get("effect") == "undeclared" and may_have_acted:
-            doubts = self.doubts[getattr(started.event, "tool", "")]
-            doubts[started.data.get("call")] = started.whole, error or CUT_OFF
+    def _end(self, entry: Entry, path: str) -> None:
+        started, record = self.tries.end(entry, path, self.revision), self.open.get(path)
+        marks = self._claimed(entry)
         if marks.effect == "write" and not (record and record.attempts):
             earlier = self._by_origin.get(marks.origin)
             if marks.reused or earlier:
                 # No call was made: an earlier result was taken, or a person gave one.
                 self._forget(record)
-                record = earlier if has_returned and not marks.reused else None
+                record = earlier if has_returned(entry) and not marks.reused else None
                 if record:
                     record.revision, record.marks = (
                         self.revision,
@@ -321,7 +284,8 @@ class Ledger:
         for ended in [record] if record else unreached:
             self.open.pop(ended.write.step_id, None)
             self.previews.held.pop(ended.write.step_id, None)
-            _settle(ended, entry, has_returned, may_have_acted, is_sent_back=self.is_sent_back)
+            _settle(ended, entry, is_sent_back=self.is_sent_back)
+            self.changes.append(ended)
             if self.restored_at and ended.write.outcome == "withdrawn":
                 ended.write.outcome, ended.write.error = "unknown", RESTORED
         for tool in entry.data.get("dependants", ()):
@@ -333,6 +297,7 @@ class Ledger:
         forgotten = {record for record in records if record}
         for record in forgotten:
             record.write.outcome = "withdrawn"
+            self.changes.append(record)
             self.records.pop(record.number, None)
             self.open.pop(record.write.step_id, None)
             self.previews.held.pop(record.write.step_id, None)
@@ -340,28 +305,16 @@ class Ledger:
             self._writes[:] = [record.write for record in self.records.values()]
 
 
-def is_refusal(error: Error | None) -> bool:
-    """Whether the error of a call says that it changed nothing."""
-    return error is not None and error.code not in ("timeout", "tool_exception", "sign_in")
-
-
-def _settle(
-    record: WriteRecord,
-    entry: Entry,
-    has_returned: bool,
-    may_have_acted: bool,
-    *,
-    is_sent_back: bool,
-) -> None:
+def _settle(record: WriteRecord, entry: Entry, *, is_sent_back: bool) -> None:
     write, error = record.write, getattr(entry.event, "error", None)
     cause = None if is_sent_back else getattr(entry.event, "cause", None)
-    if has_returned:
+    if has_returned(entry):
         write.outcome, write.output, write.error = "made", entry.whole, None
     elif write.outcome != "pending":
         return
     elif record.attempts:
         # An idempotent write is only tried again after an attempt that may have acted.
-        is_unknown = may_have_acted or record.attempts > 1
+        is_unknown = leaves_doubt(entry) or record.attempts > 1
         write.outcome, write.error = "unknown" if is_unknown else "failed", error or CUT_OFF
     elif error and error.code == "denied":
         write.outcome, write.error = "denied", error

@@ -1,10 +1,10 @@
 """The operator's rules, which allow a call, put it to a person or deny it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -13,8 +13,11 @@ from planfold_graphs.basics.values import sentences
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan import expressions
 from planfold_graphs.plan.references import bind, names_in, text_problems
+from planfold_graphs.tools.code import Code
 
 Then = Literal["allow", "ask", "deny"]
+# Gives a condition with one call's values.
+Binder = Callable[[str], Code]
 
 _NAMES = ("args", "metadata", "owner", "agent", "untrusted", "writes")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
@@ -70,8 +73,8 @@ class Rulebook:
     def on(self, tool: str) -> list[Rule]:
         return [rule for rules in self.lists for rule in rules if rule.covers(tool)]
 
-    def ruling(self, tool: str, values: Mapping[str, Any], *, is_untrusted: bool) -> Ruling | None:
-        found = (_first(rules, tool, values, is_untrusted) for rules in self.lists)
+    def ruling(self, tool: str, bound: Binder, *, is_untrusted: bool) -> Ruling | None:
+        found = (_first(rules, tool, bound, is_untrusted) for rules in self.lists)
         return max(filter(None, found), key=lambda one: _STRICTNESS[one.then], default=None)
 
     def denials(self, tools: Iterable[str]) -> str:
@@ -85,15 +88,13 @@ class Rulebook:
         return "\n".join([head, *dict.fromkeys(lines)]) if lines else ""
 
 
-def _first(
-    rules: Sequence[Rule], tool: str, values: Mapping[str, Any], is_untrusted: bool
-) -> Ruling | None:
+def _first(rules: Sequence[Rule], tool: str, bound: Binder, is_untrusted: bool) -> Ruling | None:
     for rule in rules:
         is_blind = rule.then == "allow" and is_untrusted and "untrusted" not in rule.reads
         if is_blind or not rule.covers(tool):
             continue
         try:
-            if rule.when is None or expressions.holds(bind(rule.when, values)):
+            if rule.when is None or expressions.holds(bound(rule.when)):
                 return Ruling(rule.then, rule.reason)
         except StepError as error:
             why = sentences(rule.reason, f"Its condition could not be checked: {error}")

@@ -62,21 +62,25 @@ class ToolWrites:
         self._by_call: dict[str | None, dict[WriteRecord, None]] = defaultdict(dict)
         # By subject, and then by author. Under None are those whose subject may be any.
         self._by_subject: dict[str | None, dict[tuple[int, str], list[WriteRecord]]] = {}
+        self._authors: set[tuple[int, str]] = set()
 
     def add(self, record: WriteRecord) -> None:
+        self._authors.add(record.author)
         for args in record.versions:
             for call in (record.marks.call, fingerprint(self.tool, args)):
                 self._by_call[call][record] = None
             authors = self._by_subject.setdefault(self._bucket(args, record.marks.worded), {})
             authors.setdefault(record.author, []).append(record)
 
-    def equal_to(self, args: Args) -> list[WriteRecord]:
-        return list(self._by_call.get(fingerprint(self.tool, args), ()))
+    def with_fingerprint(self, call: str) -> list[WriteRecord]:
+        return list(self._by_call.get(call, ()))
 
     def near(
         self, args: Args, worded: Collection[str], but_by: tuple[int, str] | None
     ) -> Iterator[WriteRecord]:
         """The writes that could have this call's subject, but for one author's."""
+        if self._authors <= {but_by}:
+            return
         bucket = self._bucket(args, worded)
         for subject in self._by_subject if bucket is None else (bucket, None):
             for author, records in self._by_subject.get(subject, {}).items():
