@@ -67,7 +67,8 @@ def assemble(
             _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
     for name, tool in toolset.items():
         if any(fnmatchcase(name, pattern) for pattern in settings.untrusted_tools):
-            toolset[name] = replace(tool, untrusted=True)
+            # A briefing would show its data to a planner that counts as having read nothing.
+            toolset[name] = replace(tool, untrusted=True, briefing=None)
     named = {agent.model for agent in settings.agents.values() if agent.model and with_models}
     engine = EngineConfig(
         **_choice(opened, settings),

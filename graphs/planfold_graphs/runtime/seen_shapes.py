@@ -29,7 +29,8 @@ async def with_seen_shapes(
         known = _current(json.loads(last.shapes), config)
     else:
         known = await _known(config, owner)
-    seen = {name: replace(config.tools[name], seen_returns=known[name]["shape"]) for name in known}
+    tools = filter(_has_own_fields, (config.tools[name] for name in known))
+    seen = {tool.name: replace(tool, seen_returns=known[tool.name]["shape"]) for tool in tools}
     return replace(config, tools={**config.tools, **seen})
 
 
@@ -84,6 +85,11 @@ def _results(journal: Journal) -> Iterator[tuple[str, Any]]:
 def _may_learn(tool: Tool) -> bool:
     # What code returns is up to the code.
     return not (tool.code_argument or has_fields(tool.returns))
+
+
+def _has_own_fields(tool: Tool) -> bool:
+    """Outsiders may choose the names, which would reach a planner that has read nothing yet."""
+    return not tool.untrusted
 
 
 def _version(tool: Tool) -> str:
