@@ -180,6 +180,24 @@ def test_a_condition_whose_value_changed_is_shown(shop, rows, due, listed):
     assert (shop.decide(run, "approve").status, shop.called("refund")) == ("completed", listed)
 
 
+def test_what_follows_the_other_branch_runs_once_a_condition_has_turned(shop, rows):
+    steps = [
+        call("a", "due_of", {"name": "a"}),
+        condition("if", "${a.due} > 0", [refund("full", 1)], [refund("token", 2)]),
+        group("then", "sequence", echo("seen", 0), echo("told", "${token}")),
+        refund("last", 3, depends_on=["told"]),
+    ]
+    run = shop.run(*steps, **P)
+    rows[0]["due"] = 0
+
+    run = shop.decide(run, "approve")
+    assert shown(run) == [("1", 2), ("1", 3)]
+    run = shop.decide(run, "approve")
+
+    assert (run.status, shop.called("refund")) == ("completed", [("1", 2), ("1", 3)])
+    assert shop.called("echo") == [0, "refunded 2"]
+
+
 def test_a_read_that_now_fails_makes_no_write(shop, rows):
     run = shop.run(call("a", "due_of", {"name": "a"}), refund("r", "${a.due}"), refund("s"), **P)
     rows.clear()

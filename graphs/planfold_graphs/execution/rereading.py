@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from planfold_graphs.contract import events
-from planfold_graphs.contract.run import in_any_iteration, prefix_of
-from planfold_graphs.plan.model import MODEL_KINDS, Step
-from planfold_graphs.plan.references import names_in
+from planfold_graphs.contract.run import in_any_iteration, outermost, prefix_of
+from planfold_graphs.plan.model import MODEL_KINDS, Step, walk
+from planfold_graphs.plan.references import names_in, needs
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.sources import is_clock
@@ -30,6 +30,7 @@ def steps_to_run_again(context: RunContext, held: Iterable[str]) -> list[str]:
     for path, result in results.items():
         if graph.inside[path] and not result.is_settled and not again.isdisjoint(graph.uses(path)):
             again.update([path, *graph.inside[path]] if path not in kept else ())
+    again |= graph.skipped_for(again) - {*once}
     return [path for path in (*results, *context.history.steps) if path in again]
 
 
@@ -49,11 +50,8 @@ class _DataFlow:
                 case events.StepPlanned(step_id=path, steps=steps):
                     self._add(steps, f"{in_any_iteration(path)}.", None)
                 case events.StepRepaired(step_id=path, steps=steps):
-                    self._add(
-                        steps,
-                        in_any_iteration(prefix_of(path)),
-                        self._holder.get(in_any_iteration(path)),
-                    )
+                    failed = in_any_iteration(path)
+                    self._add(steps, prefix_of(failed), self._holder.get(failed))
         self.inside: dict[str, list[str]] = defaultdict(list)
         for path in self._results:
             for holder in self.around(path):
@@ -93,9 +91,26 @@ class _DataFlow:
         while waiting:
             if (path := waiting.pop()) not in found and path not in stops:
                 found.add(path)
-                has_ended = path in self._results and self._results[path].is_settled
                 waiting += [*self.uses(path), *self.around(path)]
-                waiting += self.inside[path] if has_ended else ()
+                waiting += self.inside[path] if self._has_ended(path) else ()
+        return found
+
+    def skipped_for(self, paths: Iterable[str]) -> set[str]:
+        """The plan's steps that were skipped for how these ended, and the ended ones around."""
+        results, planned = self._results, {s.id for s in walk(self._journal.plan_as_written.steps)}
+        dependants = defaultdict(list)
+        for path, result in results.items():
+            if result.cause in ("not_taken", "dependency") and outermost(path) in planned:
+                for step in self._written.get(in_any_iteration(path), ()):
+                    for name in needs(step):
+                        dependants[self._find(name, prefix_of(path))].append(path)
+        found = set[str]()
+        waiting = [p for p in paths if p in results and results[p].status in ("skipped", "failed")]
+        while waiting:
+            for path in dependants.pop(waiting.pop(), ()):
+                ended = [*self.inside[path], *filter(self._has_ended, self.around(path))]
+                found.update([path, *ended])
+                waiting += [p for p in (path, *ended) if results[p].status != "completed"]
         return found
 
     def is_read(self, path: str) -> bool:
@@ -116,6 +131,9 @@ class _DataFlow:
         is_undeclared = start is not None and start.data.get("effect") == "undeclared"
         is_fixed = result.kind in ("agent", "subtask", "ask") or is_clock(result)
         return self.has_acted(path) or is_undeclared or (is_fixed and result.attempts > 0)
+
+    def _has_ended(self, path: str) -> bool:
+        return path in self._results and self._results[path].is_settled
 
     def _find(self, name: str, prefix: str) -> str | None:
         while prefix and prefix + name not in self._results:
