@@ -120,6 +120,17 @@ def test_it_is_followed_through_a_thread(shop):
     assert shop.agent.validate([refund("c", "${m.amounts[0]}")], thread_id="t").flows
 
 
+@pytest.mark.parametrize("reader", [MAIL, agent("m", "Read", ["mail"])])
+def test_it_stays_untrusted_in_a_run_that_goes_on_without_its_tool(shop, reader):
+    steps = [reader, ask("q", "Go on?", depends_on=["m"]), refund("r", "${q}", "No. ${m}")]
+    script = {"settings": {"db": "sqlite:///runs.db"}, "steps": {"m": [Call("mail"), "Order 1."]}}
+    run = shop.open(mail, **script).run(*steps, approve="none")
+
+    run = shop.open(**script).decide(run, "answer", 5)
+
+    assert (flagged(run), shop.called("refund")) == ([["order_id"]], [])
+
+
 def test_only_a_rule_that_mentions_untrusted_allows_it(shop):
     blind = {"tool": "refund", "then": "allow"}
     seeing = {**blind, "when": "'order_id' not in ${untrusted}"}

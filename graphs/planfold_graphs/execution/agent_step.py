@@ -72,7 +72,7 @@ async def run_agent(work: StepWork[AgentStep]) -> Any:
             messages += [message, Message(role="user", content=_NOT_CALLED)]
             continue
         returned = await _run_calls(work, tools, calls, AgentTurn(key, given))
-        if any(call.name in tools and tools[call.name].untrusted for call in calls):
+        if any(context.is_untrusted(call.name) for call in calls):
             work.inner_sources.add("untrusted")
         has_evidence |= any(entry.data.get("returned") for entry in returned)
         work.notes += [note for entry in returned for note in entry.notes]

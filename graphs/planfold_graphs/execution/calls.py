@@ -242,6 +242,7 @@ class Invocation:
             event = ToolCalled(call_id=self._key, attempt=number, **about)
         elif error:
             event = StepRetrying(attempt=number, error=error, **about)
+        data |= {"is_untrusted": True} if self._tool.untrusted else {}
         self._journal.add(event, keys.call_attempt(self._key, number), **data)
 
     def _earlier_output(self) -> tuple[Any] | None:

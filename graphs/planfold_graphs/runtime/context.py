@@ -51,9 +51,14 @@ class RunContext:
 
     def has_untrusted_text(self, before: float = math.inf) -> bool:
         """Whether a model could have read what outsiders wrote, before the entry of this `seq`."""
-        tools, returns = self.config.tools, self.journal.ledger.tries.first_returns.items()
-        read = (seq < before and name in tools and tools[name].untrusted for name, seq in returns)
+        returns = self.journal.ledger.tries.first_returns.items()
+        read = (seq < before and self.is_untrusted(name) for name, seq in returns)
         return self.history.is_untrusted or any(read)
+
+    def is_untrusted(self, tool: str) -> bool:
+        """Now, or when the run called it: a run may go on without it, as if its server is down."""
+        found = self.config.tools.get(tool)
+        return bool(found and found.untrusted) or tool in self.journal.ledger.tries.untrusted
 
     def drop_early_calls(self) -> None:
         while self.early_calls:

@@ -35,6 +35,8 @@ class Tries:
     def __init__(self) -> None:
         # By tool: the `seq` of the end of its first call.
         self.first_returns: dict[str, int] = {}
+        # The tools that were untrusted when they were called.
+        self.untrusted: set[str] = set()
         # By undeclared tool, and then by fingerprint: the calls that may have acted, and why.
         self.doubts: dict[str, dict[str | None, tuple[Args, Error]]] = defaultdict(dict)
         # By a tool's effect: the `seq` at which such a tool last started or ended.
@@ -56,6 +58,8 @@ class Tries:
     def start(self, entry: Entry, path: str, revision: int) -> None:
         self._note(entry, revision)
         self._started[path] = entry
+        if entry.data.get("is_untrusted"):
+            self.untrusted.add(getattr(entry.event, "tool", ""))
 
     def end(self, entry: Entry, path: str, revision: int) -> Entry | None:
         """Gives the entry at which the step's call started, if it had."""
