@@ -177,6 +177,14 @@ def test_an_agents_rules_and_the_services_both_bind(shop):
         ),
         ({"rules": [{"tool": "now", "then": "ask", "when": "${args.a > 1"}]}, "when"),
         ({"rules": [{"tool": "now", "then": "allow", "when": ""}]}, "when"),
+        (
+            {
+                "rules": [
+                    {"tool": "calc*", "then": "allow", "when": "'expresion' not in ${untrusted}"}
+                ]
+            },
+            "Did you mean expression",
+        ),
         ({"agents": {"a": {"rules": [{"tool": "x*", "then": "ask"}]}}}, "no tool"),
         ({"untrusted_tools": ["mail"]}, "`untrusted_tools` names mail"),
     ],

@@ -174,6 +174,15 @@ def _check_patterns(settings: Settings, engine: EngineConfig) -> None:
     for who, pattern in [*patterns, *(("`untrusted_tools`", n) for n in settings.untrusted_tools)]:
         if not any(fnmatchcase(name, pattern) for name in tools):
             raise ConfigError(f"{who} names {pattern}, which is no tool.{suggest(pattern, tools)}")
+    for rule in rules:
+        covered = [tool.parameters for name, tool in tools.items() if rule.covers(name)]
+        known = {name for parameters in covered for name in parameters.get("properties", {})}
+        takes_any = any(one.get("additionalProperties") for one in covered)
+        for name in () if takes_any else sorted(rule.tested_for_trust - known):
+            message = (
+                f"A rule looks for {name} in `untrusted`, but it is no argument of {rule.tool}."
+            )
+            raise ConfigError(message + suggest(name, known))
 
 
 def _check(name: str) -> PlanCheck:

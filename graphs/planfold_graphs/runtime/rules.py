@@ -1,5 +1,6 @@
 """The operator's rules, which allow a call, put it to a person or deny it."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -20,6 +21,7 @@ Then = Literal["allow", "ask", "deny"]
 Binder = Callable[[str], Code]
 
 _NAMES = ("args", "metadata", "owner", "agent", "untrusted", "writes")
+_TEST_OF_TRUST = re.compile(r"""['"](\w+)['"]\s*(?:not\s+)?in\s*\$\{untrusted\}""")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 
 
@@ -50,6 +52,11 @@ class Rule(BaseModel):
     @cached_property
     def reads(self) -> set[str]:
         return names_in(self.when)
+
+    @property
+    def tested_for_trust(self) -> set[str]:
+        """The names that it looks for in `untrusted`. A misspelt one would never be found."""
+        return set(_TEST_OF_TRUST.findall(self.when or ""))
 
     def covers(self, tool: str) -> bool:
         return fnmatchcase(tool, self.tool)
