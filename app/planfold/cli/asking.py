@@ -1,6 +1,7 @@
 """Asks the person at the terminal for a decision."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -12,8 +13,9 @@ from typing import Any
 
 from planfold.cli.options import json_or_text
 from planfold.cli.plan_text import formatted, outline
+from planfold.cli.preview_table import preview_lines
 from planfold.cli.terminal import printable
-from planfold.cli.write_table import earlier_writes
+from planfold.cli.write_table import notes_on
 from planfold.formats.plan_files import read_yaml
 from planfold.text import read_text
 from planfold_graphs.basics.values import to_json
@@ -43,12 +45,18 @@ _PLAIN: dict[str, DecisionKind] = {"y": "approve", "yes": "approve", "n": "rejec
 
 # Shows a prompt and gives the line that was typed. Raises `EOFError` if the person leaves.
 Read = Callable[[str], str]
+# By step: a preview's new arguments, or None. The caller keeps them, in case they are refused.
+Edits = dict[str, Any]
+
+_ON_ROWS = re.compile(r"(?i)(?P<verb>s|strike|e|edit)\s*(?P<rows>[\d,\s-]*)")
 
 
-def ask(asked: InputRequest, read: Read | None = None) -> tuple[DecisionKind, Any]:
+def ask(asked: InputRequest, edits: Edits, read: Read | None = None) -> tuple[DecisionKind, Any]:
     """Raises `EOFError` if the person leaves, and `RequestError` if an edit cannot be read."""
     read = read or _line
-    _show(asked)
+    _show(asked, edits)
+    if asked.kind == "preview":
+        return _decide_on_preview(asked, edits, read)
     if asked.kind == "question":
         answer = read("Your answer (empty to decline): ")
         return ("answer", answer) if answer else ("reject", None)
@@ -70,35 +78,86 @@ def ask(asked: InputRequest, read: Read | None = None) -> tuple[DecisionKind, An
     return decision, None
 
 
-def ask_in_words(asked: InputRequest, read: Read) -> tuple[DecisionKind, Any]:
+def ask_in_words(asked: InputRequest, edits: Edits, read: Read) -> tuple[DecisionKind, Any]:
     """As `ask`, but only a bare yes or no decides, and anything else is feedback."""
     if "revise" not in asked.decisions:
-        return ask(asked, read)
-    _show(asked)
-    while not (words := read("yes, no, or what to change> ")):
-        pass
+        return ask(asked, edits, read)
+    _show(asked, edits)
+    on_rows = "strike N, edit N, " if asked.writes else ""
+    words = _past_edits(asked, edits, read, f"yes, no, {on_rows}or what to change> ")
     decision = _PLAIN.get(words.lower().rstrip(".!"))
-    return (decision, None) if decision else ("revise", words)
+    return _with_edits(decision, edits) if decision else ("revise", words)
 
 
-def _show(asked: InputRequest) -> None:
+def _decide_on_preview(asked: InputRequest, edits: Edits, read: Read) -> tuple[DecisionKind, Any]:
+    may_revise = "revise" in asked.decisions
+    menu = "[y] approve, [n] reject, [s] strike some, [e] edit some"
+    menu += ", [f] send back with feedback: " if may_revise else ": "
+    while True:
+        typed = _past_edits(asked, edits, read, menu).lower()
+        if typed in _PLAIN:
+            return _with_edits(_PLAIN[typed], edits)
+        if typed == "f" and may_revise:
+            return "revise", read("Feedback for the planner: ")
+
+
+def _with_edits(decision: DecisionKind, edits: Edits) -> tuple[DecisionKind, Any]:
+    return ("edit", dict(edits)) if decision == "approve" and edits else (decision, None)
+
+
+def _past_edits(asked: InputRequest, edits: Edits, read: Read, prompt: str) -> str:
+    """The first thing typed that is no strike or edit of a preview's rows."""
+    while not (typed := read(prompt)) or (asked.writes and _ON_ROWS.fullmatch(typed)):
+        if not (asked.writes and (command := _ON_ROWS.fullmatch(typed))):
+            continue
+        rows = command["rows"] or read("Which? Give their numbers, as in 2, 5-7: ")
+        if not (numbers := _numbers(rows, len(asked.writes))):
+            _say(f"Give numbers from 1 to {len(asked.writes)}, as in 2, 5-7.\n")
+            continue
+        for number in numbers:
+            write = asked.writes[number - 1]
+            if command["verb"].lower().startswith("s"):
+                edits[write.step_id] = None
+                continue
+            _say(f"{number}: {write.tool}. An empty line keeps a value.\n")
+            edits[write.step_id] = _new_arguments(write.args, read, edits.get(write.step_id))
+            if edits[write.step_id] == write.args:  # which is also how a strike is taken back
+                del edits[write.step_id]
+        _show(asked, edits)
+    return typed
+
+
+def _numbers(text: str, most: int) -> list[int]:
+    """Empty unless all are rows."""
+    found: dict[int, None] = {}
+    for part in re.sub(r"\s*-\s*", "-", text).replace(",", " ").split():
+        span = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part)
+        if not (span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= most):
+            return []
+        found |= dict.fromkeys(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return list(found)
+
+
+def _show(asked: InputRequest, edits: Edits) -> None:
     _forget_what_was_typed()
-    details = [] if asked.kind == "question" else _details(asked)
+    details = [] if asked.kind == "question" else _details(asked, edits)
     _say("".join([f"\n{asked.question}\n", *(f"  {line}\n" for line in details)]))
 
 
-def _details(asked: InputRequest) -> list[str]:
+def _details(asked: InputRequest, edits: Edits) -> list[str]:
     """All that would be approved. Nothing is cut, since the part left out could matter."""
+    if asked.kind == "preview":
+        return preview_lines(asked, edits)
     if not asked.plan:
         args = [f"{name} = {to_json(value)}" for name, value in (asked.args or {}).items()]
-        return [*args, *earlier_writes(asked)]
+        return [*args, *notes_on(asked)]
     return list(outline(asked.plan.steps, whole=True))
 
 
-def _new_arguments(args: dict[str, Any], read: Read) -> dict[str, Any]:
-    edited = dict(args)
+def _new_arguments(args: dict[str, Any], read: Read, so_far: Any = None) -> dict[str, Any]:
+    edited = dict(so_far or args)
     for name, value in args.items():
-        if typed := read(f"{name} [{to_json(value)}]: "):
+        if typed := read(f"{name} [{to_json(edited[name])}]: "):
             edited[name] = typed if isinstance(value, str) else json_or_text(typed)
     return edited
 

@@ -50,7 +50,7 @@ class ChatView:
             rest = answer_of(run)
         for line in rest:
             print(line, file=self._output, flush=True)
-        self.note(*WriteTable(run.writes).lines())
+        self.note(*WriteTable(run).lines())
         if run.status != "completed" and run.stop_reason not in HANDED_BACK:
             self.note(*ending_of(run), "")
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import aclosing, redirect_stdout, suppress
 from typing import Any, TextIO
 
-from planfold.cli.asking import ask_in_words
+from planfold.cli.asking import Edits, ask_in_words
 from planfold.cli.backend import Backend
 from planfold.cli.chat_view import ChatView
 from planfold.cli.lines import ending_of
@@ -25,6 +25,7 @@ class Chat:
         self._view = ChatView(output)
         self._is_typed = bool(sys.stdin) and sys.stdin.isatty()
         self._last: Run | None = None
+        self._edits: dict[str, Edits] = {}
 
     async def hold(self) -> Run | None:
         """The last run of this sitting, once the person has left."""
@@ -81,12 +82,16 @@ class Chat:
             return await self._backend.cancel(run.id) if signals else run, signals
 
     async def _decide(self, run: Run, asked: InputRequest) -> None:
-        # A script's "yes" was written before the question, so it cannot mean "pay again".
-        if not self._is_typed and (asked.repeats or asked.kind == "unknown_outcome"):
+        # A script's "yes" was written before the question, so it cannot mean "pay again", nor
+        # vouch for what a rule, an outsider or a change of the data has brought up.
+        calls = (asked, *(asked.writes or ()))
+        is_flagged = any(c.repeats or c.untrusted is not None or c.rule is not None for c in calls)
+        if not self._is_typed and (is_flagged or asked.changed or asked.kind == "unknown_outcome"):
             self._view.note("Piped input cannot decide this.", *ending_of(run)[1:])
             raise EOFError
         try:
-            decision, value = ask_in_words(asked, self._read)
+            edits = self._edits.setdefault(asked.request_id, {})
+            decision, value = ask_in_words(asked, edits, self._read)
             with suppress(ConflictError):
                 await self._backend.resume(run.id, asked.request_id, decision, value, wait=False)
         except RequestError as error:

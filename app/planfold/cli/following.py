@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import TextIO
 
-from planfold.cli.asking import ask
+from planfold.cli.asking import Edits, ask
 from planfold.cli.backend import Backend
 from planfold.cli.lines import Lines
 from planfold.cli.live import LiveView
@@ -65,6 +65,7 @@ class _Follower:
         return await (self._cancelling or self._backend.get(self._run_id))
 
     async def _ask(self, request_id: str) -> None:
+        edits: Edits = {}
         while True:
             run = await self._backend.get(self._run_id)
             # The run has the request uncut, and only while it is open.
@@ -72,7 +73,7 @@ class _Follower:
             if asked is None:
                 return
             try:
-                decision, value = await in_thread(partial(ask, asked))
+                decision, value = await in_thread(partial(ask, asked, edits))
                 with suppress(ConflictError):
                     await self._backend.resume(run.id, request_id, decision, value, wait=False)
                 return

@@ -4,8 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Self, TextIO
 
 from planfold.cli.plan_text import counted, outline
+from planfold.cli.preview_table import preview_lines
 from planfold.cli.terminal import as_json, one_line, printable
-from planfold.cli.write_table import WriteTable, earlier_writes
+from planfold.cli.write_table import WriteTable, notes_on
 from planfold.endings import is_failure, run_state
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract import events
@@ -38,7 +39,7 @@ class Lines:
             self._print(*outline(event.plan.steps, "  "))
 
     def conclude(self, run: Run) -> None:
-        self._print("", *answer_of(run), *WriteTable(run.writes).lines(), *ending_of(run))
+        self._print("", *answer_of(run), *WriteTable(run).lines(), *ending_of(run))
 
     def _print(self, *lines: str) -> None:
         for line in lines:
@@ -80,9 +81,15 @@ def line_for(event: Event) -> str | None:
         case events.JudgeVerdict():
             return f"judge: {'another round' if event.is_round else event.verdict}. {event.reason}"
         case events.InputRequired():
-            return f"{event.step_id or 'plan'} waits: {event.question}"
+            return f"{event.step_id or event.kind} waits: {event.question}"
         case events.InputReceived():
-            return f"{event.step_id or 'plan'} decided: {event.decision}"
+            return f"{event.step_id or event.kind} decided: {event.decision}"
+        case events.WriteHeld():
+            return f"{event.step_id} held: {call_of(event.tool, event.args)}"
+        case events.PreviewChecking():
+            return f"preview: checking it, by running {counted(len(event.step_ids), 'step')} again"
+        case events.PreviewConfirmed():
+            return "preview: it holds, so its writes are made"
         case events.ModelStarted() if event.cut_chars:
             return f"the {event.role}'s prompt was cut by {event.cut_chars:,} characters, to fit"
         case events.ModelCalled() if event.error:
@@ -131,7 +138,7 @@ def ending_of(run: Run) -> list[str]:
         lines.append(printable(run.error.message))
     for asked in run.waiting_for:
         lines.append(one_line(asked.question))
-        lines += [f"  {line}" for line in earlier_writes(asked)]
+        lines += [f"  {line}" for line in (*notes_on(asked), *preview_lines(asked))]
         # Not approve|reject: pasted into a shell, that is a pipe which approves.
         decision = f"--request {asked.request_id} --decision DECISION"
         lines.append(f"  planfold runs resume {run.id} {decision}")

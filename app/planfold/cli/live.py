@@ -43,7 +43,7 @@ _MOST_ROWS = 60
 _NOTES = 4
 _ANSWER_LINES = 8
 # The table shows these, or they say nothing that the ending does not.
-_NO_NOTE = ("run.started", "plan.created", "step.", "input.", "tool.")
+_NO_NOTE = ("run.started", "plan.created", "step.", "input.", "tool.", "write.")
 
 
 class LiveView:
@@ -87,8 +87,8 @@ class LiveView:
             self._console.print(self._steps(_MOST_ROWS), *self._latest_notes(), "", sep="\n")
         for line in answer_of(run):
             self._console.print(line, soft_wrap=True)
-        if run.writes:
-            self._console.print(_drawn(WriteTable(run.writes)))
+        if (writes := WriteTable(run)).rows:
+            self._console.print(_drawn(writes))
         first, *rest = ending_of(run)
         ending = Text(first, style="dim")
         colour = _ENDING_STYLES.get(run_state(run), "yellow")
@@ -107,6 +107,10 @@ class LiveView:
                 self._activity[event.step_id] = f"repairing: {event.error.message}"
             case events.ToolCalled():
                 self._activity[event.step_id] = call_of(event.tool, event.args) or ""
+            case events.WriteHeld():
+                self._activity[event.step_id] = "held for the preview"
+            case events.StepStarted():
+                self._activity.pop(event.step_id, None)
             case events.AnswerDelta():
                 self._answer += event.text
             case events.AnswerReset():

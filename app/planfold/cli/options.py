@@ -168,7 +168,7 @@ def _conversation_options(
 
 def _running_options(
     approve: Annotated[
-        Literal["writes", "plan", "none"] | None,
+        Literal["writes", "preview", "plan", "none"] | None,
         Option(help="What you are asked to approve. The default is writes, or the agent's."),
     ] = None,
     judge: Annotated[

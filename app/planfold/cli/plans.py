@@ -46,7 +46,7 @@ def validate(
     """Check a plan, and show every issue or else its size. Exits with 2 if it is not valid."""
     from planfold.cli.parameters import fit_parameters
     from planfold.cli.plan_text import formatted, size_of
-    from planfold.cli.terminal import as_json
+    from planfold.cli.terminal import as_json, printable
     from planfold_graphs.contract.reports import PlanReport
     from planfold_graphs.errors import PlanError
 
@@ -63,8 +63,16 @@ def validate(
         print(as_json(report))
         raise Exit(0 if report.valid else 2)
     print(formatted(_valid_plan(report), form))
+    output = sys.stdout if form == "text" else sys.stderr
+    if report.flows:
+        print(
+            "\nUntrusted results reach these calls, which ask unless a rule allows them:",
+            file=output,
+        )
+    for flow in report.flows:
+        what = flow.argument or "a model chooses its calls"
+        print(f"  {flow.step_id}: {printable(what)}, from {flow.source}", file=output)
     if report.complexity:
-        output = sys.stdout if form == "text" else sys.stderr
         print(f"\nThe plan is valid: {size_of(report.complexity)}", file=output)
 
 

@@ -19,6 +19,7 @@ from planfold.cli.run import see_through
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings
+    from planfold_graphs.contract.events import InputRequest
 
 app = Typer(help="List, show, resume, cancel, delete and compare runs.", no_args_is_help=True)
 
@@ -67,7 +68,7 @@ def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
     if run.goal:
         print(printable(run.goal), end="\n\n")
     print_table((path, step_state(step), step_summary(step)) for path, step in run.steps.items())
-    writes = WriteTable(run.writes, is_whole=True).lines()
+    writes = WriteTable(run, is_whole=True).lines()
     print("", *answer_of(run), *writes, *ending_of(run), sep="\n")
 
 
@@ -102,7 +103,7 @@ def resume(
     ] = None,
     value: Annotated[
         str | None,
-        Option(metavar="JSON|TEXT", help="The new plan or arguments, the feedback or the answer."),
+        Option(metavar="JSON|TEXT", help="The new plan, arguments or edits; feedback; an answer."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -121,8 +122,7 @@ def resume(
             if not request and len(waiting) != 1:
                 fix = f"Choose a --request: {', '.join(waiting)}." if waiting else ""
                 raise ConflictError(f"The run has {len(waiting)} open requests. {fix}".strip())
-            # A command that is given twice, or by a script, must not make a write twice.
-            if not request and decision in ("approve", "edit") and run.waiting_for[0].repeats:
+            if not request and decision in ("approve", "edit") and _needs_name(run.waiting_for[0]):
                 fix = f"To {decision} it, add --request {waiting[0]}."
                 raise ConflictError(f"{run.waiting_for[0].question} {fix}")
             given = value if value is None or decision == "revise" else json_or_text(value)
@@ -130,6 +130,11 @@ def resume(
         return run_id
 
     see_through(load(options, url), go_on, as_json=json)
+
+
+def _needs_name(asked: "InputRequest") -> bool:
+    """A command that is given twice must not make a write twice, nor one that nobody has seen."""
+    return bool(asked.changed) or any(call.repeats for call in (asked, *(asked.writes or ())))
 
 
 @app.command()
@@ -140,7 +145,7 @@ def cancel(run_id: RunId, settings: "Settings") -> None:
     from planfold.cli.write_table import WriteTable
 
     run = on_backend(settings, lambda backend: backend.cancel(run_id))
-    print(ending_of(run)[0], *WriteTable(run.writes).lines(), sep="\n")
+    print(ending_of(run)[0], *WriteTable(run).lines(), sep="\n")
 
 
 @app.command()

@@ -51,7 +51,7 @@ def show(name: _Name, settings: "Settings", json: Json = False) -> None:
         print(as_json(thread))
         return
     for run in thread.runs:
-        print(*exchange_of(run), *WriteTable(run.writes).lines(), *ending_of(run), "", sep="\n")
+        print(*exchange_of(run), *WriteTable(run).lines(), *ending_of(run), "", sep="\n")
 
 
 @app.command()

@@ -8,6 +8,7 @@ from planfold.cli.terminal import aligned, one_line
 from planfold_graphs.basics.values import preview
 from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.fields import Write
+from planfold_graphs.contract.run import Run
 from planfold_graphs.plan.display import describe_call
 
 _PREVIEW = 200
@@ -22,8 +23,11 @@ class Row(NamedTuple):
 
 
 class WriteTable:
-    def __init__(self, writes: Sequence[Write], *, is_whole: bool = False) -> None:
-        counts = Counter(write.outcome for write in writes)
+    def __init__(self, run: Run, *, is_whole: bool = False) -> None:
+        counts = Counter(write.outcome for write in run.writes)
+        # An open preview has a table of its own.
+        held = {write.step_id for asked in run.waiting_for for write in asked.writes or ()}
+        writes = [w for w in run.writes if not (w.outcome == "pending" and w.step_id in held)]
         self.heading = f"Writes: {', '.join(f'{n:,} {name}' for name, n in counts.items())}"
         self.rows: list[Row] = []
         plain, most = 0, len(writes) if is_whole else _MOST_PLAIN
@@ -39,8 +43,14 @@ class WriteTable:
         return [self.heading, *_indented(self.rows), *self.footer, ""] if self.rows else []
 
 
-def earlier_writes(asked: InputRequest) -> Iterator[str]:
-    """The writes that a person must know of, to decide on this one."""
+def notes_on(asked: InputRequest) -> Iterator[str]:
+    """What a person must know beside a call's arguments, to decide on it."""
+    if asked.summary:
+        yield one_line(f"In short: {asked.summary}", 2000)
+    if asked.untrusted:
+        yield one_line(f"Untrusted: {', '.join(asked.untrusted)}")
+    if asked.rule:
+        yield one_line(f"Rule: {asked.rule}")
     for words, write in (
         ("It may repeat this write:", asked.repeats),
         ("It would take the place of this write:", asked.stands_in_for),
