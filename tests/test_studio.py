@@ -216,6 +216,18 @@ def test_an_edited_plan_is_validated_and_then_run(thread, model):
     assert thread.run()["values"]["answer"] == "Oslo"
 
 
+def test_a_preview_is_one_interrupt_and_its_reads_are_made_again(thread, tmp_path):
+    ledger, steps = tmp_path / "ledger", [refund(5, "a"), refund("${length(s1)}", "b")]
+    request = {"plan": {"steps": [locate("1"), *steps]}, "metadata": {"ledger": str(ledger)}}
+    shown = asked(thread.run({"request": request | {"approve": "preview"}}))
+    assert (shown["kind"], [w["args"]["amount"] for w in shown["writes"]]) == ("preview", [5, 4])
+
+    state = thread.reply({"decision": "edit", "value": {"a": {"amount": 6}}})
+
+    assert (state["values"]["status"], sorted(ledger.read_text().split())) == ("completed", [*"46"])
+    assert "preview.checking" in {event["type"] for event in thread.events}
+
+
 def test_each_write_waits_for_its_own_decision_and_is_made_once(thread, model, tmp_path):
     ledger = tmp_path / "ledger"
     question = {"id": "q", "kind": "ask", "question": "Which order?", "depends_on": ["b"]}

@@ -178,3 +178,14 @@ def test_a_config_gives_secrets_that_no_checkpoint_keeps_and_widens_nothing(desk
             agent.as_graph(aprove="none")
 
     assert "velvet" not in str([*saver.list(None)])
+
+
+def test_a_preview_is_one_interrupt(desk, paid):
+    with desk(plan=pays(1, 2, 3)) as agent:
+        graph = agent.as_graph(InMemorySaver(), approve="preview")
+        shown = asked(graph.invoke(PAY, THREAD))
+        edits = {"p1": None, "p2": {"amount": 5}}
+        state = graph.invoke(Command(resume={"decision": "edit", "value": edits}), THREAD)
+
+    assert (shown["kind"], [w["args"]["amount"] for w in shown["writes"]]) == ("preview", [1, 2, 3])
+    assert (paid, [*state]) == ([5, 3], ["messages"])

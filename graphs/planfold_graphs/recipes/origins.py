@@ -28,6 +28,7 @@ class Origins:
         # A change that the engine did not make a second time, and the step that had made it.
         self.echoes: dict[str, str] = {}
         self._callers: dict[str, list[str]] = {}
+        self._first_ends: dict[str, int] = {}
         self._shown: dict[str, Any] = {}
         for entry in entries:
             self._read(entry)
@@ -55,7 +56,7 @@ class Origins:
             case events.StepStarted():
                 self.started.setdefault(event.step_id, event.seq)
             case events.StepCompleted():
-                self.completed[event.step_id] = event.seq
+                self.completed[event.step_id] = self._first_ends.get(event.step_id, event.seq)
                 is_change = marks.effect not in (None, "read")
                 callers = self._callers.get(call or "")
                 if is_change and callers and event.step_id not in callers:
@@ -64,6 +65,10 @@ class Origins:
                 self._shown[event.request_id] = entry.whole
             case events.WriteHeld():
                 self._shown[event.step_id] = entry.whole
+            case events.PreviewChecking():
+                # They may end otherwise now. If they do not, later steps saw them as before.
+                again = self.completed.keys() & event.step_ids
+                self._first_ends |= {path: self.completed.pop(path) for path in again}
             case events.PreviewConfirmed():
                 edits = entry.data["edits"].items()
                 self.edits |= {p: (self._shown[p], args) for p, args in edits if args is not None}
