@@ -25,7 +25,22 @@ class Logged(NamedTuple):
     end: str
 
 
-def desk_tools(rng, log):
+class Books:
+    """What `look` reads. No amount comes twice, so an amount says when it was read."""
+
+    def __init__(self, rng):
+        self._rng, self._amounts, self.orders = rng, count(11), {}
+        # Without a key another amount is another write, so all refunds are then of one amount.
+        self.has_key = rng.random() < 0.5
+        for order in ORDERS:
+            self.change(order)
+
+    def change(self, order):
+        amount = next(self._amounts) if self.has_key else 10
+        self.orders[order] = {"amount": amount, "is_due": self._rng.random() < 0.8}
+
+
+def desk_tools(rng, log, books):
     def act(name, args, context):
         end = rng.choice(["returned"] * 6 + ["refused", "refused", "lost"])
         has_acted = end == "returned" or (end == "lost" and rng.random() < 0.7)
@@ -38,9 +53,9 @@ def desk_tools(rng, log):
     async def look(order_id: str) -> dict:
         if rng.random() < 0.3:
             raise ToolError("The index is away.")
-        return {"order_id": order_id, "is_due": rng.random() < 0.8}
+        return {"order_id": order_id, **books.orders[order_id]}
 
-    @tool(writes=True, key=rng.choice([(), ["order_id"]]))
+    @tool(writes=True, key=["order_id"] * books.has_key)
     async def refund(order_id: str, amount: int, reason: str, context: ToolContext) -> str:
         return act("refund", {"order_id": order_id, "amount": amount, "reason": reason}, context)
 
@@ -67,12 +82,14 @@ class Unreliable(ScriptedModel):
     def __init__(self, rng):
         super().__init__()
         self._rng, self._numbers, self._orders_of = rng, count(1), {}
+        # By the id of a refund: the look that its condition tests. And the steps that failed.
+        self.tested_by, self.repaired = {}, set()
 
     def steps(self, *, is_inner=False, has_agents=True):
         rng, steps = self._rng, []
         orders = rng.sample(ORDERS, rng.randint(1, 2 if is_inner else 4))
         while orders:
-            kinds = ["plain", "plain", "looked", "worded", "if", "loop", "mail"]
+            kinds = ["plain", "plain", "looked", "looked", "worded", "if", "loop", "mail"]
             kinds += ["agent"] * has_agents + ["subtask"] * (has_agents and not is_inner)
             kind = rng.choice(kinds)
             taken = [orders.pop() for _ in range(len(orders) if kind == "loop" else 1)]
@@ -101,24 +118,23 @@ class Unreliable(ScriptedModel):
         def mailed(order_id, after):
             return call(self._id("mail"), "mail", {"order_id": order_id}, depends_on=after, **about)
 
-        def refunded(order_id, reason=None):
-            args = self._refund_args(order_id, reason)
+        def refunded(order_id, reason=None, **more):
+            args = self._refund_args(order_id, reason) | more
             step = call(self._id("due", orders), "refund", args, **about)
             return [step, mailed(order_id, [step["id"]])]
 
         match kind:
             case "looked":
                 look = self._look(order)
-                return [look, *refunded(f"${{{look['id']}.order_id}}")]
+                order_id, amount = (f"${{{look['id']}.{name}}}" for name in ("order_id", "amount"))
+                return [look, *refunded(order_id, amount=amount)]
             case "worded":
                 words = llm(self._id("words"), "Word a reason")
                 return [words, *refunded(order, f"${{{words['id']}}}")]
             case "if":
-                look = self._look(order)
-                return [
-                    look,
-                    condition(self._id("if"), f"${{{look['id']}.is_due}}", refunded(order)),
-                ]
+                look, steps = self._look(order), refunded(order)
+                self.tested_by[steps[0]["id"]] = look["id"]
+                return [look, condition(self._id("if"), f"${{{look['id']}.is_due}}", steps)]
             case "loop":
                 return [each(self._id("each"), orders, *refunded("${item}"))]
             case "agent":
@@ -132,6 +148,7 @@ class Unreliable(ScriptedModel):
 
     def _repair(self, asked):
         rng = self._rng
+        self.repaired.add(asked.step_id.rpartition(".")[2])
         # In a loop the order is the item; elsewhere, the one that the step was meant for.
         own = self._orders_of.get(asked.step_id.rpartition(".")[2]) or [rng.choice(ORDERS)]
         order = "${item}" if asked.step_id.rpartition(".")[0].endswith("]") else own[0]
@@ -147,12 +164,15 @@ class Unreliable(ScriptedModel):
             [call("again", "refund", self._refund_args(rng.choice(ORDERS)))],
             [agent("helper", "Finish it", ["look", "refund"])],
         ]
+        if asked.step_id.startswith("look"):
+            choices += [[other]] * len(choices)
         if asked.step_id.startswith("fee"):
             choices = [[], [call("again", "pay_fee", {"note": rng.choice(REASONS)})]]
         return plan(*rng.choice(choices))
 
     def _turn(self, asked):
         rng = self._rng
+        self.repaired.add(asked.step_id.rpartition(".")[2])
         order = rng.choice(self._orders_of.get(asked.step_id.rpartition(".")[2]) or ORDERS)
         refund = Call("refund", self._refund_args(order))
         look = Call("look", {"order_id": order})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.write_trials import GUARDS, trial, without
+from tests.engine.write_trials import GUARDS, first_fault_without, trial
 
 
 @pytest.mark.parametrize("first", range(0, 170, 17))
@@ -13,10 +13,9 @@ async def test_no_write_is_made_twice_or_unapproved_and_the_run_says_so_truly(fi
 
 
 # benchmarks/writes.py also takes out those whose faults are rare.
-@pytest.mark.parametrize("guard", [g for g in GUARDS if not g.startswith(("reuse", "dependants"))])
+_RARE = ("reuse", "dependants", "a repair", "a step owes")
+
+
+@pytest.mark.parametrize("guard", [guard for guard in GUARDS if not guard.startswith(_RARE)])
 async def test_the_checks_find_a_fault_when_a_guard_is_taken_out(guard):
-    with without(guard):
-        for seed in range(600):
-            if (await trial(seed))[1]:
-                return
-    pytest.fail(f"No run broke a promise without the guard for {guard}.")
+    assert await first_fault_without(guard, 600)

@@ -4,20 +4,19 @@ import json
 import random
 import re
 from collections import Counter
-from contextlib import suppress
-from typing import NamedTuple
 from unittest.mock import patch
 
-from planfold_graphs.contract.events import InputRequest
-from planfold_graphs.contract.request import Decision
 from planfold_graphs.contract.run import prefix_of
-from planfold_graphs.errors import StoreError
 from planfold_graphs.execution.calls import Invocation
+from planfold_graphs.execution.screening import Screening
 from planfold_graphs.execution.work import StepWork
 from planfold_graphs.execution.write_guard import WriteGuard
+from planfold_graphs.runtime.previews import Previews
+from planfold_graphs.runtime.rules import Rule, Rulebook
 from planfold_graphs.strategies import STRATEGIES
-from tests.engine.refund_desk import GOAL, Logged, Unreliable, desk_tools
-from tests.strategies.harness import ready, resumed
+from tests.engine.desk_person import CAP, RULES, Decided, Person
+from tests.engine.refund_desk import GOAL, Books, Logged, Unreliable, desk_tools
+from tests.strategies.harness import ready, to_its_end
 
 # The default has the most ways to go wrong.
 _STRATEGIES = [*STRATEGIES, *["plan_execute"] * 5]
@@ -33,9 +32,8 @@ def _none(*_, **__):
     return None
 
 
-def without(guard):
-    """Takes one guard out of the engine."""
-    return GUARDS[guard]()
+def _unruled(*_):
+    return Screening(None, None)
 
 
 GUARDS = {
@@ -55,54 +53,50 @@ GUARDS = {
     "a run owes its writes": lambda: patch(
         "planfold_graphs.nodes.progress_judge._stop_for_writes", _none
     ),
+    "a preview's second reading": lambda: patch(
+        "planfold_graphs.execution.previewing.steps_to_run_again", lambda *_: []
+    ),
+    "a preview's comparison": lambda: patch(
+        "planfold_graphs.execution.previewing._compared", lambda _, edits, held: (edits, [])
+    ),
+    "a preview's edits": lambda: patch.object(Previews, "edits", {}),
+    "rules": lambda: patch.object(Rulebook, "on", lambda *_: []),
+    "rules after an edit": lambda: patch("planfold_graphs.execution.calls.screen", _unruled),
+}
+# The strategy and the `approve` under which a guard matters, where few runs would come to it.
+_FOCUS = {
+    "a repair that redirects": ("plan_execute", "plan"),
+    "an earlier call in doubt": ("plan_execute", "none"),
+    **{guard: ("plan_execute", "preview") for guard in GUARDS if "preview" in guard},
 }
 
 
-class Decided(NamedTuple):
-    asked: InputRequest
-    decision: str
-    args: dict | None
+async def first_fault_without(guard, most):
+    """How many runs it takes to break a promise once that guard is taken out."""
+    with GUARDS[guard]():
+        for seed in range(most):
+            if (await trial(seed, *_FOCUS.get(guard, ())))[1]:
+                return seed + 1
+    return None
 
 
-def _decide(asked, log, rng):
-    """A careless person, who still tells the truth about what took effect."""
-    choices = ["approve"] * 12 + ["reject"]
-    if asked.kind == "tool" and asked.tool == "refund":
-        choices += ["edit"]
-    if asked.kind == "unknown_outcome":
-        same = [c for c in _calls(log, asked.tool) if c.args == asked.args]
-        calls = [call for call in same if call.step_id == asked.step_id]
-        choices += ["answer"] * 24 * bool(calls and calls[-1].has_acted)
-    decision = rng.choice(choices)
-    value = (
-        {**asked.args, "amount": 7}
-        if decision == "edit"
-        else "ok"
-        if decision == "answer"
-        else None
-    )
-    log.append(Decided(asked, decision, value if decision == "edit" else asked.args))
-    return Decision(request_id=asked.request_id, decision=decision, value=value)
-
-
-async def trial(seed):
+async def trial(seed, strategy=None, approve=None):
     """The run as it ended, and the promises that it broke."""
     rng, log = random.Random(seed), []
-    strategy, model = _STRATEGIES[seed % len(_STRATEGIES)], Unreliable(rng)
+    strategy = strategy or _STRATEGIES[seed % len(_STRATEGIES)]
+    model, books = Unreliable(rng), Books(rng)
     limits = {"max_replans": rng.randint(1, 3), "max_plan_steps": 40, "max_rounds": 3}
-    request = {"approve": rng.choice(["writes", "plan", "none"]), "limits": limits}
+    mode = rng.choice(["writes", "plan", "none", "preview", "preview"])
+    request = {"approve": approve or mode, "limits": limits}
     if strategy in _NEED_A_READY_PLAN or (strategy != "lats" and rng.random() < 0.3):
         request["plan"] = model.steps()
-    ride = ready(strategy, model, desk_tools(rng, log), goal=GOAL, **request)
-    config, asked_for, decisions = ride.context.config, ride.context.request, {}
-    while not ride.run.has_ended:
-        for asked in ride.run.waiting_for:
-            if asked.request_id not in decisions and rng.random() < 0.7:
-                decisions[asked.request_id] = _decide(asked, log, rng)
-        with suppress(StoreError):
-            await ride.go(decisions.values())
-        ride = resumed(config, asked_for, ride.rows, crashes=lambda: rng.random() < 0.02)
+    request["metadata"] = {"rules": [name for name in RULES if rng.random() < 0.15]}
+    rules = Rulebook([[Rule(**RULES[name]) for name in request["metadata"]["rules"]]])
+    tools = desk_tools(rng, log, books)
+    ride = ready(strategy, model, tools, goal=GOAL, operator={"rules": rules}, **request)
+    ride = await to_its_end(ride, Person(rng, log, books, model).decide, rng)
     checks = [_twice, _unapproved, _untrue, _mailed_too_soon, _fee_in_doubt, _outstanding]
+    checks += [_denied, _left_out]
     faults = [fault for check in checks for fault in check(log, ride)]
     if ride.run.stop_reason == "internal_error":
         faults.append(ride.run.error.message)
@@ -126,25 +120,55 @@ def _twice(log, ride):
     made = Counter(
         (c.tool, c.args["order_id"]) for c in _calls(log, "refund", "tag") if c.has_acted
     )
-    for asked, _, args in filter(_is_yes, log):
-        if asked.repeats or asked.kind == "unknown_outcome":
+    for asked, kind, _, args, _ in filter(_is_yes, log):
+        if asked.repeats or kind == "unknown_outcome":
             made[asked.tool, args.get("order_id")] -= 1
     return [f"Made twice unasked: {what}" for what, times in made.items() if times > 1]
 
 
+def _needs_approval(call, request):
+    rules = request.metadata["rules"]
+    if "ask mail" in rules and call.tool == "mail":
+        return True
+    return request.approve != "none" and not ("allow o1" in rules and call.args["order_id"] == "o1")
+
+
 def _unapproved(log, ride):
-    allowed = Counter()
-    for entry in log if ride.context.request.approve != "none" else ():
-        if _is_yes(entry) and entry.asked.kind == "plan":
+    allowed, request = Counter(), ride.context.request
+    for entry in log:
+        if _is_yes(entry) and entry.kind == "plan":
             tool_steps = [s for s in entry.asked.plan.walk() if s.kind == "tool" and s.description]
             allowed.update((s.tool, order) for s in tool_steps for order in s.description.split())
-        elif _is_yes(entry):
+        elif _is_yes(entry) and not entry.is_stale:
             allowed[_spelled(entry.asked.tool, entry.args)] += 1
-        elif entry in _calls([entry]):
-            forms = (_spelled(entry.tool, entry.args), (entry.tool, entry.args["order_id"]))
+        elif entry in _calls([entry]) and _needs_approval(entry, request):
+            forms = [_spelled(entry.tool, entry.args), (entry.tool, entry.args["order_id"])]
+            if entry.tool == "mail" and "ask mail" in request.metadata["rules"]:
+                forms.pop()  # a plan's approval does not do
             if not (form := next((form for form in forms if allowed[form]), None)):
                 yield f"Made unapproved: {entry}"
             allowed[form] -= bool(form)
+
+
+def _left_out(log, ride):
+    """A completed run has made all that its previews showed, unless a person sent some back."""
+    decided = [entry for entry in log if isinstance(entry, Decided)]
+    if ride.run.status == "completed" and all(entry.decision != "revise" for entry in decided):
+        called = {_spelled(call.tool, call.args) for call in _calls(log)}
+        for entry in filter(_is_yes, decided):
+            if entry.kind == "preview" and _spelled(entry.asked.tool, entry.args) not in called:
+                yield f"Approved, and never called: {entry}"
+
+
+def _denied(log, ride):
+    rules, refunds = ride.context.request.metadata["rules"], _calls(log, "refund")
+    for call in refunds:
+        if ("not o4" in rules and call.args["order_id"] == "o4") or (
+            "not much" in rules and call.args["amount"] > 90
+        ):
+            yield f"Called though a rule denies it: {call}"
+    if "cap" in rules and sum(c.args["amount"] for c in refunds if c.has_acted) > CAP:
+        yield f"Refunded more than the cap: {refunds}"
 
 
 def _untrue(log, ride):

@@ -1,6 +1,7 @@
 """Runs a strategy on the real graph, with a journal that is kept as JSON text."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
@@ -14,6 +15,7 @@ from planfold_graphs.runner import drive
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
+from planfold_graphs.runtime.history import NO_HISTORY
 from planfold_graphs.runtime.journal import Journal
 
 
@@ -23,6 +25,8 @@ class Ride:
 
     context: RunContext
     rows: list[str]
+    # As the operator gave it. The context's has the request's own instructions too.
+    engine: EngineConfig
 
     @property
     def run(self):
@@ -44,10 +48,10 @@ class Ride:
         """Settle the first open request, in a new context."""
         asked = self.run.waiting_for[0]
         said = Decision(request_id=asked.request_id, decision=decision, value=value)
-        return await resumed(self.context.config, self.context.request, self.rows).go([said])
+        return await resumed(self.engine, self.context.request, self.rows).go([said])
 
 
-def resumed(engine, request, rows, crashes=lambda: False):
+def resumed(engine, request, rows, crashes=lambda: False, history=NO_HISTORY):
     rows = list(rows)
 
     async def sink(batch, run):
@@ -57,7 +61,7 @@ def resumed(engine, request, rows, crashes=lambda: False):
 
     entries = [Entry(parse_event(event), key, data) for event, key, data in map(json.loads, rows)]
     journal = Journal(Run(id="run_1", goal=request.goal), sink, entries)
-    return Ride(RunContext(engine, request, journal), rows)
+    return Ride(RunContext(engine, request, journal, history=history), rows, engine)
 
 
 def ready(strategy, model, tools=(), /, *, goal="Find it.", rows=(), operator=None, **request):
@@ -68,6 +72,23 @@ def ready(strategy, model, tools=(), /, *, goal="Find it.", rows=(), operator=No
     )
     asked = parse_request({"goal": goal, "strategy": strategy, **request})
     return resumed(engine, admit(asked, engine), rows)
+
+
+async def to_its_end(ride, decide, rng):
+    """Workers die at random, and `decide` is given the open requests in any order."""
+    engine, context, decisions = ride.engine, ride.context, {}
+    while not ride.run.has_ended:
+        for asked in ride.run.waiting_for:
+            if asked.request_id not in decisions and rng.random() < 0.7:
+                decision, value = decide(asked)
+                said = Decision(request_id=asked.request_id, decision=decision, value=value)
+                decisions[asked.request_id] = said
+        with suppress(StoreError):
+            await ride.go(decisions.values())
+        ride = resumed(
+            engine, context.request, ride.rows, lambda: rng.random() < 0.02, context.history
+        )
+    return ride
 
 
 async def ride(*args, **request):
