@@ -1,6 +1,7 @@
 """`Agent.as_graph()`, alone and in a graph of the user's own."""
 
 import asyncio
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -152,7 +153,7 @@ def test_a_new_message_in_the_place_of_a_decision_cancels_the_run(desk, paid):
 
 
 def test_parallel_branches_each_have_a_run(desk, paid):
-    with desk(plan=lambda call: pays(int(call.prompt[-1]))) as agent:
+    with desk(plan=lambda call: pays(int(re.search(r"Pay (\d)", call.prompt)[1]))) as agent:
         graph = StateGraph(MessagesState).add_node("desk", agent.as_graph())
         branches = [Send("desk", {"messages": [("user", f"Pay {n}")]}) for n in (1, 2, 3)]
         graph = graph.add_conditional_edges(START, lambda _: branches).compile(InMemorySaver())
