@@ -38,7 +38,7 @@ def test_a_waiting_run_prints_its_table_and_a_changed_one_is_approved_only_by_na
     assert table[1:3] == ["refund: 3 writes", "# step order_id amount"]
     assert 'all[1].r "o2" 20.2 Pay 20.20 back on o2' in table and "total 30.3" in table
     assert f'order_id = !"9\\u001b[2J {"and so on " * 5}"' in table and "\x1b" not in out
-    assert "[1] Text that outsiders wrote may have chosen order_id." in table
+    assert "[1] Text that outsiders wrote may have chosen `order_id`." in table
     assert 'all[0].r held: refund(order_id="o1", amount=10)' in out and "pending" not in out
     assert "all[1].r: amount 20.2 → 25" in changed and "preview: checking it" in changed
     assert (done.code, sorted(amounts())) == (0, [0.1, 10, 25])
@@ -90,7 +90,10 @@ def test_a_request_shows_its_notes_and_a_piped_yes_does_not_vouch_for_them():
     assert "Piped input cannot decide" in err and amounts() == []
 
 
-def test_validate_shows_the_flows():
+def test_validate_shows_the_flows_and_tools_their_source():
     Path("plan.json").write_text(json.dumps(plan(*FROM_MAIL)))
 
     assert "\n  x: order_id, from m\n" in planfold("validate", "plan.json", "--tools", TOOLS).out
+    assert "read_mail() read, untrusted" in " ".join(
+        planfold("tools", "--tools", TOOLS).out.split()
+    )

@@ -56,6 +56,15 @@ def test_a_cap_on_the_runs_writes_holds_for_calls_made_side_by_side(shop, approv
     assert sorted(write.outcome for write in run.writes) == ["denied"] * 2 + ["made"] * 3
 
 
+def test_a_write_of_unknown_outcome_counts_against_its_own_retry(shop):
+    ruled(shop, CAP).faults["refund"] = [OSError("The line dropped.")]
+
+    run = shop.decide(shop.run(refund("r", 150), approve="none"), "approve")
+
+    assert (run.steps["r"].error.code, outcomes(run)) == ("denied", {150: "unknown"})
+    assert len(shop.called("refund")) == 1
+
+
 @pytest.mark.parametrize("edited", range(3))
 def test_an_edit_that_breaks_a_cap_is_the_write_that_is_denied(shop, edited):
     run = ruled(shop, CAP).run(each("all", [*"abc"], refund("r", 60, "${item}")), approve="preview")

@@ -18,7 +18,7 @@ def tools(options: dict[str, Any], url: str | None, json: Json = False) -> None:
     print_table(
         (
             one_line(f"{tool.name}({', '.join(tool.parameters.get('properties', ()))})", 48),
-            tool.effect,
+            tool.effect + ", untrusted" * tool.untrusted,
             one_line(tool.description.strip().partition("\n")[0], 100),
         )
         for tool in found

@@ -36,7 +36,7 @@ class Screening:
         if self.ruling and not self.is_allowed:
             said += ["A rule wants a person to decide", self.ruling.reason]
         if self.untrusted is not None:
-            what = ", ".join(self.untrusted) or "this call"
+            what = ", ".join(f"`{name}`" for name in self.untrusted) or "this call"
             said.append(f"Text that outsiders wrote may have chosen {what}")
         return said
 
@@ -47,6 +47,8 @@ def screen(work: StepWork[Step], tool: Tool, args: Args) -> Screening:
     has_rules = bool(context.config.rules.on(tool.name))
     untrusted = work.untrusted_args(args) if has_rules or is_guarded else None
     own = context.journal.ledger.open.get(work.path)
+    # To make it again is a second write, since the first may have taken effect.
+    own = None if own and own.write.outcome == "unknown" else own
 
     def ruling(*, waiting: bool) -> Ruling | None:
         values = {
