@@ -115,6 +115,24 @@ def test_single_writes_are_edited_and_struck_and_bad_edits_leave_it_open(shop, r
     assert run.writes[1].proposed_args == {"order_id": "b", "amount": 20}
 
 
+def test_a_write_behind_one_that_will_be_denied_is_not_listed(shop):
+    shop.open(
+        settings={"rules": [{"tool": "refund", "when": "${args.amount} > 5", "then": "deny"}]}
+    )
+    steps = refund("a", 1), refund("b", 9, depends_on=["a"]), refund("c", 2, depends_on=["b"])
+
+    assert shown(shop.run(*steps, **P)) == [("1", 1)]
+
+
+@pytest.mark.parametrize("after", [[], ["a"]])
+def test_a_preview_says_so_if_the_limits_will_cut_the_run_short(shop, after):
+    def question(most):
+        steps = refund("a", 9), each("l", [1, 2, 3], refund("r", "${item}"), depends_on=after)
+        return shop.run(*steps, limits={"max_steps": most}, **P).waiting_for[0].question
+
+    assert "limits will end it" in question(3) and question(5) == "Make these 4 writes?"
+
+
 def test_rejecting_makes_none(shop):
     later = each("loop", [2, 3], refund("b", "${item}"), depends_on=["a"])
 

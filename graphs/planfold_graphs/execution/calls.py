@@ -1,7 +1,6 @@
 """The one path of a tool call: approval, retries, and never repeating a write by itself."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
 from planfold_graphs.basics.backoff import backoff
@@ -107,13 +106,16 @@ class Invocation:
                 self._announce(1)
             raise
 
-    async def foresee(self) -> None:
-        """Hold a write that only waits its turn, as it will be held when that comes."""
+    async def foresee(self) -> bool:
+        """Hold a write that only waits its turn. False if it would fail or be denied then."""
         assert self._guard
-        with suppress(StepError):  # which it meets when its turn comes
+        try:
             self._check(None)
             if not (self._guard.earlier() or still_awaited(self._work, self._tool)):
                 await self._guard.put_up(is_foreseen=True)
+        except StepError:
+            return False
+        return True
 
     def _check(self, fault: StepError | None) -> None:
         try:

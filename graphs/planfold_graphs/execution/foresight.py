@@ -50,8 +50,8 @@ async def _foresee(work: StepWork[Any], doomed: set[str]) -> None:
         match step:
             case ToolStep() if work.path not in work.context.journal.ledger.open:
                 args, fault = arguments(work, tool := scope.tools[step.tool])
-                if not fault:
-                    await Invocation(work, tool, args, work.key).foresee()
+                if not (fault or await Invocation(work, tool, args, work.key).foresee()):
+                    doomed.add(work.path)
             case GroupStep():
                 await _foresee_all(work, step.steps, scope, doomed)
             case ConditionStep():

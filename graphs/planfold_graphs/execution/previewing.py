@@ -63,6 +63,8 @@ async def end_pass(context: RunContext, tested: Mapping[str, Any]) -> bool:
     listed = [await _edited(context, write, edits) for write in held.values()]
     writes = [write for write in listed if write]
     text = f"Make {'this write' if len(writes) == 1 else f'these {len(writes)} writes'}?"
+    if _is_short_of_budget(context, writes):
+        text = f"The run's limits will end it before its plan is done. {text}"
     if changed:
         text = f"Nothing was written, since values have changed. {text if writes else 'Go on?'}"
     calls = {path: _call(write) for path, write in held.items()}
@@ -71,6 +73,13 @@ async def end_pass(context: RunContext, tested: Mapping[str, Any]) -> bool:
     key = keys.preview(len(journal.entries))
     context.people.ask(key, "preview", text, data, writes=writes, changed=changed)
     return False
+
+
+def _is_short_of_budget(context: RunContext, writes: list[HeldWrite]) -> bool:
+    """So that nobody takes the first part of a long list for all of it."""
+    is_cut = any(step.cause == "budget" for step in context.journal.run.steps.values())
+    starts = (keys.call_attempt(write.step_id, 1) for write in writes)
+    return is_cut or not context.budget.has_room_for(starts)
 
 
 def _as_held(entry: Entry) -> HeldWrite:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -46,6 +46,9 @@ class Budget:
 
     def exceeded(self, limit: str) -> BudgetError:
         return BudgetError(f"The run reached its limit {limit} = {getattr(self.limits, limit):g}.")
+
+    def has_room_for(self, start_keys: Iterable[str]) -> bool:
+        return len(self._steps.union(start_keys)) <= self.limits.max_steps
 
     def take_step(self, start_key: str) -> None:
         """Count a step, once however often the run is resumed."""
