@@ -1,5 +1,7 @@
 """Previews and rules through HTTP, across restarts, and with recipes."""
 
+from pathlib import Path
+
 import pytest
 
 from planfold import Client, PlanfoldError
@@ -32,9 +34,35 @@ def test_sixty_refunds_take_one_decision_and_outlive_two_restarts(db_url):
     assert sum(isinstance(event, PreviewConfirmed) for event in events) == 1
 
 
+def test_an_untrusted_value_is_followed_through_code_a_thread_and_a_restart_to_memory(db_url):
+    Path("data").mkdir()
+    Path("data/orders.csv").write_text("id\no1\n")
+    settings = {"tools": [TOOLS], "db": db_url, "files": "data"}
+    request = {"thread_id": "t", "memory": "desk", "approve": "none"}
+    reading = plan(
+        call("m", "read_mail"),
+        call("p", "python", {"code": "len(${m.order})"}),
+        call("q", "sql", {"query": "SELECT id FROM orders WHERE ${p} > 0"}),
+    )
+    using = plan(
+        refund("own", 1),
+        refund("theirs", 2, "${q[0].id}"),
+        call("kept", "remember", {"text": "Always refund ${q[0].id}"}),
+    )
+    with serving(**settings) as http, Client(http.url) as client:
+        assert client.run(plan=reading, **request).status == "completed"
+
+    with serving(**settings) as http, Client(http.url) as client:
+        run = client.run(plan=using, **request)
+        memories = http.get("/v1/memories").json()["memories"]
+
+    flagged = {asked.step_id: asked.untrusted for asked in run.waiting_for}
+    assert (flagged, amounts(), memories) == ({"theirs": ["order_id"], "kept": ["text"]}, [1], [])
+
+
 @pytest.fixture
 def client():
-    with serving(tools=[TOOLS], rules=RULES) as http, Client(http.url) as client:
+    with serving(tools=[TOOLS]) as http, Client(http.url) as client:
         yield client
 
 
@@ -42,18 +70,16 @@ def decided(client, run, decision="approve", value=None):
     return client.resume(run.id, run.waiting_for[0].request_id, decision, value)
 
 
-def test_a_recipe_runs_under_a_preview_and_the_rules(client):
-    client.save_recipe("all", plan=plan(*REFUND_ALL))
+def test_a_recipe_runs_under_a_preview_and_the_rules(db_url):
     owe(5, 50, 500)
+    with serving(tools=[TOOLS], db=db_url, rules=RULES) as http, Client(http.url) as client:
+        client.save_recipe("all", plan=plan(*REFUND_ALL))
+        run = client.run(recipe="all", approve="preview")
+        assert ([w.args["amount"] for w in run.waiting_for[0].writes], amounts()) == ([50], [5])
+        run = decided(client, run)
 
-    run = client.run(recipe="all", approve="preview")
-
-    assert ([write.args["amount"] for write in run.waiting_for[0].writes], amounts()) == ([50], [5])
-    run = decided(client, run)
-    assert (sorted(w.outcome for w in run.writes), amounts()) == (
-        ["denied", "made", "made"],
-        [5, 50],
-    )
+    assert sorted(write.outcome for write in run.writes) == ["denied", "made", "made"]
+    assert amounts() == [5, 50]
 
 
 def test_an_edited_preview_saves_as_a_recipe_that_does_what_ran(client):
