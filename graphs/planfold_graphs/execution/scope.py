@@ -57,7 +57,9 @@ class Scope(Mapping[str, Any]):
 
     def home_of(self, step_id: str) -> "Scope":
         """The scope that has this step. The outermost also has the steps of earlier plans."""
-        return self.parent.home_of(step_id) if self.parent and step_id not in self.steps else self
+        if self.parent is None or step_id in self.steps:
+            return self
+        return self.parent.home_of(step_id)
 
     def result_of(self, step_id: str) -> StepResult | None:
         path = self.home_of(step_id).prefix + step_id
@@ -65,7 +67,7 @@ class Scope(Mapping[str, Any]):
 
     def outwards(self) -> Iterator["Scope"]:
         yield self
-        if self.parent:
+        if self.parent is not None:
             yield from self.parent.outwards()
 
     def __getitem__(self, name: str) -> Any:
