@@ -34,6 +34,18 @@ def gate():
     return hold, opened
 
 
+def start(api, **request):
+    """A run, once it has ended or waits."""
+    response = api.post("/v1/runs/wait", json=request)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def sent(page, path):
+    """The bodies that the page has posted to a path that ends so."""
+    return [r.post_data_json for r in page.requests if r.method == "POST" and r.url.endswith(path)]
+
+
 def watch(page, api, **request):
     """Start a run through the API, open its link, and give its API path."""
     response = api.post("/v1/runs", json=request)

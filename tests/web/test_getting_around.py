@@ -11,6 +11,7 @@ from tests.web.driving import (
     plan,
     press,
     region,
+    start,
     step,
     watch,
 )
@@ -25,29 +26,41 @@ def test_a_first_visit_with_no_model_says_how_to_get_one_and_runs_a_plan(page, s
     expect(region(page, "Answer")).to_contain_text("93.24")
 
 
-def test_the_history_is_filtered_and_paged_and_a_run_is_deleted(page, serve, model):
+def test_the_history_is_filtered_and_paged_and_stays_true_past_its_first_page(page, serve, model):
     model.script.update(answer="Done.")
     api = serve(model)
-    for goal, steps in {"Refund the teapot": REFUND, "Find the kettle": ORDER}.items():
-        api.post("/v1/runs/wait", json={"goal": goal, "plan": plan(steps)})
-    # One run a page, so that two runs make two pages.
-    page.route("**/v1/runs?*", lambda route: route.continue_(url=f"{route.request.url}&limit=1"))
+    teapot, cups, _ = (
+        start(api, goal=goal, plan=plan(REFUND))
+        for goal in ("Refund the teapot", "Refund the cups", "Refund the tray")
+    )
+    for _ in range(49):
+        api.post("/v1/runs", json={"plan": plan(call("time", "now"))})
+    start(api, goal="Find the kettle", plan=plan(ORDER))
+    page.clock.install()
     page.goto(api.url)
-    runs = page.get_by_role("list", name="History").get_by_role("link")
-    expect(runs).to_contain_text(["kettle"])
+    runs = page.locator(".history a")
+    expect(runs).to_have_count(50)
     press(page, "Older runs")
-    expect(runs).to_contain_text(["kettle", "teapot"])
+    expect(runs.last).to_contain_text("teapotwaiting")
+    expect(page.locator(".place .tag")).to_have_text("3")
+
+    api.post(f"/v1/runs/{teapot['id']}/cancel")
+    api.delete(f"/v1/runs/{cups['id']}")
+    page.clock.fast_forward(5000)
+    expect(runs.last).to_contain_text("teapotcancelled")
+    expect(runs).to_have_count(52)
 
     page.get_by_label("Filter by status").select_option("waiting")
-    expect(runs).to_have_text([re.compile("teapot")])
-    page.get_by_label("Search the goals").fill("kettle")
+    expect(runs).to_have_text([re.compile("tray")])
+    page.get_by_label("Search the goals").fill("kettle ")
     expect(page.get_by_text("No run matches.")).to_be_visible()
     page.get_by_label("Filter by status").select_option("")
+    expect(runs).to_have_text([re.compile("kettle")])
     runs.click()
     press(page, "Delete the run")
     press(page.get_by_role("dialog"), "Delete")
     expect(runs).to_have_count(0)
-    assert [run["goal"] for run in api.get("/v1/runs").json()["runs"]] == ["Refund the teapot"]
+    assert api.get("/v1/runs?search=kettle").json()["runs"] == []
 
 
 def test_the_keyboard_alone_starts_a_run_and_opens_its_steps(page, serve, model):
@@ -61,7 +74,7 @@ def test_the_keyboard_alone_starts_a_run_and_opens_its_steps(page, serve, model)
     expect_run(page, "completed")
 
     expect_step(page, "parcel", "completed")
-    page.get_by_role("button", name="Model calls").focus()
+    page.get_by_role("button", name="Request").focus()
     page.keyboard.press("Tab")
     expect(step(page, "order")).to_be_focused()
     page.keyboard.press("ArrowDown")

@@ -2,7 +2,8 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.web.driving import ORDER, PARCEL, expect_run, plan, press, region, step, watch
+from tests.support.refunds import TOOLS, paid
+from tests.web.driving import ORDER, PARCEL, call, expect_run, plan, press, region, step, watch
 
 
 def test_a_run_is_saved_run_again_exported_deleted_and_imported(page, serve, model):
@@ -10,6 +11,9 @@ def test_a_run_is_saved_run_again_exported_deleted_and_imported(page, serve, mod
     api = serve(model)
     watch(page, api, goal="Where is the order?")
     press(page, "Save as recipe")
+    page.get_by_label("Name", exact=True).fill("a/b")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("The name of a recipe has up to 100 letters")
     page.get_by_label("Name", exact=True).fill("where")
     press(page, "order_id: 4471")
     page.get_by_label("Its value here").fill("9999")
@@ -19,7 +23,7 @@ def test_a_run_is_saved_run_again_exported_deleted_and_imported(page, serve, mod
     press(page, "Save")
 
     expect(step(page, "order")).to_contain_text("${params.order_id}")
-    page.get_by_role("textbox", name="order_id").fill("4472")
+    page.get_by_role("textbox", name="order_id").fill("4472 ")
     press(page, "Run")
     expect_run(page, "completed")
     expect(page.get_by_role("heading", level=1)).to_have_text("Recipe where")
@@ -48,3 +52,36 @@ def test_a_run_is_saved_run_again_exported_deleted_and_imported(page, serve, mod
     page.get_by_role("textbox", name="YAML").fill(file.read_text().replace("4471", "4473"))
     press(page, "Save")
     expect(page.get_by_role("textbox", name="order_id")).to_have_value("4473")
+
+
+def test_a_recipe_offers_the_edited_value_and_runs_only_what_its_page_shows(page, serve):
+    api = serve(tools=[TOOLS])
+    pay = call("pay", "repay", order=4471, amount=12, why="late") | {"description": "Repay 12"}
+    watch(page, api, plan=plan(pay))
+    press(page, "Edit")
+    page.get_by_label("amount").fill("7")
+    press(page, "Approve as edited")
+    expect_run(page, "completed")
+    expect(step(page, "pay")).to_contain_text("amount: 7")
+    expect(step(page, "pay")).not_to_contain_text("Repay 12")
+
+    press(page, "Save as recipe")
+    page.get_by_label("Name", exact=True).fill("back")
+    press(page, "amount: 7")
+    press(page, "why: late")
+    press(page, "Save")
+    why = page.get_by_role("textbox", name="why")
+    why.fill("")
+    expect(why).to_have_attribute("placeholder", "Default: late")
+    expect(step(page, "pay")).not_to_contain_text("Repay 12")
+
+    saved = api.get("/v1/recipes/back").json()
+    api.put(
+        "/v1/recipes/back", json={"plan": saved["plan"], "params": {"amount": 9, "why": "lost"}}
+    )
+    press(page, "Run")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was run")
+    why.fill("")
+    press(page, "Run")
+    expect(page.locator(".decision")).to_contain_text('"why": "lost"')
+    assert paid() == ["4471 7"]

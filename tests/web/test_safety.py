@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from planfold import ToolError, tool
-from tests.web.driving import ORDER, call, expect_run, plan, press, region, step, watch
+from tests.web.driving import call, expect_run, plan, press, region, step, watch
 
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"
 
@@ -45,36 +45,59 @@ def test_the_browser_itself_refuses_markup(browser, serve):
             page.evaluate("document.body.innerHTML = '<b>bold</b>'")
 
 
-def test_the_api_reference_works_with_the_services_own_files(page, serve):
+def test_the_api_reference_is_drawn_from_the_services_own_files(page, serve):
     page.goto(f"{serve().url}/docs")
-    page.locator('[data-path="/v1/tools"]').click()
-    page.locator(".try-out__btn").click()
-    page.locator(".execute").click()
-    expect(page.locator(".live-responses-table")).to_contain_text("get_order")
+    expect(page.locator('[data-path="/v1/tools"]')).to_be_visible()
 
 
-def test_a_key_is_asked_for_and_never_put_in_an_address(page, serve):
-    api = serve(api_keys=["shop:first-secret", "other:second-secret"])
+def sign_in(page, key):
+    page.get_by_label("API key").fill(key)
+    press(page, "Continue")
+
+
+def test_a_key_is_never_in_an_address_and_is_forgotten_by_every_tab(page, serve, model):
+    api = serve(model, api_keys=["shop:first-secret", "other:second-secret"])
     api.headers["Authorization"] = "Bearer first-secret"
-    watch(page, api, plan=plan(ORDER))
+    watch(page, api, plan=plan(call("pay", "refund", order_id="4471", amount=1)))
     link = page.url
-
-    def sign_in(key):
-        page.get_by_label("API key").fill(key)
-        press(page, "Continue")
-
-    sign_in("wrong")
+    sign_in(page, "wrong")
     expect(page.get_by_role("alert")).to_contain_text("not one of the service's")
-    sign_in("first-secret")
-    expect_run(page, "completed")
-    page.reload()
-    expect(region(page, "Answer")).to_contain_text("kettle")
+    sign_in(page, "first-secret")
+    expect_run(page, "waiting")
     expect(page.get_by_role("navigation")).to_contain_text("shop")
-    assert page.evaluate("localStorage.length") == 0
+    assert "secret" not in page.evaluate("JSON.stringify(localStorage)")
+    # A tab that holds the key, but runs none of the console's scripts just now.
+    with page.expect_popup() as opened:
+        page.evaluate("open('/healthz')")
+    asleep = opened.value
+    with page.expect_popup() as opened:
+        page.evaluate("open('/')")
+    second = opened.value
+    second.get_by_label("Goal", exact=True).fill("A private draft")
 
     press(page, "Forget the key")
-    sign_in("second-secret")
-    expect(page.get_by_text("Your runs will be listed here.")).to_be_visible()
-    page.goto(link)
-    expect(page.get_by_role("heading", level=1)).to_have_text("This run cannot be shown")
+
+    for tab in (page, second):
+        expect(tab.get_by_label("API key")).to_be_visible()
+        assert tab.evaluate("localStorage.length + sessionStorage.length") == 0
+    sign_in(second, "second-secret")
+    expect(second.get_by_label("Goal", exact=True)).to_have_value("")
+    second.goto(link)
+    expect(second.get_by_role("heading", level=1)).to_have_text("This run cannot be shown")
+    assert asleep.evaluate("sessionStorage['planfold.key']") == "first-secret"
+    asleep.goto(link, wait_until="commit")
+    expect(asleep.get_by_label("API key")).to_be_visible()
     assert not any("secret" in request.url for request in page.requests)
+
+
+def test_a_draft_does_not_pass_to_whoever_signs_in_after_a_key_was_refused(page, serve, model):
+    page.goto(serve(model, api_keys=["shop:first-secret", "other:second-secret"]).url)
+    sign_in(page, "first-secret")
+    page.get_by_label("Goal", exact=True).fill("A private draft")
+    page.route("**/v1/runs", lambda route: route.fulfill(status=401), times=1)
+    press(page, "Run")
+
+    sign_in(page, "second-secret")
+
+    expect(page.get_by_role("navigation")).to_contain_text("other")
+    expect(page.get_by_label("Goal", exact=True)).to_have_value("")

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.model_server import Call, HttpError
 from tests.web.desk import MARKUP
-from tests.web.driving import ORDER, PARCEL, call, expect_run, plan, press, region, watch
+from tests.web.driving import ORDER, PARCEL, call, expect_run, plan, press, region, sent, watch
 
 NAME = "mail/ann+1@example.com #7?&50%"
 DESK = {"tools": ["get_order", "track", "refund"], "strategy": "plan_execute", "approve": "preview"}
@@ -36,9 +36,8 @@ def test_a_thread_is_started_decided_in_place_found_and_deleted(page, serve, mod
     expect(page.get_by_role("button", name="Send")).to_be_disabled()
     press(turns.last, "Approve 1 write")
     expect(turns.last).to_contain_text("desk · writes: 1 made")
-    sent = [r.post_data_json for r in page.requests if r.url.endswith("/v1/runs")]
     same = {"agent": "desk", "thread_id": NAME, "options": {}, "limits": {}}
-    assert sent == [{"goal": MARKUP, **same}, {"goal": "Refund it", **same}]
+    assert sent(page, "/v1/runs") == [{"goal": MARKUP, **same}, {"goal": "Refund it", **same}]
 
     earlier = turns.last.get_by_role("link", name="parcel", exact=True).get_attribute("href")
     turns.last.get_by_role("link", name="See the run").click()
@@ -52,6 +51,7 @@ def test_a_thread_is_started_decided_in_place_found_and_deleted(page, serve, mod
     page.get_by_role("link", name="Threads").click()
     threads = page.get_by_role("list", name="Threads").get_by_role("link")
     page.get_by_label("Find a thread").fill("refund")
+    expect(threads).to_have_count(1)
     threads.click()
     press(page, "Delete the thread")
     press(page.get_by_role("dialog"), "Delete")
@@ -69,15 +69,15 @@ def test_a_model_call_shows_all_that_it_was_sent_with_the_shared_part_folded(pag
     calls = region(page, "Model calls").locator("> details")
     expect(calls).to_contain_text(["1. plan", "2. plan", "3. step", "4. step", "5. answer"])
 
-    for shown, sent in zip(calls.all(), model.requests, strict=True):
+    for shown, body in zip(calls.all(), model.requests, strict=True):
         shown.locator("summary").press("Enter")
         expect(shown).to_contain_text("Came back")
         texts = shown.locator(".message").evaluate_all(
             "all => all.map(one => [...one.querySelectorAll('pre')].map(pre => pre.textContent))"
         )
-        for pieces, message in zip(texts, sent["messages"], strict=False):
+        for pieces, message in zip(texts, body["messages"], strict=False):
             assert "".join(pieces) == (message.get("content") or '{"order_id": "4471"}')
-        assert len(texts) >= len(sent["messages"])
+        assert len(texts) >= len(body["messages"])
     expect(calls.first).to_contain_text("503")
     expect(calls.nth(3)).to_contain_text("2 messages as in call 3")
     expect(calls.nth(3).locator("pre:visible")).to_contain_text(["4471", "kettle", MARKUP])

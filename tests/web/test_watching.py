@@ -63,6 +63,12 @@ def test_the_answer_shows_while_it_streams_and_the_run_can_be_cancelled(page, se
     expect_run(page, "running")
     press(page, "Cancel run")
     expect_run(page, "cancelled")
+    page.mouse.down()
+    page.mouse.up()
+    expect(region(page, "Answer")).to_contain_text("Answer, cut offThe first words")
+    step(page, "order").click()
+    expect(region(page, "Output")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect_step(page, "order", "completed")
 
 
@@ -111,10 +117,14 @@ def test_the_page_outlives_a_restart_of_the_service(page):
         seen = api.get(path).json()["last_seq"]
         page.get_by_label("Your answer").fill("The blue one")
     expect(page.get_by_text("Reconnecting")).to_be_visible()
+    press(page, "Cancel run")
+    notice = page.locator(".notice")
+    expect(notice).to_have_text("The service cannot be reached. Nothing was cancelled.")
     with serving(port=api.base_url.port):
+        expect(notice).to_have_text("The service is back. Nothing was cancelled.")
         press(page, "Send")
         expect(region(page, "Answer")).to_contain_text("The blue one")
-        expect(page.get_by_text("Reconnecting")).to_have_count(0)
+        expect(page.get_by_role("alert")).to_have_count(0)
     expect(region(page, "Activity").get_by_text("Plan of 1 step")).to_have_count(1)
     streams = [request for request in page.requests if request.url.endswith("/events")]
     assert [streams[n].headers["last-event-id"] for n in (0, -1)] == ["0", str(seen)]

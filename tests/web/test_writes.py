@@ -1,11 +1,12 @@
 """What the console says of a run's writes, and of a run that hands its goal back."""
 
 import asyncio
+import re
 
 import pytest
 from playwright.sync_api import expect
 
-from planfold import tool
+from planfold import ToolError, tool
 from planfold_graphs.contract.events import RunRestored, RunStarted
 from tests.support.model_server import Call, Reply
 from tests.support.refunds import REPEATING, STANDING_IN, TOOLS, each_of, handing_back, paid
@@ -117,21 +118,29 @@ def test_a_card_shows_the_write_that_it_stands_in_for(page, serve, model):
 
 
 def test_calls_of_one_tool_that_end_out_of_order_keep_their_own_results(page, serve, model):
-    @tool
-    async def look(name: str, seconds: float) -> str:
-        """Look."""
-        await asyncio.sleep(seconds)
-        return f"found {name}"
+    ended = []
 
-    calls = [Call("look", {"name": n, "seconds": s}) for n, s in (("slow", 0.3), ("quick", 0))]
-    model.script.update(agent=[Reply(calls=calls), "Both."])
+    @tool
+    async def look(n: int) -> str:
+        """Look."""
+        while len(ended) < 5 - n:
+            await asyncio.sleep(0.01)
+        ended.append(n)
+        if n == 1:
+            raise ToolError("lost 1")
+        return f"found {n}"
+
+    model.script.update(agent=[Reply(calls=[Call("look", {"n": n}) for n in range(6)]), "All."])
     watch(page, serve(model, [look]), plan=plan({"id": "a", "kind": "agent", "goal": "Look."}))
     expect_run(page, "completed")
     step(page, "a").click()
 
+    assert ended == [5, 4, 3, 2, 1, 0]
     expect(region(page, "Tool calls").locator("details")).to_contain_text(
-        ["found slow", "found quick"]
+        [re.compile(f"n: {n}.*(found|lost) {n}") for n in range(6)]
     )
+    bars = page.locator(".bar.tool").evaluate_all("all => all.map((bar) => bar.dataset.status)")
+    assert bars == ["completed", "failed", *["completed"] * 4]
 
 
 def test_a_call_that_was_stored_without_an_id_still_gets_its_result(page, serve):

@@ -1,14 +1,13 @@
 // Calls to the public API. Paths are relative, so that a proxy may serve it under a prefix.
 
+import { access } from "./access.js";
 import { redraw } from "./dom.js";
 import { parse } from "./json.js";
-import { keep, recall } from "./storage.js";
 
 // The Date header has whole seconds, so a smaller difference says nothing.
 const LEAST_SKEW_MS = 2000;
+const LONGEST_PAGE = 200;
 let skew = 0;
-
-export const access = { key: recall("key"), isRefused: false };
 
 export class Problem extends Error {
   /** `status` is 0 where no response came. */
@@ -16,11 +15,6 @@ export class Problem extends Error {
     super(detail);
     Object.assign(this, { status, issues: issues ?? [] });
   }
-}
-
-export function useKey(key, isLasting) {
-  access.key = key;
-  keep("key", key, isLasting);
 }
 
 /** The time by the service's clock, which is the one that events carry. */
@@ -62,3 +56,16 @@ export async function call(method, path, data, headers) {
 export const get = (path) => call("GET", path);
 export const threadPath = (id) => `threads/${encodeURIComponent(id)}`;
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
+
+/** The newest `most` runs that pass the filters, as one page. */
+export async function listRuns(filters, most = Infinity) {
+  const all = { runs: [], next: null };
+  do {
+    const limit = Math.min(LONGEST_PAGE, most - all.runs.length);
+    const asked = Object.entries({ ...filters, cursor: all.next, limit }).filter(([, one]) => one);
+    const { runs, next } = await get(`runs?${new URLSearchParams(asked)}`);
+    all.runs.push(...runs);
+    all.next = next;
+  } while (all.next && all.runs.length < most);
+  return all;
+}

@@ -5,6 +5,7 @@ const SVG = "http://www.w3.org/2000/svg";
 const DRAWN = Symbol("the description that an element shows");
 const PROPERTIES = new Set(["value", "checked"]);
 const NOT_ATTRIBUTES = new Set(["key", "mounted", "updated"]);
+const SAME_PLACE_PX = 16;
 
 // A class, so that no parsed JSON can pass for one.
 class Description {}
@@ -12,6 +13,7 @@ class Description {}
 let draw = () => {};
 let isDue = false;
 let restUntil = 0;
+let firstClick = {};
 
 /**
  * Describe an element: `h("a.button", {href}, "Text")`. Besides attributes and `on…` handlers it
@@ -28,7 +30,21 @@ export function mount(root, view) {
     patchChildren(root, shown([view()]), hooks);
     for (const hook of hooks) hook();
   };
+  root.addEventListener("click", stopStrayClick, true);
   redraw();
+}
+
+/** The second click of a double click must not act on what has taken the first one's place. */
+function stopStrayClick(event) {
+  const { target, detail: clicks, x, y } = event;
+  const control = target.closest("button, a");
+  const words = control?.textContent;
+  const isInPlace = clicks > 1 && Math.hypot(x - firstClick.x, y - firstClick.y) < SAME_PLACE_PX;
+  if (!isInPlace) firstClick = { control, words, x, y };
+  else if (control && (control !== firstClick.control || words !== firstClick.words)) {
+    event.stopPropagation();
+    event.preventDefault();
+  }
 }
 
 /** Draw again soon. A slow draw is followed by a rest, so that input always gets its turn. */

@@ -29,3 +29,11 @@ export function pretty(value, width = 60, indent = "") {
   if (!parts.length || (indent.length + line.length <= width && !line.includes("\n"))) return line;
   return `${open}\n${inner}${parts.join(`,\n${inner}`)}\n${indent}${close}`;
 }
+
+/** Whether any text or number inside a value has `wanted`, which is in lower case, in it. */
+export function holds(value, wanted) {
+  if (Array.isArray(value) || isRecord(value)) {
+    return Object.values(value).some((inner) => holds(inner, wanted));
+  }
+  return value != null && asText(value).toLowerCase().includes(wanted);
+}

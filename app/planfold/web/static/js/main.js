@@ -1,6 +1,6 @@
 // The console's frame: the sidebar, the page that the address names, and the shortcuts.
 
-import { access } from "./api.js";
+import { access } from "./access.js";
 import { h, mount, redraw } from "./dom.js";
 import { Task, button, iconButton } from "./parts/controls.js";
 import { closeDialog, dialogView } from "./parts/dialog.js";
@@ -8,12 +8,15 @@ import { go, route } from "./route.js";
 import { meetService, service } from "./service.js";
 import { History } from "./views/history.js";
 import { homeView } from "./views/home.js";
+import { Inbox } from "./views/inbox.js";
 import { keyView } from "./views/key.js";
 import { RecipeList, RecipePage } from "./views/recipes.js";
 import { RunPage } from "./views/run-page.js";
 import { brand, sidebarView } from "./views/sidebar.js";
 import { ThreadPage } from "./views/thread-page.js";
 import { ThreadList } from "./views/threads.js";
+
+const TYPED_INTO = "input:not([type=checkbox]), textarea, select";
 
 const history = new History();
 const meeting = new Task();
@@ -36,6 +39,7 @@ function arrive() {
     closeDialog();
     if (kind === "runs" && name) page = new RunPage(name, history);
     else if (kind === "threads") page = name ? new ThreadPage(name, history) : new ThreadList();
+    else if (kind === "waiting") page = new Inbox(history);
     else if (kind === "recipes") page = name ? new RecipePage(name) : new RecipeList();
     else page = { view: homeView };
     page.place = place;
@@ -46,7 +50,7 @@ function arrive() {
 }
 
 function view() {
-  document.title = [page?.title, "planfold"].filter(Boolean).join(" · ");
+  document.title = [!access.isRefused && page?.title, "planfold"].filter(Boolean).join(" · ");
   if (access.isRefused) return keyView(start);
   if (!page) {
     const retry = button("Try again", () => meeting.run(start));
@@ -77,8 +81,9 @@ function onShortcut(event) {
     isDrawerOpen = false;
     return redraw();
   }
-  if (event.target.matches("input, textarea, select") || !["n", "/"].includes(event.key)) return;
+  if (event.target.matches(TYPED_INTO) || !["n", "w", "/"].includes(event.key)) return;
   event.preventDefault();
+  if (event.key === "w") return go("#/waiting");
   if (event.key === "n") go("#/");
   document.querySelector(event.key === "n" ? ".goal" : ".filters input")?.focus();
 }

@@ -1,6 +1,8 @@
 // What the service offers, and starting a run on it.
 
-import { access, call, get } from "./api.js";
+import { access } from "./access.js";
+import { call, get } from "./api.js";
+import { randomName } from "./names.js";
 import { go, runLink } from "./route.js";
 
 export const service = { info: null, tools: [], strategies: [], agents: [] };
@@ -19,9 +21,6 @@ export async function meetService() {
 export const hasModel = () => Object.keys(service.info.models).length > 0;
 export const toolNamed = (name) => service.tools.find((tool) => tool.name === name);
 
-export const randomName = () =>
-  Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("");
-
 export async function submitRun(request) {
   const text = JSON.stringify(request);
   if (unanswered?.text !== text) {
@@ -34,4 +33,13 @@ export async function submitRun(request) {
 
 export async function startRun(request) {
   go(runLink((await submitRun(request)).id));
+}
+
+/** The values that a tool will use for the arguments that a call leaves out. */
+export function defaultsOf(tool, args) {
+  const properties = Object.entries(toolNamed(tool)?.parameters.properties ?? {});
+  const used = properties.filter(
+    ([name, one]) => one.default != null && args?.[name] === undefined,
+  );
+  return Object.fromEntries(used.map(([name, one]) => [name, one.default]));
 }

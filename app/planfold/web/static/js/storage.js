@@ -19,3 +19,5 @@ export function keep(name, value, isLasting = true) {
     // It lasts until the page is closed.
   }
 }
+
+export const dropFromTab = (name) => sessionStorage.removeItem(PREFIX + name);

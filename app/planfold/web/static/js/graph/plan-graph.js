@@ -130,7 +130,7 @@ export class PlanGraph {
         this.#opener(item, result, marks),
         statusIcon(result.status),
         h("b", titleOf(step)),
-        h("span.given", step.description ?? gist(inputOf(step))),
+        h("span.given", gist(inputOf(step)) || step.description),
         h("span.id", rounds ? `${step.id} × ${rounds}` : step.id),
         badge(step, result, marks),
       ),
@@ -160,10 +160,10 @@ function card(step, result, marks) {
     : { waiting: "needs you", running: retry || "running" }[status];
   return [
     h("span.line", statusIcon(status), h("b", titleOf(step)), h("span.id", step.id)),
-    h("span.given", step.description ?? gist(result.args ?? inputOf(step))),
+    h("span.given", gist(result.args ?? inputOf(step))),
     h(
       "span.line.outcome",
-      h("span", state ?? gist(outcome ?? "")),
+      h("span", state ?? gist(outcome ?? step.description ?? "")),
       start && status !== "waiting" && h("time", duration((end ?? now()) - start)),
     ),
     badge(step, result, marks),

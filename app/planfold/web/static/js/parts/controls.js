@@ -42,7 +42,8 @@ export function button(text, onclick, { look, symbol, ...props } = {}) {
 }
 
 export function iconButton(name, label, onclick, props) {
-  const all = { type: "button", title: label, "aria-label": label, onclick, ...props };
+  // With a key, so that one button never turns into another under the pointer.
+  const all = { type: "button", key: label, title: label, "aria-label": label, onclick, ...props };
   return h("button.icon-button", all, icon(name));
 }
 
@@ -60,6 +61,15 @@ export const bound = (holder, name, onChange) => ({
     onChange?.();
   },
 });
+
+/** A search field for `holder.text`. */
+export const searchBox = (holder, label, onChange) =>
+  h("input", {
+    ...bound(holder, "text", onChange),
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+  });
 
 /** `choices` holds a `[value, label]` for each option. */
 export const select = (props, choices) =>

@@ -9,19 +9,41 @@ let current = null;
 export function openDialog({ title, action, body, submit, look = "primary", isWide = false }) {
   const task = new Task();
   let element;
+  let [isEdited, isAsking] = [false, false];
   const close = () => element.close();
   const onsubmit = () =>
     task.run(async () => {
       await submit();
       close();
     });
+  function dismiss(event) {
+    // The key too, since a browser lets only the first of two `cancel` events be stopped.
+    event.preventDefault();
+    if (isEdited) isAsking = !isAsking;
+    else close();
+  }
+  function keepEditing() {
+    isAsking = false;
+    element.querySelector("textarea, input")?.focus();
+  }
   const props = {
     key: performance.now(),
     class: isWide ? "wide" : "",
     "aria-label": title,
     mounted: (dialog) => (element = dialog).showModal(),
+    oninput: () => ([isEdited, isAsking] = [true, false]),
+    onkeydown: (event) => event.key === "Escape" && dismiss(event),
+    oncancel: dismiss,
     onclose: closeDialog,
   };
+  const footer = () =>
+    isAsking
+      ? [
+          h("b.warning", { role: "alert" }, "Discard your edits?"),
+          button("Discard", close, { key: "discard" }),
+          button("Keep editing", keepEditing, { key: "keep", look: "primary" }),
+        ]
+      : [button("Cancel", close), button(action, null, { look, "aria-busy": task.isBusy })];
   current = () =>
     h(
       "dialog",
@@ -29,14 +51,10 @@ export function openDialog({ title, action, body, submit, look = "primary", isWi
       h(
         "form",
         { onsubmit, onkeydown: submitOnModifiedEnter },
-        h("header", h("h2", title), iconButton("close", "Close", close)),
+        h("header", h("h2", title), iconButton("close", "Close", dismiss)),
         h("div.dialog-body", body()),
         task.view(),
-        h(
-          "footer",
-          button("Cancel", close),
-          button(action, null, { look, "aria-busy": task.isBusy }),
-        ),
+        h("footer", footer()),
       ),
     );
 }

@@ -6,6 +6,7 @@ import { asText, isRecord, pretty } from "../json.js";
 import { button, download } from "./controls.js";
 
 const MOST = { characters: 20_000, rows: 100, columns: 12 };
+const LONG_TEXT = 200;
 const TOKEN = /("(?:[^"\\]|\\.)*"?:?)/;
 const DRAWN = new WeakMap();
 
@@ -62,3 +63,12 @@ const coloured = (json) =>
   json.split(TOKEN).map((piece, index) => {
     return index % 2 ? h(piece.endsWith('":') ? "span.name" : "span.string", piece) : piece;
   });
+
+/** A value whole. Text has another face than the rest, so that "null" cannot pass for null. */
+export function exactly(value, width = 40) {
+  if (value === undefined) return h("i", "not given");
+  if (value === "") return h("i", "empty text");
+  const text = typeof value === "string" ? value : pretty(value, width);
+  if (text.length > LONG_TEXT) return h("pre", { tabindex: 0 }, text);
+  return h(typeof value === "string" ? "span" : "code", text);
+}

@@ -53,6 +53,8 @@ export class Run {
   nodes = new Map();
   queue = [];
   text = "";
+  /** What had been written of the answer when the run was cancelled. */
+  cutOff = "";
   usage = { model_calls: 0, tool_calls: 0, input_tokens: 0, output_tokens: 0, cost_usd: null };
   #definitions = new Map();
   /** The steps whose writes wait for a preview. */
@@ -113,6 +115,8 @@ export class Run {
     const standstill = this.standstills.at(-1);
     if (standstill) standstill.end ??= event.at;
     const [subject, verb] = event.type.split(".");
+    // The service takes the text back just before it ends a cancelled run.
+    if (subject !== "answer" && event.status !== "cancelled") this.cutOff = "";
     if (subject === "step") this.#applyToStep(verb, event, this.#touch(event.step_id));
     else if (subject === "search") this.#applyToSearch(verb, event);
     else this.#applyToRun(event);
@@ -178,7 +182,7 @@ export class Run {
       case "answer.delta":
         return (this.text += event.text);
       case "answer.reset":
-        return (this.text = "");
+        return Object.assign(this, { text: "", cutOff: this.text });
     }
   }
 

@@ -2,7 +2,7 @@
 
 import { isDecimal, sum } from "../decimals.js";
 import { asText, isSame } from "../json.js";
-import { toolNamed } from "../service.js";
+import { defaultsOf, toolNamed } from "../service.js";
 
 const NAMES_A_THING = /(^|_)id$|[a-z]I[dD]$/;
 const IN_ORDER = new Intl.Collator("en", { numeric: true });
@@ -68,7 +68,8 @@ const schemaOf = (tool, name) => toolNamed(tool)?.parameters.properties?.[name];
 
 /** Each argument of one tool's rows: `{name, isNumeric, total}`. Ids have no total. */
 export function columnsOf(tool, rows) {
-  const names = new Set(rows.flatMap((row) => Object.keys({ ...row.args, ...row.proposed })));
+  const given = rows.flatMap((row) => Object.keys({ ...row.args, ...row.proposed }));
+  const names = new Set([...given, ...Object.keys(defaultsOf(tool, {}))]);
   return [...names].map((name) => {
     const values = (some) => some.map((row) => row.value(name)).filter((value) => value != null);
     const schema = schemaOf(tool, name) ?? {};

@@ -15,7 +15,12 @@ const DECIDED = {
   revise: "Sent back",
   answer: "Answered",
 };
-const FAILURES = { declined: "Declined", needs_input: "Needs input", denied: "Denied by a rule" };
+const FAILURES = {
+  declined: "Declined",
+  needs_input: "Needs input",
+  rejected: "Not made",
+  denied: "Denied by a rule",
+};
 const revisionTitle = (e) =>
   e.stage ? `Stage ${e.stage}` : e.isReplan ? "Replanned" : "Plan revised";
 const VERDICTS = { replan: "waiting", no_progress: "failed" };
@@ -149,6 +154,8 @@ export class Activity {
 }
 
 function entry(event, { symbol, tone, title, text, more }, run, stepLink) {
+  // An index alone does not say which of a loop's items it was.
+  const args = event.step_id?.includes("[") && run.step(event.step_id).args;
   return h(
     "li",
     { key: event.seq, "data-status": tone || null },
@@ -159,6 +166,7 @@ function entry(event, { symbol, tone, title, text, more }, run, stepLink) {
       event.step_id && stepLink(event.step_id),
       h("time", duration(event.at - run.startedAt)),
     ),
+    args && h("code", gist(args)),
     text && h("p", text),
     more,
   );

@@ -22,7 +22,8 @@ export function answerView(run, cite, whole) {
   const { ending } = run;
   const answer = ending ? ending.answer : run.text || null;
   const error = ending?.error;
-  if (answer == null && !error) return null;
+  const cutOff = ending && run.cutOff;
+  if (answer == null && !error && !cutOff) return null;
   const isProse = typeof answer === "string" && run.goal;
   const text = () => (typeof answer === "string" ? answer : pretty(answer));
   return h(
@@ -30,9 +31,10 @@ export function answerView(run, cite, whole) {
     { "aria-label": "Answer" },
     h(
       "header",
-      h("h2", answer == null ? "No answer" : "Answer"),
+      h("h2", cutOff ? "Answer, cut off" : answer == null ? "No answer" : "Answer"),
       answer != null && !ending?.truncated && copyButton("Copy the answer", text),
     ),
+    cutOff && h("div.prose", prose(cutOff, cite)),
     isProse
       ? h("div.prose", { class: ending ? "" : "streaming" }, prose(answer, cite))
       : answer != null &&

@@ -1,6 +1,8 @@
-// Why a call is put to a person, on its own card or in a preview.
+// What a person should know of a call, on its own card, in a plan or in a preview.
 
 import { h } from "../dom.js";
+import { exactly } from "../parts/value.js";
+import { defaultsOf } from "../service.js";
 import { earlierWrite } from "./writes.js";
 
 export const note = (look, label, ...text) =>
@@ -14,4 +16,22 @@ export function notesView({ untrusted, rule, repeats, stands_in_for: unmade }, s
     repeats && earlierWrite("It may repeat this write", repeats, stepLink),
     unmade && earlierWrite("It would take the place of this write", unmade, stepLink),
   ].filter(Boolean);
+}
+
+export function flowView({ step_id: path, argument, source }) {
+  const reached = argument ? [h("code", argument), " of "] : "the calls of ";
+  return note("removed", "untrusted", [
+    "What ",
+    h("code", source),
+    " returns reaches ",
+    reached,
+    h("code", path),
+    ".",
+  ]);
+}
+
+/** An amount that is left out is still paid. */
+export function defaultsView(tool, args) {
+  const defaults = defaultsOf(tool, args);
+  return Object.keys(defaults).length > 0 && note("", "by default", exactly(defaults, Infinity));
 }

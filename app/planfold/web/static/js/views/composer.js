@@ -1,12 +1,13 @@
-// The form that starts a run. It sends only what a person chose, and so never widens an agent.
+// The form that starts a run. It sends only what it shows, and never widens an agent.
 
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, gist, words } from "../format.js";
+import { checkedName } from "../names.js";
 import { Task, bound, button, field, select, submitOnModifiedEnter } from "../parts/controls.js";
 import { Fields } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
 import { go } from "../route.js";
-import { hasModel, service, startRun } from "../service.js";
+import { hasModel, service, startRun, toolNamed } from "../service.js";
 
 const APPROVALS = [
   ["writes", "Ask before writes"],
@@ -28,54 +29,128 @@ const LIMITS = {
   max_cost_usd: { description: "Needs the model's price." },
 };
 
+// The fields of a request that have a control of their own, in the form and under More.
+const CHOICES = ["goal", "agent", "strategy", "approve"];
+const MORE = ["context", "instructions", "success_criteria", "memory", "judge"];
+
 export class Composer {
-  draft = {};
-  #leftOut = new Set();
-  #limits = new Fields({}, LIMITS);
-  #optionsByStrategy = new Map();
   #task = new Task();
-  #panel = null;
+  #isMessage;
+  #draft;
+  /** The names of the tools that are ticked, or null for all. */
+  #tools;
+  #limits;
+  #optionsByStrategy;
+  /** What an earlier run was given that has no control of its own. */
+  #others;
+  #panel;
+
+  constructor({ isMessage = false } = {}) {
+    this.#isMessage = isMessage;
+    this.fill({});
+  }
+
+  /** Start over from a request. */
+  fill({ tools = null, limits = {}, options, ...request }) {
+    const hasControl = ([name, value]) =>
+      [...CHOICES, ...MORE].includes(name) && typeof value === "string";
+    const fields = Object.entries(request);
+    this.#draft = Object.fromEntries(fields.filter(hasControl));
+    const others = Object.fromEntries(fields.filter((one) => !hasControl(one)));
+    this.#others = new Fields(others, {}, { isBlankLeftOut: true });
+    [this.#tools, this.#limits, this.#panel] = [tools, new Fields(limits, LIMITS), null];
+    this.#optionsByStrategy = new Map();
+    if (options) this.#options(this.#settled().strategy, options);
+  }
+
+  suggest(goal) {
+    this.#draft.goal = goal;
+  }
 
   /** The choices as they will hold: the person's where the agent allows them, or else its own. */
   #settled(keptAgent) {
-    const name = this.draft.agent || keptAgent;
+    const draft = this.#draft;
+    const name = draft.agent || keptAgent;
     const agent = service.agents.find((one) => one.name === name) ?? {};
     const approvals = APPROVALS.filter(([one]) => AS_STRICT[agent.approve]?.includes(one) ?? true);
-    const offered = service.tools.filter((tool) => agent.tools?.includes(tool.name) ?? true);
-    const tools = offered.map((tool) => tool.name).filter((tool) => !this.#leftOut.has(tool));
+    // The service does not list every tool, such as that of a run's memory.
+    const known = new Set([...service.tools.map((tool) => tool.name), ...(this.#tools ?? [])]);
+    const offered = [...known].filter((tool) => agent.tools?.includes(tool) ?? true);
     const chosen = {
       agent: name,
-      strategy: agent.strategy ? null : this.draft.strategy,
-      approve: approvals.find(([one]) => one === this.draft.approve)?.[0],
-      tools: tools.length < offered.length && tools,
+      strategy: agent.strategy ? null : draft.strategy,
+      approve: approvals.find(([one]) => one === draft.approve)?.[0],
+      tools: this.#tools?.filter((tool) => offered.includes(tool)),
     };
     const strategyName = agent.strategy ?? chosen.strategy ?? "plan_execute";
     const strategy = service.strategies.find((one) => one.name === strategyName);
     return { agent, approvals, offered, chosen, strategy };
   }
 
-  #options({ name, options }) {
+  #options({ name, options }, values = {}) {
     if (!this.#optionsByStrategy.has(name)) {
-      this.#optionsByStrategy.set(name, new Fields({}, options.properties));
+      this.#optionsByStrategy.set(
+        name,
+        new Fields(values, options.properties, { isBlankLeftOut: true }),
+      );
     }
     return this.#optionsByStrategy.get(name);
   }
 
-  /** In a thread, `keptAgent` holds until another is chosen, and `isHeld` while a run is open. */
-  view({ start = startRun, isMessage = false, keptAgent, isHeld = false } = {}) {
-    const { draft } = this;
-    const { agent, approvals, offered, chosen, strategy } = this.#settled(keptAgent);
-    const submit = async () => {
-      // Read again, since a choice may have been made after the last draw.
-      const { chosen, strategy } = this.#settled(keptAgent);
-      const { goal } = draft;
-      await start({
-        ...Object.fromEntries(Object.entries({ ...draft, ...chosen }).filter(([, value]) => value)),
-        options: this.#options(strategy).values(),
-        limits: this.#limits.values(),
-      });
-      if (draft.goal === goal) draft.goal = "";
+  async #submit(start, keptAgent) {
+    const draft = this.#draft;
+    const { chosen, strategy } = this.#settled(keptAgent);
+    const { goal } = draft;
+    const memory = draft.memory?.trim() && checkedName(draft.memory, "memory");
+    const given = Object.entries({ ...draft, ...chosen, memory }).filter(([, one]) => isSaid(one));
+    if (!isSaid(goal)) throw new Error("There is nothing to send yet.");
+    await start({
+      ...this.#others.values(),
+      ...Object.fromEntries(given),
+      options: this.#options(strategy).values(),
+      limits: this.#limits.values(),
+    });
+    // A conversation keeps its choices, and any next message that has been begun.
+    if (!this.#isMessage) this.fill({});
+    else if (draft.goal === goal) draft.goal = "";
+  }
+
+  /** All that will be sent from a drawer that is shut. */
+  #shutAway({ offered, chosen, strategy }) {
+    const leftOut = offered.filter((tool) => chosen.tools && !chosen.tools.includes(tool));
+    const more = [
+      ...MORE.map((name) => [name, this.#draft[name]]).filter(([, text]) => isSaid(text)),
+      ...[this.#others, this.#options(strategy), this.#limits].flatMap((fields) => fields.filled),
+    ];
+    const [word, tools] =
+      chosen.tools?.length > 0 && leftOut.length > chosen.tools.length
+        ? ["only", chosen.tools]
+        : ["without", leftOut];
+    const tags = [
+      ...(this.#panel !== "tools" && leftOut.length ? [[word, tools.join(", ")]] : []),
+      ...(this.#panel === "more" ? [] : more),
+    ];
+    const tag = ([name, text]) => h("li", h("b", words(name)), " ", gist(text, 80));
+    const clear = () => {
+      const kept = CHOICES.map((name) => [name, this.#draft[name]]);
+      this.fill(Object.fromEntries(kept.filter(([, value]) => value)));
     };
+    return (
+      tags.length > 0 &&
+      h(
+        "div.also",
+        h("ul", { "aria-label": "Also sent" }, tags.map(tag)),
+        button("Clear these", clear, { look: "quiet" }),
+      )
+    );
+  }
+
+  /** In a thread, `keptAgent` holds until another is chosen, and `isHeld` while a run is open. */
+  view({ start = startRun, keptAgent, isHeld = false } = {}) {
+    const [draft, isMessage] = [this.#draft, this.#isMessage];
+    const settled = this.#settled(keptAgent);
+    const { agent, approvals, offered, chosen, strategy } = settled;
+    const onsubmit = () => isHeld || this.#task.run(() => this.#submit(start, keptAgent));
     const opener = (name, text) => {
       const onclick = () => (this.#panel = this.#panel === name ? null : name);
       const props = { type: "button", "aria-expanded": this.#panel === name, onclick };
@@ -97,12 +172,14 @@ export class Composer {
     const agents = new Map([
       keptAgent ? [keptAgent, keptAgent] : ["", "No agent"],
       ...named(service.agents),
+      // One that is gone still shows, and the service will say so.
+      ...(chosen.agent ? [[chosen.agent, chosen.agent]] : []),
     ]);
     const strategies = named(agent.strategy ? [strategy] : service.strategies);
     const someOf = chosen.tools ? `${chosen.tools.length} of ` : "";
     return h(
       "form.composer",
-      { onsubmit: () => isHeld || this.#task.run(submit), onkeydown: submitOnModifiedEnter },
+      { onsubmit, onkeydown: submitOnModifiedEnter },
       h(
         "div.panel",
         h("textarea.goal", goal),
@@ -122,36 +199,52 @@ export class Composer {
             "aria-disabled": isHeld,
           }),
         ),
-        this.#panel === "tools" && h("div.drawer.tools", offered.map(this.#toolChoice)),
+        this.#panel === "tools" &&
+          h(
+            "div.drawer.tools",
+            offered.map((name) => this.#toolChoice(name, offered)),
+          ),
         this.#panel === "more" &&
-          h("div.drawer", moreFields(draft), this.#options(strategy).view(), this.#limits.view()),
+          h(
+            "div.drawer",
+            moreFields(draft),
+            this.#others.view(),
+            this.#options(strategy).view(),
+            this.#limits.view(),
+          ),
+        this.#shutAway(settled),
       ),
       !isMessage && h("p.hint", agent.description || strategy.description),
       this.#task.view(),
     );
   }
 
-  #toolChoice = ({ name, description, effect }) => {
-    const oninput = () => this.#leftOut.delete(name) || this.#leftOut.add(name);
+  #toolChoice(name, offered) {
+    const { description, effect } = toolNamed(name) ?? {};
+    const oninput = ({ target }) => {
+      const others = (this.#tools ?? offered).filter((tool) => tool !== name);
+      this.#tools = target.checked ? [...others, name] : others;
+    };
+    const checked = this.#tools?.includes(name) ?? true;
     return h(
       "label.check",
       { title: description },
-      h("input", { type: "checkbox", checked: !this.#leftOut.has(name), oninput }),
+      h("input", { type: "checkbox", checked, oninput }),
       h("code", name),
       effect === "write" && h("span.tag.write", "writes"),
       h("small", description),
     );
-  };
+  }
 }
+
+const isSaid = (value) => (typeof value === "string" ? value.trim() !== "" : value != null);
 
 /** The first page's. What is typed stays while one looks at other pages. */
 export const homeComposer = new Composer();
 
-/** Go to the first page's form, with these fields of the request filled in. */
-export function compose(fields) {
-  Object.assign(homeComposer.draft, fields);
+export function composeAgain(request) {
+  homeComposer.fill(request);
   go("#/");
-  document.querySelector(".goal")?.focus();
 }
 
 function moreFields(draft) {

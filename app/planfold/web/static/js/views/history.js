@@ -1,6 +1,7 @@
 // Past runs, newest first, with filters.
 
-import { access, get, now } from "../api.js";
+import { access } from "../access.js";
+import { listRuns, now } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { ago, gist, words } from "../format.js";
 import { bound, button, debounced, select } from "../parts/controls.js";
@@ -11,32 +12,45 @@ import { service } from "../service.js";
 
 const STATUSES = ["waiting", "running", "queued", "completed", "partial", "failed", "cancelled"];
 const PAGE = 50;
+const MOST_COUNTED = 50;
 const REFRESH_MS = 5000;
 
 export const nameOf = ({ goal, metadata }) =>
   goal ?? (metadata?.recipe ? `Recipe ${gist(metadata.recipe)}` : "A ready plan");
 
 export class History {
+  /** How many runs wait for a person, as short text, or null. */
+  waiting = null;
   #filters = { search: "", status: "", strategy: "" };
+  #size = PAGE;
   #runs = null;
   #next = null;
   #error = null;
   #turn = 0;
   #isLoading = false;
-  #refilter = debounced(() => this.#load((page) => this.#show(page.runs, page.next)), 150);
+  #refilter = debounced(() => this.#resize(PAGE), 150);
 
   constructor() {
     const isWatched = () => this.#runs && !document.hidden && !access.isRefused;
     setInterval(() => isWatched() && !this.#isLoading && this.refresh(), REFRESH_MS);
   }
 
-  /** Load the newest page again. Older pages that were loaded stay, if they join on to it. */
-  refresh() {
-    return this.#load(({ runs, next }) => {
-      const at = this.#runs?.findIndex((run) => run.id === next) ?? -1;
-      const older = at < 0 ? [] : this.#runs.slice(at + 1);
-      this.#show([...runs, ...older], older.length ? this.#next : next);
-    });
+  /** Load all that is listed again, since any run may have ended or gone. */
+  async refresh() {
+    const turn = (this.#turn += 1);
+    this.#isLoading = true;
+    const filters = { ...this.#filters, search: this.#filters.search.trim() };
+    const both = [listRuns(filters, this.#size), listRuns({ status: "waiting" }, MOST_COUNTED)];
+    const [page, waiting] = await Promise.all(both).catch((error) => [{ error }]);
+    if (turn !== this.#turn) return;
+    [this.#isLoading, this.#error] = [false, page.error];
+    if (!page.error) {
+      [this.#runs, this.#next] = [page.runs, page.next];
+      this.waiting = waiting.runs.length
+        ? `${waiting.runs.length}${waiting.next ? "+" : ""}`
+        : null;
+    }
+    redraw();
   }
 
   find(id) {
@@ -51,21 +65,9 @@ export class History {
     this.#runs &&= this.#runs.filter((run) => run.id !== id);
   }
 
-  #show(runs, next) {
-    [this.#runs, this.#next] = [runs, next];
-  }
-
-  async #load(use, cursor) {
-    const turn = (this.#turn += 1);
-    const asked = Object.entries({ ...this.#filters, cursor, limit: PAGE }).filter(
-      ([, value]) => value,
-    );
-    this.#isLoading = true;
-    const page = await get(`runs?${new URLSearchParams(asked)}`).catch((error) => ({ error }));
-    if (turn !== this.#turn) return;
-    [this.#isLoading, this.#error] = [false, page.error];
-    if (!page.error) use(page);
-    redraw();
+  #resize(size) {
+    this.#size = size;
+    return this.refresh();
   }
 
   view(openRun) {
@@ -74,8 +76,7 @@ export class History {
       "aria-label": label,
     });
     const choices = (any, names) => [["", any], ...names.map((name) => [name, name])];
-    const more = () =>
-      this.#load((page) => this.#show([...this.#runs, ...page.runs], page.next), this.#next);
+    const more = () => this.#resize(this.#size + PAGE);
     const isFiltered = Object.values(this.#filters).some(Boolean);
     return [
       h(

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { Task, button, copyButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
 import { hasModel, startRun, toolNamed } from "../service.js";
-import { compose, homeComposer } from "./composer.js";
+import { homeComposer } from "./composer.js";
 import { editPlan } from "./plan-editor.js";
 
 // Each is offered where the service has its tools.
@@ -73,8 +73,12 @@ const task = new Task();
 
 export function homeView() {
   const ideas = IDEAS.filter(({ tools }) => tools.every(toolNamed)).slice(0, 4);
+  const suggest = (goal) => {
+    homeComposer.suggest(goal);
+    document.querySelector(".goal").focus();
+  };
   const idea = ({ goal, shows }) =>
-    h("button.idea", { type: "button", onclick: () => compose({ goal }) }, h("small", shows), goal);
+    h("button.idea", { type: "button", onclick: () => suggest(goal) }, h("small", shows), goal);
   return h(
     "div.page.home",
     h("h1", hasModel() ? "What should be done?" : "Connect a model"),

@@ -38,8 +38,11 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
   const { status, attempts, start, end } = result;
   const [planned, needs] = [inputOf(step), run.needs(path)];
   const isResolved = result.args != null && !isSame(result.args, planned);
+  // It tells of the arguments as planned, which a person may have edited since.
+  const description = step.description && h("p", step.description);
   const inputName = INPUT_NAMES[kindOf(step)] ?? "Expression";
   const why = isHandedBack(status) ? "What it said" : `Why it was ${words(status)}`;
+  const refusal = ["rejected", "denied"].find((code) => code === result.error?.code);
   const tokens = result.modelCalls.reduce(
     (sum, one) => sum + one.input_tokens + one.output_tokens,
     0,
@@ -53,8 +56,8 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
     path,
     titleOf(step),
     onClose,
-    h("p.facts", pill(status), facts.filter(Boolean).join(" · ")),
-    step.description && h("p", step.description),
+    h("p.facts", pill(status, refusal ?? status), facts.filter(Boolean).join(" · ")),
+    !isResolved && description,
     needs.length > 0 &&
       h(
         "p.facts",
@@ -96,7 +99,7 @@ export function stepView(run, path, { stepLink, whole, onClose }) {
       part("Attempts", h("ol.attempts", attempts.map(attemptView))),
     planned != null &&
       isResolved &&
-      h("details", h("summary", "As the plan wrote it"), valueView(planned)),
+      h("details", h("summary", "As the plan wrote it"), description, valueView(planned)),
   );
 }
 

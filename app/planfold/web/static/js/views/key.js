@@ -1,8 +1,10 @@
 // Asking for an API key. It goes only into a header, never into an address.
 
-import { access, useKey } from "../api.js";
+import { access, startAfresh, useKey } from "../access.js";
+import { get } from "../api.js";
 import { h } from "../dom.js";
 import { Task, bound, button, field, focused } from "../parts/controls.js";
+import { service } from "../service.js";
 import { brand } from "./sidebar.js";
 
 const form = { key: "", isLasting: false };
@@ -13,9 +15,12 @@ export function keyView(start) {
     const key = form.key.trim();
     if (!/^[!-~]+$/.test(key)) throw new Error("A key is plain ASCII, with no spaces.");
     access.key = key;
-    await start();
+    const { owner } = await get("info");
     useKey(key, form.isLasting);
     form.key = "";
+    // The last key was refused while its owner's drafts were still here.
+    if (service.info && service.info.owner !== owner) startAfresh();
+    else await start();
   }
   const key = {
     ...bound(form, "key"),

@@ -10,9 +10,10 @@ import { openDialog } from "../parts/dialog.js";
 import { statusIcon } from "../parts/icons.js";
 import { Run } from "../run/fold.js";
 import { terse } from "../run/plans.js";
-import { note } from "./call-notes.js";
+import { flowView } from "./call-notes.js";
 
-export function editPlan({ title, action, plan, submit }) {
+/** `within` is the request of the run that the plan is for. */
+export function editPlan({ title, action, plan, within, submit }) {
   const draft = { text: pretty({ steps: terse(plan.steps) }, 76) };
   const graph = new PlanGraph(showInText);
   let preview = Run.of(plan);
@@ -31,7 +32,7 @@ export function editPlan({ title, action, plan, submit }) {
     const { text } = draft;
     let found;
     try {
-      found = await call("POST", "plans/validate", { plan: read() });
+      found = await call("POST", "plans/validate", { ...within, plan: read() });
     } catch (error) {
       found = error;
     }
@@ -77,18 +78,6 @@ export function editPlan({ title, action, plan, submit }) {
     );
   check();
   openDialog({ title, action, body, submit: () => submit(read()), isWide: true });
-}
-
-function flowView({ step_id: path, argument, source }) {
-  const reached = argument ? [h("code", argument), " of "] : "the calls of ";
-  return note("removed", "untrusted", [
-    "What ",
-    h("code", source),
-    " returns reaches ",
-    reached,
-    h("code", path),
-    ".",
-  ]);
 }
 
 function soundness({ steps, depth, writes }) {

@@ -2,19 +2,19 @@
 
 import { classes, h } from "../dom.js";
 import { count, figure } from "../format.js";
-import { isSame, pretty } from "../json.js";
+import { isSame } from "../json.js";
 import { moveFocus } from "../parts/arrows.js";
 import { iconButton } from "../parts/controls.js";
 import { openDialog } from "../parts/dialog.js";
 import { Fields } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
 import { Pager } from "../parts/pager.js";
+import { exactly } from "../parts/value.js";
 import { columnsOf, sortedBy, toMake } from "../run/preview-draft.js";
 import { toolNamed } from "../service.js";
 import { note, notesView } from "./call-notes.js";
 
 const PAGE = 50;
-const LONG_TEXT = 200;
 const CONTROLS = "tbody :is(input, button, a)";
 
 export class PreviewTable {
@@ -181,13 +181,4 @@ function cell(row, { name, isNumeric }) {
     former("edited from", row.proposed),
     former("changed from", row.change?.before),
   );
-}
-
-/** A value whole. Text has another face than the rest, so that "null" cannot pass for null. */
-export function exactly(value, width = 40) {
-  if (value === undefined) return h("i", "not given");
-  if (value === "") return h("i", "empty text");
-  const text = typeof value === "string" ? value : pretty(value, width);
-  if (text.length > LONG_TEXT) return h("pre", { tabindex: 0 }, text);
-  return h(typeof value === "string" ? "span" : "code", text);
 }

@@ -2,10 +2,11 @@
 
 import { h } from "../dom.js";
 import { count, figure } from "../format.js";
-import { bound, button } from "../parts/controls.js";
+import { button, searchBox } from "../parts/controls.js";
 import { Pager } from "../parts/pager.js";
+import { exactly } from "../parts/value.js";
 import { PreviewDraft, toMake } from "../run/preview-draft.js";
-import { PreviewTable, exactly } from "./preview-table.js";
+import { PreviewTable } from "./preview-table.js";
 
 const CHANGES_A_PAGE = 5;
 // A row that needs a second look may be on any page, so each kind is counted, and can be listed.
@@ -93,14 +94,9 @@ export class Preview {
       this.#forget();
     };
     const which = found.length < rows.length ? `the ${figure(found.length)} found` : "all";
-    const search = { ...bound(this.#filter, "text", refilter), type: "search" };
     return h(
       "div.actions.sieve",
-      h("input", {
-        ...search,
-        placeholder: "Search the writes",
-        "aria-label": "Search the writes",
-      }),
+      searchBox(this.#filter, "Search the writes", refilter),
       Object.entries(KINDS).map(kind),
       found.length > 0 &&
         button(`${strikes ? "Strike" : "Restore"} ${which}`, strikeAll, { look: "quiet" }),

@@ -3,7 +3,8 @@
 import { call, get, send } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { gist } from "../format.js";
-import { asText } from "../json.js";
+import { asText, isSame } from "../json.js";
+import { checkedName } from "../names.js";
 import { bound, button, field, iconButton } from "../parts/controls.js";
 import { openDialog } from "../parts/dialog.js";
 import { go } from "../route.js";
@@ -37,14 +38,17 @@ function nameField(draft) {
   };
 }
 
-export function saveAsRecipe(run) {
+export function saveAsRecipe(run, writes) {
   const draft = { name: "" };
   const name = nameField(draft);
-  const suggestions = literalsOf(run);
+  const suggestions = literalsOf(run, writes);
   const chosen = [];
   const suggest = (one) =>
     !chosen.includes(one) &&
-    button(`${one.name}: ${gist(one.text, 30)}`, () => chosen.push(one), { symbol: "plus" });
+    button(`${one.name}: ${gist(one.text, 30)}`, () => chosen.push(one), {
+      symbol: "plus",
+      key: suggestions.indexOf(one),
+    });
   const row = (one) =>
     h(
       "div.parameter",
@@ -69,24 +73,40 @@ export function saveAsRecipe(run) {
   async function submit() {
     const byName = (rows, read) =>
       Object.fromEntries(rows.map((one) => [one.name.trim(), read(one)]));
-    const params = byName(chosen, ({ text, value }) => (text === asText(value) ? value : text));
+    const params = byName(chosen, ({ text, value }) =>
+      text === asText(value) ? value : text.trim(),
+    );
     if (Object.keys(params).length < chosen.length)
       throw new Error("Two parameters have the same name.");
     const at = byName(
       chosen.filter((one) => one.at?.trim()),
       (one) => one.at.trim().split(/\s*,\s*/),
     );
-    const saved = await call("PUT", recipePath(draft.name.trim()), { run_id: run.id, params, at });
+    const saved = await call("PUT", recipePath(checkedName(draft.name, "recipe")), {
+      run_id: run.id,
+      params,
+      at,
+    });
     go(recipeLink(saved.name));
   }
   openDialog({ title: "Save as a recipe", action: "Save", body, submit });
 }
 
+/** A step's arguments as a recipe will have them: as planned, but for those that a person edited. */
+function argumentsOf(step, writes) {
+  const write = writes.findLast((one) => one.step_id === step.id && one.outcome === "made");
+  if (!write?.proposed_args) return Object.entries(step.args ?? {});
+  return Object.entries(write.args).map(([name, value]) => [
+    name,
+    isSame(value, write.proposed_args[name]) ? step.args?.[name] : value,
+  ]);
+}
+
 /** The arguments that the last plan spells out. Where two share a value, each names its places. */
-function literalsOf(run) {
+function literalsOf(run, writes) {
   const found = new Map();
   for (const step of walk(run.plans.at(-1).steps, { intoLoops: true })) {
-    for (const [name, value] of Object.entries(step.args ?? {})) {
+    for (const [name, value] of argumentsOf(step, writes)) {
       const text = asText(value);
       if (!["string", "number"].includes(typeof value) || !text || /\$\{|\n/.test(text)) continue;
       const key = `${name}=${text}`;
@@ -124,8 +144,9 @@ export function editYaml({ name: known, text = "", onSaved }) {
   ];
   async function submit() {
     const headers = { "Content-Type": "application/yaml" };
-    await send("PUT", `${recipePath(draft.name.trim())}/yaml`, { body: draft.text, headers });
-    await onSaved(draft.name.trim());
+    const saved = checkedName(draft.name, "recipe");
+    await send("PUT", `${recipePath(saved)}/yaml`, { body: draft.text, headers });
+    await onSaved(saved);
   }
   openDialog({ title: known ? `Edit ${known}` : "Import a recipe", action: "Save", body, submit });
 }

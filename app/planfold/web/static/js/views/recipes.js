@@ -3,12 +3,14 @@
 import { call, get, send } from "../api.js";
 import { h } from "../dom.js";
 import { PlanGraph } from "../graph/plan-graph.js";
+import { isSame } from "../json.js";
 import { Task, button, download, iconButton, submitOnModifiedEnter } from "../parts/controls.js";
 import { confirmDeletion } from "../parts/dialog.js";
 import { Fields } from "../parts/fields.js";
 import { go } from "../route.js";
 import { Run } from "../run/fold.js";
 import { startRun } from "../service.js";
+import { flowView } from "./call-notes.js";
 import { editYaml, recipeLink, recipePath } from "./recipe-dialogs.js";
 
 export class RecipeList {
@@ -50,6 +52,7 @@ export class RecipePage {
   #recipe = null;
   #fields;
   #preview;
+  #flows = [];
 
   constructor(name) {
     this.title = name;
@@ -58,13 +61,26 @@ export class RecipePage {
 
   async #load() {
     const recipe = await get(recipePath(this.title));
-    const blank = recipe.required.map((name) => [
-      name,
-      { type: "string", description: "Required." },
+    const properties = Object.fromEntries([
+      ...Object.entries(recipe.params).map(([name, value]) => [name, { default: value }]),
+      ...recipe.required.map((name) => [
+        name,
+        { type: "string", description: "Required.", isRequired: true },
+      ]),
     ]);
-    this.#fields = new Fields(recipe.params, Object.fromEntries(blank));
+    this.#fields = new Fields(recipe.params, properties, { isBlankLeftOut: true });
     [this.#recipe, this.#preview] = [recipe, Run.of(recipe.plan)];
+    this.#flows = (await call("POST", "plans/validate", { plan: recipe.plan })).flows;
   }
+
+  #start = async () => {
+    const [name, params] = [this.title, this.#fields.values()];
+    if (!isSame(await get(recipePath(name)), this.#recipe)) {
+      await this.#load();
+      throw new Error("Nothing was run: the recipe has been changed. This is how it is now.");
+    }
+    await startRun({ recipe: name, params, metadata: { recipe: name } });
+  };
 
   view() {
     const name = this.title;
@@ -76,8 +92,6 @@ export class RecipePage {
         await call("DELETE", recipePath(name));
         go("#/recipes");
       });
-    const start = () =>
-      startRun({ recipe: name, params: this.#fields.values(), metadata: { recipe: name } });
     return h(
       "div.page.recipe",
       h(
@@ -98,11 +112,12 @@ export class RecipePage {
       this.#recipe.description && h("p.lead", this.#recipe.description),
       h(
         "form.panel",
-        { onsubmit: () => this.#task.run(start), onkeydown: submitOnModifiedEnter },
+        { onsubmit: () => this.#task.run(this.#start), onkeydown: submitOnModifiedEnter },
         this.#fields.view() || h("p.empty", "It has no parameters."),
         button("Run", null, { look: "primary", symbol: "play", "aria-busy": this.#task.isBusy }),
       ),
       this.#task.view(),
+      this.#flows.map(flowView),
       this.#graph.view(this.#preview, this.#preview.plans[0], null),
     );
   }

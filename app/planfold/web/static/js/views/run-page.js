@@ -9,15 +9,18 @@ import { valueView } from "../parts/value.js";
 import { go, runLink } from "../route.js";
 import { Run } from "../run/fold.js";
 import { follow } from "../run/follow.js";
+import { requestOf } from "../run/given.js";
 import { Thread } from "../run/thread.js";
 import { WriteWatch } from "../run/write-watch.js";
 import { Activity } from "./activity.js";
 import { answerView, stepAnchor } from "./answer.js";
-import { compose } from "./composer.js";
-import { decisionsView, dropSettledCards } from "./decisions.js";
+import { Cancelling } from "./cancelling.js";
+import { composeAgain } from "./composer.js";
+import { dropSettledCards } from "./decisions.js";
 import { nameOf } from "./history.js";
 import { nodeView, stepView } from "./inspector.js";
 import { saveAsRecipe } from "./recipe-dialogs.js";
+import { RequestList } from "./request-list.js";
 import { headerView } from "./run-header.js";
 import { Stage } from "./stage.js";
 import { Timeline } from "./timeline.js";
@@ -29,6 +32,8 @@ export class RunPage {
   /** The path of the selected step, and the id of the selected node of a search. */
   step = null;
   node = null;
+  /** What the run was given, which its events do not tell. */
+  request = null;
   #stage = new Stage(this);
   #timeline = new Timeline();
   #activity = new Activity();
@@ -43,8 +48,8 @@ export class RunPage {
   #wholes = new Map();
   #opener = null;
   #ticker;
-  /** What the events do not tell of the run: its thread and its agent. */
-  #summary = {};
+  #cancelling;
+  #requests = new RequestList();
   #thread = null;
   #cite = this.#citer();
 
@@ -52,10 +57,13 @@ export class RunPage {
     this.run = new Run(id);
     this.#history = history;
     this.#watch = new WriteWatch(id, this.#leaving.signal);
-    // The stream of events tells of an outage, and of a run that is gone.
-    this.#meet().then(redraw, () => {});
+    this.#cancelling = new Cancelling(this.run);
+    history.refresh();
     const onLink = (isLinked) => {
       this.#isLinked = isLinked;
+      if (isLinked) this.#cancelling.relinked();
+      // The stream of events tells of an outage, and of a run that is gone.
+      if (isLinked && !this.request) this.#meet().then(redraw, () => {});
       redraw();
     };
     const onEvents = (events) => this.#take(events);
@@ -70,7 +78,7 @@ export class RunPage {
   }
 
   get #name() {
-    const known = this.#history.find(this.run.id) ?? (this.run.seq && this.run);
+    const known = this.request ?? this.#history.find(this.run.id) ?? (this.run.seq && this.run);
     return known ? nameOf(known) : "A run";
   }
 
@@ -79,11 +87,9 @@ export class RunPage {
   }
 
   async #meet() {
-    const { id } = this.run;
-    await this.#history.refresh();
-    this.#summary = this.#history.find(id) ?? (await get(runPath(id)));
-    if (!this.#summary.thread_id) return;
-    this.#thread = new Thread(this.#summary.thread_id);
+    this.request = await requestOf(this.run.id);
+    if (!this.request.thread_id) return;
+    this.#thread = new Thread(this.request.thread_id);
     await this.#thread.load();
     // Another function, so that the answer is drawn again with the thread's steps.
     this.#cite = this.#citer();
@@ -104,7 +110,7 @@ export class RunPage {
     for (const event of events) this.run.apply(event);
     this.#watch.take(events);
     dropSettledCards(this.run);
-    if (this.run.ending) this.#history.refresh();
+    if (this.run.ending || this.run.status === "waiting") this.#history.refresh();
     redraw();
   }
 
@@ -179,28 +185,40 @@ export class RunPage {
     const details = isKnown
       ? stepView(run, this.step, means)
       : this.node && nodeView(run, this.node, means);
-    const stage = this.#stage.view(this.#stepLink);
-    const { isPreviewing } = this.#stage;
     const { writes } = this.#watch;
-    const requests = [...run.requests.values()].filter(({ kind }) => kind !== "preview");
+    const stage = this.#stage.view(this.#stepLink, writes);
+    const { isTall, earlierVersion, showLatest } = this.#stage;
+    const requests = [...run.requests.values()]
+      .filter(({ kind }) => kind !== "preview")
+      .map((request) => ({
+        run,
+        request,
+        stepLink: this.#stepLink,
+        version: run.plans.length,
+        earlierVersion,
+        showLatest,
+      }));
     return h(
       "div.run",
-      headerView(run, this.#name, this.#actions(), this.#summary),
-      h("div.notices", !this.#isLinked && offlineView(), this.#task.view()),
+      headerView(run, this.#name, this.#actions(), this.request ?? {}),
+      h(
+        "div.notices",
+        !this.#isLinked && offlineView(),
+        this.#cancelling.notice(),
+        this.#task.view(),
+      ),
       h(
         "div.work",
         stage,
         this.#writes.view(writes, means, run.preview),
-        run.seq > 0 &&
-          !isPreviewing &&
-          this.#timeline.view(run, this.step, (path) => this.open(path)),
+        run.seq > 0 && !isTall && this.#timeline.view(run, this.step, (path) => this.open(path)),
       ),
       h(
         "div.side",
         { class: details ? "inspecting" : "" },
         h(
           "div.outcome",
-          decisionsView(run, requests, this.#stepLink),
+          this.#requests.view(requests),
           answerView(run, this.#cite, this.#wholeView),
         ),
         details || this.#activity.view(run, this.#stepLink),
@@ -209,8 +227,10 @@ export class RunPage {
   }
 
   #actions() {
-    const { id, goal, strategy, ending } = this.run;
-    const cancel = () => this.#task.run(() => call("POST", `${runPath(id)}/cancel`));
+    const { id, goal, ending } = this.run;
+    const cancel = this.#cancelling.button({ look: "cancel", symbol: "stop" });
+    const again = () =>
+      this.#task.run(async () => composeAgain(this.request ?? (await requestOf(id))));
     const remove = () =>
       confirmDeletion(
         "Delete this run?",
@@ -221,16 +241,14 @@ export class RunPage {
           go("#/");
         },
       );
-    if (!ending)
-      return button("Cancel run", cancel, { symbol: "stop", "aria-busy": this.#task.isBusy });
+    if (!ending) return cancel;
     const hasWorked = ["completed", "partial"].includes(this.run.state) && this.run.steps.size > 0;
     return [
-      hasWorked && button("Save as recipe", () => saveAsRecipe(this.run), { symbol: "recipe" }),
-      goal &&
-        iconButton("again", "Use this goal again", () =>
-          compose({ goal, strategy, agent: this.#summary.agent }),
-        ),
+      hasWorked &&
+        button("Save as recipe", () => saveAsRecipe(this.run, ending.writes), { symbol: "recipe" }),
+      goal && iconButton("again", "Use this goal again", again),
       iconButton("trash", "Delete the run", remove),
+      cancel,
     ];
   }
 }

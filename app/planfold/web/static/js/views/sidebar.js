@@ -1,6 +1,6 @@
 // The sidebar: the ways in, past runs, and who and what one is connected to.
 
-import { useKey } from "../api.js";
+import { signOut } from "../access.js";
 import { h } from "../dom.js";
 import { iconButton } from "../parts/controls.js";
 import { icon } from "../parts/icons.js";
@@ -25,6 +25,7 @@ export function sidebarView(history, openRun, onLeave) {
       text,
       hint,
     );
+  const { waiting } = history;
   const names = [...new Set(Object.values(models))].join(", ");
   return h(
     "nav.sidebar",
@@ -34,6 +35,7 @@ export function sidebarView(history, openRun, onLeave) {
     },
     brand(),
     place("", "plus", "New run", h("kbd", { "aria-hidden": true }, "N")),
+    place("waiting", "person", "Waiting", waiting && h("span.tag.write", waiting)),
     place("threads", "thread", "Threads"),
     place("recipes", "recipe", "Recipes"),
     history.view(openRun),
@@ -55,10 +57,4 @@ function switchTheme() {
   const other = systemIsDark.matches ? "light" : "dark";
   root.dataset.theme = root.dataset.theme === other ? "" : other;
   keep("theme", root.dataset.theme || null);
-}
-
-function signOut() {
-  useKey(null);
-  // A fresh page holds nothing of the last owner's.
-  location.replace(location.pathname);
 }

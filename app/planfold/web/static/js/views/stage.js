@@ -1,16 +1,25 @@
-// The middle of a run's page: a preview, the graph, the tree or the model calls.
+// The middle of a run's page: a preview, the graph, the tree, the model calls or the request.
 
 import { h } from "../dom.js";
 import { PlanGraph } from "../graph/plan-graph.js";
 import { SearchTree } from "../graph/search-tree.js";
-import { bound, iconButton } from "../parts/controls.js";
+import { holds } from "../json.js";
+import { iconButton, searchBox } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
 import { removedBy, walk } from "../run/plans.js";
-import { decisionView } from "./decisions.js";
+import { cardOf } from "./decisions.js";
 import { ModelCalls } from "./model-calls.js";
+import { requestView } from "./run-request.js";
 
-// The states worth jumping between, in the order in which they are listed.
-const NOTABLE = ["waiting", "failed", "running"];
+// The states of steps and outcomes of writes that are worth jumping between, with their icons.
+const NOTABLE = {
+  waiting: "waiting",
+  failed: "failed",
+  unknown: "partial",
+  rejected: "cancelled",
+  denied: "cancelled",
+  running: "running",
+};
 const LEAST_FOR_SEARCH = 20;
 
 export class Stage {
@@ -18,8 +27,8 @@ export class Stage {
   #modelCalls = new ModelCalls();
   #graph;
   #tab = null;
-  /** The id of the last preview that came to the front. */
-  #previewed;
+  /** The id of the last request, for a preview or a plan, that came to the front. */
+  #fronted;
   /** The number of the plan that is shown, or null for the latest. */
   #version = null;
   #search = { text: "" };
@@ -38,25 +47,37 @@ export class Stage {
     const isStruckOut = removedBy(run.plans.at(-1)).some((step) => step.id === path);
     const isInLatest = isStruckOut || last < 0 || last === run.plans.length - 1;
     this.#version = isInLatest ? null : last + 1;
-    if (!this.isPreviewing) this.#tab = "Plan";
+    if (this.#tab !== "Preview") this.#tab = "Plan";
     this.#graph.reveal(run, path);
   }
 
-  get isPreviewing() {
-    return this.#tab === "Preview" && Boolean(this.page.run.preview);
+  /** Whether the tab is one that needs the whole height. */
+  get isTall() {
+    const isPreviewing = this.#tab === "Preview" && Boolean(this.page.run.preview);
+    return isPreviewing || this.#tab === "Model calls" || this.#tab === "Request";
   }
 
-  view(stepLink) {
-    const { run, step, node } = this.page;
+  /** The number of the plan that is drawn, if that is not the latest. */
+  get earlierVersion() {
+    return this.#version;
+  }
+
+  showLatest = () => ([this.#tab, this.#version] = ["Plan", null]);
+
+  view(stepLink, writes) {
+    const { run, step, node, request } = this.page;
     const { preview } = run;
-    if (preview && preview.request_id !== this.#previewed) {
-      [this.#tab, this.#previewed] = ["Preview", preview.request_id];
+    const asked = preview ?? [...run.requests.values()].find(({ kind }) => kind === "plan");
+    if (asked && asked.request_id !== this.#fronted) {
+      this.#fronted = asked.request_id;
+      [this.#tab, this.#version] = [preview ? "Preview" : "Plan", null];
     }
     const tabs = [
       preview && "Preview",
       run.nodes.size && "Tree",
       "Plan",
       run.modelCalls.length && "Model calls",
+      request && "Request",
     ].filter(Boolean);
     const usual = isAboutItsTree(run) ? "Tree" : "Plan";
     const tab = tabs.includes(this.#tab) ? this.#tab : usual;
@@ -69,7 +90,8 @@ export class Stage {
         name,
       );
     let drawing;
-    if (tab === "Preview") drawing = decisionView(run, preview, stepLink);
+    if (tab === "Preview") drawing = cardOf(run, preview).view({ stepLink });
+    else if (tab === "Request") drawing = requestView(request);
     else if (tab === "Model calls") drawing = this.#modelCalls.view(run, stepLink);
     else if (tab === "Tree") drawing = this.#tree.view(run, node, (id) => this.page.selectNode(id));
     else if (plan?.steps.length || plan?.changes.size) drawing = this.#graph.view(run, plan, step);
@@ -81,7 +103,7 @@ export class Stage {
       h(
         "header",
         tabs.length > 1 ? h("div.tabs", tabs.map(choose)) : h("h2", "Plan"),
-        tab === "Plan" && [this.#versions(), this.#jumps()],
+        tab === "Plan" && [this.#versions(), this.#jumps(writes)],
       ),
       drawing,
     );
@@ -106,44 +128,40 @@ export class Stage {
     );
   }
 
-  #jumps() {
+  #jumps(writes) {
     const { run, step: selected } = this.page;
     const steps = [...run.steps.values()];
     const next = (found) => {
       const at = found.findIndex((step) => step.path === selected);
       if (found.length) this.page.open(found[(at + 1) % found.length].path);
     };
-    const jump = (status) => {
-      const found = steps.filter((step) => step.status === status && !holdsSteps(step));
+    const outcomes = new Map(writes.map((write) => [write.step_id, write.outcome]));
+    const stateOf = ({ path, status }) =>
+      status === "failed" && outcomes.get(path) in NOTABLE ? outcomes.get(path) : status;
+    const leaves = steps.filter((step) => !holdsSteps(step));
+    const byState = Map.groupBy(leaves, stateOf);
+    const jump = ([state, look]) => {
+      const found = byState.get(state);
       const props = {
         type: "button",
-        key: status,
+        key: state,
         title: "Go to the next",
         onclick: () => next(found),
       };
-      return (
-        found.length > 0 && h("button.jump", props, statusIcon(status), `${found.length} ${status}`)
-      );
+      return found && h("button.jump", props, statusIcon(look), `${found.length} ${state}`);
     };
     const wanted = () => this.#search.text.trim().toLowerCase();
-    const holds = ({ path }) =>
-      `${path} ${run.definition(path)?.tool ?? ""}`.toLowerCase().includes(wanted());
-    const matches = () => (wanted() ? steps.filter(holds) : []);
-    const search = {
-      ...bound(this.#search, "text"),
-      type: "search",
-      placeholder: "Find a step",
-      "aria-label": "Find a step",
-    };
+    const isFound = ({ path, args }) => holds([path, run.definition(path)?.tool, args], wanted());
+    const matches = () => (wanted() ? steps.filter(isFound) : []);
     return h(
       "div.jumps",
-      NOTABLE.map(jump),
+      Object.entries(NOTABLE).map(jump),
       steps.length >= LEAST_FOR_SEARCH &&
         h(
           "form",
           { onsubmit: () => next(matches()) },
           wanted() && h("small", `${matches().length} found`),
-          h("input", search),
+          searchBox(this.#search, "Find a step"),
         ),
     );
   }

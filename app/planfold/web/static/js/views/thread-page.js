@@ -1,6 +1,6 @@
 // A thread as a conversation. Its open run is followed live, and is decided in place.
 
-import { call, now, runPath, threadPath } from "../api.js";
+import { call, now, threadPath } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { ago } from "../format.js";
 import { Task, button, iconButton, offlineView, pill } from "../parts/controls.js";
@@ -13,9 +13,11 @@ import { follow } from "../run/follow.js";
 import { Thread } from "../run/thread.js";
 import { submitRun } from "../service.js";
 import { answerView, stepAnchor } from "./answer.js";
+import { Cancelling } from "./cancelling.js";
 import { Composer } from "./composer.js";
-import { decisionsView, dropSettledCards } from "./decisions.js";
+import { dropSettledCards } from "./decisions.js";
 import { nameOf } from "./history.js";
+import { RequestList } from "./request-list.js";
 import { tally } from "./writes.js";
 
 const MOST_SHOWN = 30;
@@ -27,7 +29,10 @@ export class ThreadPage {
   run = null;
   #thread;
   #history;
-  #task = new Task();
+  #cancelling;
+  #requests = new RequestList();
+  /** By run, the answers that were cut off while this page watched. */
+  #cutOff = new Map();
   #loading = new Task();
   #leaving = new AbortController();
   #answers = new WeakMap();
@@ -41,7 +46,7 @@ export class ThreadPage {
 
   constructor(id, history) {
     [this.#thread, this.#history] = [new Thread(id), history];
-    if (!composers.has(id)) composers.set(id, new Composer());
+    if (!composers.has(id)) composers.set(id, new Composer({ isMessage: true }));
     this.#reload();
     history.refresh();
   }
@@ -69,13 +74,18 @@ export class ThreadPage {
   };
 
   #follow(run) {
-    this.run = run;
+    [this.run, this.#cancelling] = [run, new Cancelling(run)];
     const onEvents = (events) => {
       for (const event of events) run.apply(event);
       dropSettledCards(run);
+      if (run.ending) this.#cutOff.set(run.id, run.cutOff);
       redraw();
     };
-    const onLink = (isLinked) => redraw((this.#isLinked = isLinked));
+    const onLink = (isLinked) => {
+      this.#isLinked = isLinked;
+      if (isLinked) this.#cancelling.relinked();
+      redraw();
+    };
     const { signal } = this.#leaving;
     // A run that cannot be followed has been deleted, which the thread will show.
     follow(run.id, { signal, onEvents, onLink })
@@ -126,16 +136,15 @@ export class ThreadPage {
         runs.slice(hidden).map((run) => this.#turn(run)),
       ),
       !this.#isLinked && offlineView(),
-      this.#task.view(),
+      this.#cancelling?.notice(),
       this.#loading.error && [this.#loading.view(), button("Try again", this.#reload)],
-      this.#isLoaded &&
-        composers.get(id).view({ start: this.#send, isMessage: true, keptAgent, isHeld }),
+      this.#isLoaded && composers.get(id).view({ start: this.#send, keptAgent, isHeld }),
     );
   }
 
   #turn(stored) {
     const live = stored.id === this.run?.id && this.run;
-    const cancel = () => this.#task.run(() => call("POST", `${runPath(stored.id)}/cancel`));
+    const asked = (request) => ({ run: live, request, stepLink: this.#stepLink });
     const { writes } = live ? (live.ending ?? { writes: [] }) : stored;
     const facts = [
       stored.agent,
@@ -146,21 +155,22 @@ export class ThreadPage {
       "li",
       { key: stored.id },
       h("p.said", nameOf(stored)),
-      live && decisionsView(live, [...live.requests.values()], this.#stepLink),
+      live && this.#requests.view([...live.requests.values()].map(asked)),
       live ? answerView(live, this.#cite, asItIs) : this.#answerOf(stored),
       h(
         "div.facts",
         pill(live?.seq ? live.state : stateOf(stored)),
         facts.filter(Boolean).join(" · "),
         h("a", { href: runLink(stored.id) }, "See the run"),
-        live && !live.ending && button("Cancel run", cancel, { look: "quiet" }),
+        live && this.#cancelling.button({ look: "quiet" }),
       ),
     );
   }
 
   #answerOf(stored) {
     if (!this.#answers.has(stored)) {
-      this.#answers.set(stored, answerView({ ...stored, ending: stored }, this.#cite, asItIs));
+      const run = { ...stored, ending: stored, cutOff: this.#cutOff.get(stored.id) };
+      this.#answers.set(stored, answerView(run, this.#cite, asItIs));
     }
     return this.#answers.get(stored);
   }

@@ -3,11 +3,11 @@
 import { get, now } from "../api.js";
 import { h } from "../dom.js";
 import { ago, count, gist, words } from "../format.js";
+import { randomName } from "../names.js";
 import { Task, bound, button } from "../parts/controls.js";
 import { statusIcon } from "../parts/icons.js";
 import { go, threadLink } from "../route.js";
 import { stateOf } from "../run/endings.js";
-import { randomName } from "../service.js";
 import { nameOf } from "./history.js";
 
 const PAGE = 200;

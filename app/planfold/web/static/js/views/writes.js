@@ -2,14 +2,15 @@
 
 import { h } from "../dom.js";
 import { count, figure } from "../format.js";
-import { asText, isRecord, isSame } from "../json.js";
-import { button, iconButton, pill } from "../parts/controls.js";
+import { asText, holds, isRecord, isSame } from "../json.js";
+import { button, iconButton, pill, searchBox } from "../parts/controls.js";
 import { Pager } from "../parts/pager.js";
 import { valueView } from "../parts/value.js";
 
 // Of those made as proposed, in a long list. No other write is ever left out.
 const PLAIN = { most: 20, shown: 3 };
 const PAGE = 200;
+const LEAST_FOR_SEARCH = 6;
 const SHORT = { most: 160, shown: 70 };
 const CUT = /…\[\d+ [a-z ]+\]…/;
 const HEADS = ["Outcome", "Step", "Tool", "Arguments", "Result"];
@@ -28,6 +29,7 @@ const outcomeView = ({ outcome }) => pill(LOOKS[outcome] ?? "cancelled", outcome
 export class Writes {
   #isOpen = true;
   #isWhole = false;
+  #search = { text: "" };
   #pager = new Pager(PAGE);
 
   /** `whole` gives the view of a value that its event may have cut. A preview lists its own writes. */
@@ -36,9 +38,14 @@ export class Writes {
     const writes = all.filter(isListed);
     if (!writes.length) return null;
     const plain = writes.filter(isPlain);
-    const isShortened = !this.#isWhole && plain.length > PLAIN.most;
+    const wanted = this.#search.text.trim().toLowerCase();
+    const isFound = ({ outcome, step_id, tool, args, proposed_args, output, error }) =>
+      !wanted || holds([outcome, step_id, tool, args, proposed_args, output, error], wanted);
+    const isShortened = !wanted && !this.#isWhole && plain.length > PLAIN.most;
     const hidden = new Set(isShortened ? plain.slice(PLAIN.shown) : []);
-    const listed = [...all.entries()].filter(([, write]) => isListed(write) && !hidden.has(write));
+    const listed = [...all.entries()].filter(
+      ([, write]) => isListed(write) && !hidden.has(write) && isFound(write),
+    );
     const [shown, turner] = this.#pager.of(listed);
     const row = ([index, write]) => {
       const full = (field) => {
@@ -61,7 +68,10 @@ export class Writes {
       h(
         "header",
         h("h2", "Writes"),
-        h("p", tally(writes)),
+        h("p", tally(writes), wanted && ` · ${figure(listed.length)} found`),
+        this.#isOpen &&
+          writes.length >= LEAST_FOR_SEARCH &&
+          searchBox(this.#search, "Find a write"),
         isShortened &&
           button(`Show all ${count(writes.length, "write")}`, showAll, { look: "quiet" }),
         this.#isOpen && turner,
