@@ -177,5 +177,6 @@ def test_a_run_that_hands_its_goal_back_is_called_that_and_not_failed(page, serv
     step(page, "clerk").click()
     expect(region(page, "What it said")).to_contain_text("Not without")
 
-    page.goto(api.url)
+    page.keyboard.press("n")
+    expect(page.get_by_label("Goal", exact=True)).to_be_visible()
     expect(page.get_by_role("list", name="History")).to_contain_text(name)

@@ -13,7 +13,7 @@ export class Cancelling {
     this.run = run;
   }
 
-  /** The stream of events has connected. */
+  /** The stream of events has connected, or brought news. */
   relinked() {
     this.#isBack = Boolean(this.#task.error);
   }

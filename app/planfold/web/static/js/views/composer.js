@@ -223,7 +223,8 @@ export class Composer {
     const { description, effect } = toolNamed(name) ?? {};
     const oninput = ({ target }) => {
       const others = (this.#tools ?? offered).filter((tool) => tool !== name);
-      this.#tools = target.checked ? [...others, name] : others;
+      const ticked = target.checked ? [...others, name] : others;
+      this.#tools = offered.every((tool) => ticked.includes(tool)) ? null : ticked;
     };
     const checked = this.#tools?.includes(name) ?? true;
     return h(

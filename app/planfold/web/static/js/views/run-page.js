@@ -109,6 +109,7 @@ export class RunPage {
   #take(events) {
     for (const event of events) this.run.apply(event);
     this.#watch.take(events);
+    this.#cancelling.relinked();
     dropSettledCards(this.run);
     if (this.run.ending || this.run.status === "waiting") this.#history.refresh();
     redraw();

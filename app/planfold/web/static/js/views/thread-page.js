@@ -78,6 +78,7 @@ export class ThreadPage {
     const onEvents = (events) => {
       for (const event of events) run.apply(event);
       dropSettledCards(run);
+      this.#cancelling.relinked();
       if (run.ending) this.#cutOff.set(run.id, run.cutOff);
       redraw();
     };
