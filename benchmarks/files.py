@@ -1,12 +1,13 @@
-"""Time and memory of the file tools on a large CSV file and on many documents.
+"""Processor time and memory of the file tools on large tables and on many documents.
 
-    python benchmarks/files.py [--megabytes 200] [--documents 5000]
+    python benchmarks/files.py [--megabytes 250 1000] [--rows 125000 500000] [--documents 5000]
 
 The data is generated from a seed. Each part runs in a new process, whose peak resident memory
 is reported. Exits with 1 if an answer is wrong or a target is missed. Needs Linux or macOS.
 """
 
 import argparse
+import csv
 import itertools
 import math
 import multiprocessing
@@ -15,14 +16,19 @@ import resource
 import statistics
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from xlsxwriter import Workbook
 
 from planfold.tools.files import file_tools
 
 MAX_MEGABYTES = 1000
 MAX_SEARCH_MS = 100
+COLUMNS = ["id", "day", "customer", "country", "postcode", "quantity", "price", "remark"]
 COUNTRIES = ["Brazil", "Canada", "France", "Germany", "India", "Japan", "Norway", "Spain"]
 REVENUE = "SELECT country, sum(quantity * price) AS revenue FROM orders GROUP BY country"
 RANKING = """
@@ -37,24 +43,39 @@ def vocabulary(rng):
     return words, list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
 
 
-def write_orders(path, megabytes):
+def orders(cents):
+    """Endless rows. Each adds its revenue to `cents`."""
     rng = random.Random(1)
     words, _ = vocabulary(rng)
-    cents = dict.fromkeys(COUNTRIES, 0)
-    with path.open("w", encoding="utf-8") as file:
-        size = file.write("id,day,customer,country,postcode,quantity,price,remark\n")
-        number = 0
-        while size < megabytes * 1_000_000:
-            number += 1
-            country, quantity = rng.choice(COUNTRIES), rng.randint(1, 9)
-            price = rng.randint(100, 99_999)
-            cents[country] += quantity * price
-            size += file.write(
-                f"{number},2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02},"
-                f"C{rng.randrange(200_000)},{country},{rng.randrange(100_000):05},{quantity},"
-                f'{price / 100:.2f},"{", ".join(rng.choices(words, k=4))}"\n'
-            )
-    return number, cents
+    for number in itertools.count(1):
+        country, quantity = rng.choice(COUNTRIES), rng.randint(1, 9)
+        price = rng.randint(100, 99_999)
+        cents[country] += quantity * price
+        day = date(2024, rng.randint(1, 12), rng.randint(1, 28))
+        customer, postcode = f"C{rng.randrange(200_000)}", f"{rng.randrange(100_000):05}"
+        remark = ", ".join(rng.choices(words, k=4))
+        yield number, day, customer, country, postcode, quantity, price / 100, remark
+
+
+def write_csv(folder, megabytes):
+    cents = Counter()
+    with (folder / "orders.csv").open("w", encoding="utf-8", newline="") as file:
+        writer, rows = csv.writer(file), orders(cents)
+        writer.writerow(COLUMNS)
+        while file.tell() < megabytes * 1_000_000:
+            writer.writerows(itertools.islice(rows, 1000))
+    return cents
+
+
+def write_sheet(folder, count):
+    cents = Counter()
+    with Workbook(folder / "orders.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        sheet.set_column("G:G", None, book.add_format({"num_format": "$0.00"}))
+        sheet.write_row(0, 0, COLUMNS)
+        for row in itertools.islice(orders(cents), count):
+            sheet.write_row(row[0], 0, row)
+    return cents
 
 
 def write_documents(folder, count):
@@ -70,9 +91,9 @@ def write_documents(folder, count):
 
 
 def timed(call, *args):
-    start = time.perf_counter()
+    start = time.process_time()
     result = call(*args)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def peak_megabytes():
@@ -102,16 +123,13 @@ def measure_sql(folder, cents):
 def measure_search(folder, queries):
     search = open_tool("search_files", folder)
     first, _ = timed(search, queries[0])
-    start = time.process_time()
     times = sorted(timed(search, query)[0] * 1000 for query in queries)
-    processor = (time.process_time() - start) * 1000 / len(queries)
     median, slow = statistics.median(times), times[len(times) * 95 // 100 - 1]
     (folder / "part0" / "note0.md").write_text("zeppelin", encoding="utf-8")
     edited, hits = timed(search, "zeppelin")
     right = [hit["source"] for hit in hits] == ["part0/note0.md"]
     print(f"  first search, which indexes        {first:.1f} s")
     print(f"  later searches                     median {median:.0f} ms, p95 {slow:.0f} ms")
-    print(f"  their processor time               mean {processor:.0f} ms")
     print(f"  search after an edit               {edited * 1000:.0f} ms")
     print(f"  peak memory                        {peak_megabytes():.0f} MB")
     print(f"  the edit is found                  {right}", flush=True)
@@ -125,20 +143,21 @@ def in_new_process(function, *args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--megabytes", type=int, default=200)
+    parser.add_argument("--megabytes", type=int, nargs="*", default=[250, 1000])
+    parser.add_argument("--rows", type=int, nargs="*", default=[125_000, 500_000])
     parser.add_argument("--documents", type=int, default=5000)
     options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        tables, documents = Path(scratch, "tables"), Path(scratch, "documents")
-        tables.mkdir()
-        documents.mkdir()
-        rows, cents = write_orders(tables / "orders.csv", options.megabytes)
-        print(f"sql: {options.megabytes} MB of CSV, {rows:,} rows", flush=True)
-        sql_passed = in_new_process(measure_sql, tables, cents)
-        queries = write_documents(documents, options.documents)
-        print(f"search_files: {options.documents:,} documents", flush=True)
-        search_passed = in_new_process(measure_search, documents, queries)
-    return 0 if sql_passed and search_passed else 1
+    parts = [(f"sql: {n:,} MB of CSV", write_csv, n, measure_sql) for n in options.megabytes]
+    parts += [(f"sql: a sheet of {n:,} rows", write_sheet, n, measure_sql) for n in options.rows]
+    if n := options.documents:
+        parts.append((f"search_files: {n:,} documents", write_documents, n, measure_search))
+    passed = []
+    for title, write, size, measure in parts:
+        print(title, flush=True)
+        with TemporaryDirectory() as scratch:
+            (folder := Path(scratch, "files")).mkdir()
+            passed.append(in_new_process(measure, folder, in_new_process(write, folder, size)))
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ SAVED = {
     "french": "sep=;\n" + CLEAN.replace(",", ";").replace("1234.5", "1\u202f234,5"),
     "accountant": CLEAN.replace("1234.5", '"$1,234.50"').replace(",-2,", ",($2.00),"),
     "padded": CLEAN.replace(",", " , ").replace("ë", "e\u0308"),
+    "fenced": f"```csv\n{CLEAN}```\n",
     "title": f"Sales\n\n{CLEAN}",
     "export details": f"Report,,,\nExported:,2024-05-01,,\nBy,Ann,,\n,,,\n{CLEAN}",
     "group names": f"Who,,What,\n{CLEAN}",
@@ -143,6 +144,13 @@ def test_a_point_is_decimal_in_a_comma_separated_file(shop):
         ("firm,sales\nShell,5\nBP,6\nTotal,7\n", ["firm", "sales"], 3),
         ('name\tsize\n"Big" disk\t5"\n', ["name", "size"], 1),
         ("item,n\nSoap,1\nComb,1\nGel Total,2\nSoap,3\nGel Total,9\n", ["item", "n"], 5),
+        ("name,n\nAnn,1\nBob,2\nMary Jane\n", ["name", "n"], 3),
+        ("name,n\nAnn,1\nBob,2\n(2 rows)\n", ["name", "n"], 2),
+        ("a,n,b\nx,1,u\ny,2,v\n\nPrinted by,Eve\n", ["a", "n", "b"], 2),
+        ("a,n,b\nx,1,u\ny,2,v\n\nz,unknown,w\n", ["a", "n", "b"], 3),
+        ("Report,Sales\nRows,2\nYear,2024\n\na,n,b\nx,1,u\ny,2,v\n", ["a", "n", "b"], 2),
+        ("name,type\nid,number\ntitle,text\n", ["name", "type"], 2),
+        ("item,a,b\nDesk,2000,2010\nLamp,5,6\n", ["item", "a", "b"], 2),
         ("name,n\nAnn,1\nBob,2\nEve\n", ["name", "n"], 3),
         ("name,n\r\r\nAnn,1\r\r\nBob,2\r\r\nEve,\r\r\n", ["name", "n"], 3),
         ("Account,12345\nPeriod,2024\n\nitem,n\nSoap,5\nComb,6\n", ["item", "n"], 2),
@@ -164,7 +172,6 @@ def test_no_data_row_is_taken_for_something_else(shop, text, names, count):
         ("a,b\nx,1\nSmith, Ann,2\ny,3\n", "line 3 has 3 cells but the header has 2"),
         ("amount\n1,5\n2,5\n", "line 2 has 2 cells"),
         ('a,b\nx,1\n"open,2\ny,3\n', "line 3 has a quote that is not closed"),
-        ("a,b\nx,1\ny,2\n\ncity,people\nOslo,7\n", "line 5 starts a second table"),
         ("<!DOCTYPE html><title>Sign in</title>", "it holds a web page"),
         ("", "it is empty"),
     ],
@@ -184,3 +191,61 @@ def test_the_planner_is_told_what_was_left_out(shop):
     assert "t(name VARCHAR, code VARCHAR, amount DOUBLE, day DATE) 3 rows" in briefing
     for told in ("Sales in thousands", "Printed by the till", "totals of the other rows"):
         assert told in briefing
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "region,n\nNorth,10\nSouth,20\n\ncity,people,size\nOslo,7,big\nRome,5,big\n",
+        "Sales\nregion,n\nNorth,10\nSouth,20\n\nTowns\n\ncity,people\nOslo,7\nRome,5\n",
+        "Sales\nn,people\n10,0\n20,0\n\nTowns\nn,people\n1,7\n1,5\n",
+        "region,n,,city,people\nNorth,10,,Oslo,7\nSouth,15,,Rome,5\nWest,5,,,\n",
+    ],
+)
+def test_each_of_two_tables_has_a_name(shop, text):
+    shop.save("t.csv", text)
+    assert shop.column("SHOW TABLES") == ["t_1", "t_2"]
+    assert shop.rows("SELECT (SELECT sum(n) FROM t_1), sum(people) FROM t_2") == [(30, 12)]
+    with pytest.raises(ToolError, match="fits 2 tables"):
+        shop.sql("FROM t")
+
+
+def test_a_file_that_is_too_large_to_be_looked_through_gives_its_tables_too(shop, monkeypatch):
+    monkeypatch.setattr("planfold.tools.files.tables.catalog.SMALL_FILE", 1)
+    for name in "tu":
+        shop.save(f"{name}.csv", "a,n\nx,1\ny,2\n\ncity,people\nOslo,7\n")
+    assert shop.rows("FROM t_2") == [("Oslo", 7)]
+    assert "u_2(city VARCHAR, people BIGINT)" in shop.briefing()
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Shop,Plan,,Actual,\n,In,Out,In,Out", "Shop,Plan,Plan,Actual,Actual\nShop,In,Out,In,Out"],
+)
+def test_names_that_repeat_are_told_apart_by_the_row_above(shop, header):
+    shop.save("t.csv", f"{header}\nx,1,2,3,4\ny,5,6,7,9\n")
+    assert list(shop.sql("FROM t")[0]) == ["Shop", "Plan In", "Plan Out", "Actual In", "Actual Out"]
+
+
+@pytest.mark.parametrize(
+    ("values", "first"),
+    [(["1.1", "1.10", "1.2"], "1.1"), (["2.5", "2.50", "7.25"], 2.5), (["2.5", "2.50", "2"], 2.5)],
+)
+def test_two_spellings_of_a_number_are_codes_only_in_a_series(shop, values, first):
+    assert one_column(shop, values)[0] == first
+
+
+@pytest.mark.parametrize("day", [45306, 20230115, 1705276800])
+def test_a_date_that_is_a_number_is_not_compared_with_a_year(shop, day):
+    shop.save("t.csv", f"order_date,salary\n{day},45306\n")
+    for condition in ("order_date >= 2024", "order_date BETWEEN 2023 AND 2024"):
+        with pytest.raises(ToolError, match="cannot be compared with a year") as refusal:
+            shop.sql(f"FROM t WHERE {condition}")
+    advice = str(refusal.value).partition(": ")[2].partition(" gives")[0]
+    assert shop.column(f"SELECT month({advice}) FROM t WHERE salary >= 2000") == [1]
+
+
+def test_a_guess_at_a_type_goes_with_the_result(shop):
+    shop.save("t.csv", "start;end\n01/02/2024;25/02/2024\n")
+    shop.sql("SELECT start FROM t")
+    assert shop.notes == ["t: start reads '01/02/2024' with the day first."]

@@ -109,7 +109,10 @@ def test_a_live_database_is_followed_and_nothing_is_written_beside_it(shop):
         ("t.json", '[\n{"a": 1},\n{"a": }]', "line 3 is not valid JSON"),
         ("t.jsonl", '{"a": 1}\n{"a": 2\n', "line [23] is not valid JSON"),
         ("t.xlsx", "a,b", "is not really a .xlsx"),
-        ("t.xls", "a,b", "Save it as XLSX or CSV"),
+        ("t.xls", "<html>", "a web page"),
+        ("t.xlsb", "a,b", "Save it as XLSX or CSV"),
+        ("t.ods", "PK\3\4", "damaged"),
+        ("t.csv.gz", "a,b", "Not a gzipped file"),
         ("t.parquet", "a,b", "not a Parquet file"),
         ("t.db", "a,b", "not an SQLite database"),
     ],
@@ -126,7 +129,27 @@ def test_tables_of_one_name_are_told_apart(shop):
     shop.save("it's [new].csv", "n\n3\n")
     shop.save("stock.csv", "n\n4\n")
     database(shop.folder / "erp.db", "CREATE TABLE stock (n); INSERT INTO stock VALUES (5)")
-    names = ['"2023_sales"', "'2024/sales.csv'", '"it\'s [new]"', "stock", "erp_stock"]
+    names = ['"2023_sales"', "'2024/sales.csv'", '"it\'s [new]"', "stock_csv", "erp_stock"]
     assert [shop.column(f"FROM {name}") for name in names] == [[1], [2], [3], [4], [5]]
-    with pytest.raises(ToolError, match=r"no table sales.*2023_sales.*2024_sales"):
+    with pytest.raises(ToolError, match=r"sales fits 2 tables.*2023_sales.*2024_sales"):
         shop.sql("FROM sales")
+
+
+def test_numbers_that_json_quotes_are_typed_as_in_csv_and_codes_are_not(shop):
+    records = [
+        {"price": "9.50", "zip": "12345", "ref": "007", "note": " as is "},
+        {"price": "", "zip": "54321", "ref": "120", "note": ""},
+    ]
+    shop.save("t.json", json.dumps(records))
+    assert shop.rows("FROM t") == [(9.5, "12345", "007", " as is "), (None, "54321", "120", "")]
+
+
+def test_sqlite_keeps_its_collation_and_outlives_a_bad_byte(shop):
+    database(
+        shop.folder / "x.db",
+        """CREATE TABLE t (name TEXT COLLATE NOCASE, exact TEXT);
+        INSERT INTO t VALUES ('Ann', 'Ann'), ('Bob', CAST(x'41ff' AS TEXT));""",
+    )
+    assert shop.column("SELECT exact FROM t WHERE name = 'ANN'") == ["Ann"]
+    assert shop.column("SELECT exact FROM t WHERE exact != 'ANN'") == ["Ann", "A\ufffd"]
+    assert "exact has bytes that are not UTF-8" in shop.notes[0]

@@ -65,7 +65,7 @@ def test_mail_gives_its_richest_body_and_names_its_attachments(shop):
     mail.set_content("40 25")
     mail.add_alternative("<s>40</s> 25 zł", subtype="html", charset="iso-8859-2", cte="base64")
     mail.add_attachment(b"%PDF", maintype="application", subtype="pdf", filename="terms.pdf")
-    shop.save("a.eml", bytes(mail))
+    shop.save("a.eml", bytes(mail).replace(b"base64\n", b"base64 \n"))
     assert shop.read_file("a.eml")["text"] == "Subject: Цена\n\n[struck out: 40] 25 zł"
     assert "'terms.pdf' was not read" in shop.notes[0]
 

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from planfold.tools.files.tables import catalog, query
+from planfold.tools.files.tables import briefing as briefings
+from planfold.tools.files.tables import copies
+from planfold.tools.files.tables.sql import results
 from planfold_graphs.errors import ToolError
 from planfold_graphs.tools.code import Code
 from planfold_graphs.tools.tool import ToolContext
@@ -98,15 +100,15 @@ def test_results_are_plain_json(shop):
 
 
 def test_a_result_over_a_cap_fails_whole(shop):
-    assert len(shop.sql(f"FROM range({query.MAX_ROWS})")) == query.MAX_ROWS
+    assert len(shop.sql(f"FROM range({results.MAX_ROWS})")) == results.MAX_ROWS
     with pytest.raises(ToolError, match="over 10000 rows"):
-        shop.sql(f"FROM range({query.MAX_ROWS + 1})")
+        shop.sql(f"FROM range({results.MAX_ROWS + 1})")
     with pytest.raises(ToolError, match="over 5 MB"):
         shop.sql("SELECT repeat('x', 10000) FROM range(1000)")
 
 
 def test_a_slow_query_is_stopped(shop, monkeypatch):
-    monkeypatch.setattr(query, "MAX_SECONDS", 0.2)
+    monkeypatch.setattr(results, "MAX_SECONDS", 0.2)
     with pytest.raises(ToolError, match=r"stopped after 0\.2 s"):
         shop.sql("SELECT sum(hash(range)) FROM range(1000000000000)")
 
@@ -134,14 +136,14 @@ def test_a_busy_machine_gives_the_same_briefing(shop, monkeypatch):
     for number in range(11):
         shop.save(f"t{number}.csv", f"c{number}\n1\n")
     clock = count(step=60)
-    monkeypatch.setattr(catalog, "time", SimpleNamespace(time=time.time, monotonic=clock.__next__))
+    monkeypatch.setattr(copies, "time", SimpleNamespace(time=time.time, monotonic=clock.__next__))
     briefing = shop.briefing()
     assert [n for n in range(11) if f"t{n}(c{n} BIGINT)" not in briefing] == []
 
 
 def test_large_files_past_the_allowance_are_named_until_they_are_read(shop, monkeypatch):
-    monkeypatch.setattr(catalog, "_BRIEFING_BYTES", 100)
-    monkeypatch.setattr(catalog, "_SMALL_FILE", 100)
+    monkeypatch.setattr(briefings, "_BRIEFING_BYTES", 100)
+    monkeypatch.setattr(briefings, "SMALL_FILE", 100)
     for name in "ab":
         shop.save(f"{name}.csv", "n\n" + "1\n" * 100)
     briefing = shop.briefing()
@@ -152,7 +154,7 @@ def test_large_files_past_the_allowance_are_named_until_they_are_read(shop, monk
 
 
 def test_the_briefing_is_bounded_and_says_how_to_see_the_rest(shop, monkeypatch):
-    monkeypatch.setattr(catalog, "BRIEFING_CHARS", 800)
+    monkeypatch.setattr(briefings, "BRIEFING_CHARS", 800)
     for number in range(300):
         shop.save(f"t{number}.csv", ",".join(f"long_column_name_{c}" for c in "abcdefgh"))
     briefing = shop.briefing()
@@ -161,3 +163,12 @@ def test_the_briefing_is_bounded_and_says_how_to_see_the_rest(shop, monkeypatch)
     assert "more (SHOW TABLES)" in briefing
     assert len(shop.sql("DESCRIBE t299")) == 8
     assert len(shop.sql("SHOW TABLES")) == 301
+
+
+def test_an_interval_keeps_its_months(shop):
+    selected = """interval 1 year, age(DATE '2024-02-02', DATE '2023-01-01'), -interval 90 minute,
+        [interval '1.5 seconds'], {'INTERVAL': interval 0 day}, MAP {'k': interval 2 day}"""
+    assert shop.rows(f"SELECT {selected}; -- the end") == [
+        ("P1Y", "P1Y1M1D", "-PT1H30M", ["PT1.5S"], {"INTERVAL": "PT0S"}, {"k": "P2D"})
+    ]
+    assert shop.column("SELECT to_years(id) FROM people ORDER BY born") == ["P2Y", "P1Y", "P3Y"]

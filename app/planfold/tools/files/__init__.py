@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from planfold.tools.files.documents.reading import Page, is_document, read_page
 from planfold.tools.files.folder import Folder, Listing
 from planfold.tools.files.search import Hit, Index
+from planfold.tools.files.tables.briefing import briefing
 from planfold.tools.files.tables.catalog import Catalog
+from planfold.tools.files.tables.copies import Copies
 from planfold.tools.files.writing import Written, write
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.values import digest
@@ -42,16 +44,21 @@ def file_tools(
         return index.search(query, limit, _notes(context))
 
     def sql(query: str, context: ToolContext | None = None) -> list[dict[str, Any]]:
-        """Run one DuckDB SELECT on the user's tables. Gives a list of row objects."""
-        from planfold.tools.files.tables.query import run_query
+        """Run one DuckDB SELECT on the user's tables, or on a step's rows: FROM ${s1}.
+        Gives a list of row objects."""
+        from planfold.tools.files.tables.sql.query import run_query
 
-        return run_query(Code.of(query), catalog)
+        return run_query(Code.of(query), catalog, _notes(context))
 
     tools = [
         tool(list_files),
         replace(tool(read_file), briefing=partial(in_thread, partial(_name_documents, files))),
         tool(search_files),
-        replace(tool(sql), code_argument="query", briefing=partial(in_thread, catalog.briefing)),
+        replace(
+            tool(sql),
+            code_argument="query",
+            briefing=partial(in_thread, partial(briefing, catalog)),
+        ),
     ]
     return tools if output_folder is None else [*tools, write_tool(output_folder)]
 
@@ -79,12 +86,13 @@ class Survey(NamedTuple):
 def survey(folder: Path, *, cache_folder: Path, encoding: str | None = None) -> Survey:
     """Read every file as the tools would, which also fills their cache."""
     files, index, catalog = _open(folder, cache_folder, encoding)
-    tables = {entry.name: catalog.load(entry)[0] for entry in catalog.entries()}
+    names = [entry.name for entry in catalog.entries()]
+    tables = {entry.name: entry.load() for entry in catalog.entries(names)}
     return Survey(
         documents=sum(map(is_document, files.files())),
         tables=len(tables),
         problems=[*(table.problem for table in tables.values() if table.problem), *index.unread()],
-        notes=[f"{name}: {note}" for name, table in tables.items() for note in table.notes],
+        notes=[f"{name}: {note}" for name, table in tables.items() for note in table.all_notes],
     )
 
 
@@ -94,7 +102,7 @@ def _open(folder: Path, cache_folder: Path, encoding: str | None) -> tuple[Folde
         raise ConfigError(f"{folder} {cause}. Give --files the folder that holds your files.")
     files = Folder(folder, cache_folder, encoding)
     cache = cache_folder.resolve() / digest(str(files.root))
-    return files, Index(files, cache), Catalog(files, cache)
+    return files, Index(files, cache), Catalog([Copies(files, cache)])
 
 
 def _notes(context: ToolContext | None) -> list[str]:

@@ -7,6 +7,7 @@ from planfold.text import declared_encoding, decode_text
 from planfold.tools.files.documents.html import html_text
 from planfold.tools.files.folder import File
 
+_PACKING = "Content-Transfer-Encoding"
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 
 
@@ -24,6 +25,8 @@ def _text(part: Any, file: File, notes: list[str]) -> str:
     elif part.is_multipart():
         texts += [_text(inner, file, notes) for inner in part.get_payload()]
     elif part.get_content_maintype() == "text" and not part.is_attachment():
+        if packing := part[_PACKING]:  # with a space after its name, it would be left packed
+            part.replace_header(_PACKING, packing.strip())
         encoding = declared_encoding(part.get_content_charset()) or file.encoding
         text = decode_text(part.get_payload(decode=True), file.name, encoding, "replace")
         texts.append(html_text(text) if part.get_content_subtype() == "html" else text)

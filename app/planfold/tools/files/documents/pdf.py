@@ -23,6 +23,7 @@ Line = list[Word]
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _LEFT_TO_RIGHT = re.compile(r"[A-Za-z\d]+(?:[ .,:/-][A-Za-z\d]+)*")
+_BULLET = re.compile("[•▪◦·\ue000-\uf8ff]")
 _WIDEST = 400
 # A page with more is a drawing, and looking for its tables would take minutes.
 _MOST_EDGES = 3000
@@ -155,14 +156,17 @@ def _runs(line: Line, strokes: list[Word]) -> list[_Run]:
     for before, word in pairwise([line[0], *line]):
         gap, size = word["x0"] - before["x1"], word["height"]
         is_raised = size < 0.9 * before["height"] and word["bottom"] < before["bottom"] - size / 4
+        # Fonts differ in how far their boxes reach below the baseline.
+        baseline = word["bottom"] + word["chars"][0]["y0"] - word["chars"][0]["matrix"][5]
         is_struck = any(
-            word["top"] + size / 4 < stroke["top"] < word["bottom"] - size / 3
+            0.12 * size < baseline - stroke["top"] < 0.6 * size
             and stroke["x0"] < word["x0"] + word["width"] / 3
             and stroke["x1"] > word["x1"] - word["width"] / 3
             for stroke in strokes
         )
         text = marked(word["text"], is_struck=is_struck, is_raised=is_raised and gap < size)
-        if not runs or gap > 1.2 * size:
+        is_bulleted = len(runs) == 1 and _BULLET.fullmatch(runs[0].text)
+        if not runs or (gap > 1.2 * size and not is_bulleted):
             runs.append(_Run(word["x0"], word["x1"], text))
         else:
             joined = runs[-1].text + " " * (gap > 0.15 * size) + text

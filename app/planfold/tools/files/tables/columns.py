@@ -8,16 +8,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from planfold.tools.files.tables.cells import CODE_NAME, MISSING
 from planfold.tools.files.tables.table import literal, quote, quote_if_needed
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# In a column of numbers or dates these mean "no value". In one of text, NA may be Namibia.
-MISSING = (
-    *("-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n", "n/a", "na", "nan", "none", "null"),
-    *("#div/0!", "#n/a", "#name?", "#null!", "#num!", "#ref!", "#value!"),
-)
 _SAMPLE = 200
 # East Asian keyboards type these in full width.
 _FIGURES = "0123456789+,-./:"
@@ -37,7 +33,6 @@ class Reading:
 @dataclass(frozen=True)
 class Column:
     sql: str
-    numeric: bool = False
     note: str = ""
     doubtful: bool = False
 
@@ -106,8 +101,12 @@ _CHOICES = {
     "separators, or convert them with replace() and CAST",
     "day": "the day or the month may come first. Save the dates as YYYY-MM-DD, or use strptime()",
 }
-_DATE_NAME = re.compile(r"date|datum|(\b|_)(day|when|time|at|on)\b", re.I)
-_CODE_NAME = re.compile(r"(?i:(code|zip|phone|fax|sku|version|\bid|_id)$)|[a-z]I[dD]$")
+_GUESSES = {
+    "point": "a decimal point",
+    "comma": "a decimal comma",
+    "day": "the day first",
+    "month": "the month first",
+}
 _VERSION_NAME = re.compile("version$", re.I)
 _TIME = re.compile(r"\d+:\d\d(:\d\d)?( ?[AaPp][Mm])?")
 _NEAR_MISS = re.compile(
@@ -128,6 +127,22 @@ def cleaned(column: str) -> str:
     # Most cells need none of this, and looking is the cheaper.
     untidy = rf"regexp_matches({column}, '^[\s=]|\s$|[^[:ascii:]]')"
     return f"nullif(if({untidy}, {tidy}, {column}), '')"
+
+
+def number_in(column: str, sample: list[str], *, point_is_usual: bool) -> str | None:
+    """SQL for a cell's number or NULL, if most of the column's `sample` is numbers."""
+
+    def fitting(reading: Reading) -> int:
+        return sum(bool(re.fullmatch(reading.pattern, value)) for value in sample[-_SAMPLE:])
+
+    best = max((_POINT, _COMMA) if point_is_usual else (_COMMA, _POINT), key=fitting)
+    if fitting(best) * 2 <= len(sample[-_SAMPLE:]):
+        return None
+    quick = r"-?\d{1,15}" + (r"(\.\d+)?" if best is _POINT else "")
+    return (
+        f"CASE WHEN regexp_full_match({column}, '{quick}') THEN CAST({column} AS DOUBLE) "
+        f"WHEN regexp_full_match({column}, {literal(best.pattern)}) THEN {best.of(column)} END"
+    )
 
 
 @dataclass(frozen=True)
@@ -162,16 +177,22 @@ class Typist:
         shown = shown if one_locale else set()
         columns = {}
         for name, finding in findings.items():
+            guess = ""
             if finding.reading and finding.rival:
                 pair = (finding.reading, finding.rival)
                 settled = [reading for reading in pair if reading.name in shown]
                 if point_is_usual and finding.reading is _PLAIN and "comma" not in shown:
                     settled = [_PLAIN]
                 note = f"is text: in {finding.example!r} {_CHOICES[finding.reading.name]}."
+                if len(settled) == 1:
+                    guess = f"reads {finding.example!r} with {_GUESSES[settled[0].name]}"
                 finding = _Finding(settled[0]) if len(settled) == 1 else _Finding(note=note)
-            column = self._typed(name, finding.reading) if finding.reading else None
+            is_first = name == names[0] and len(names) > 1
+            column = (
+                self._typed(name, finding.reading, guess, is_first) if finding.reading else None
+            )
             column = column or Column(quote(name), note=finding.note)
-            if column.sql == quote(name) and _CODE_NAME.search(name):
+            if column.sql == quote(name) and CODE_NAME.search(name):
                 column = Column(column.sql)
             note = column.note and f"{quote_if_needed(name)} {column.note}"
             doubtful = bool(note) and column.sql == quote(name)
@@ -201,15 +222,18 @@ class Typist:
             is_code = re.fullmatch(r"0\d+|\d{16,}", misfit)
             return _Finding(note="" if is_code else f"is text because of {misfit[:40]!r}.")
         alike = [value for value in sample if _NEAR_MISS.fullmatch(value)]
-        if any(re.match(r"\d:\d\d", value) for value in sample):  # as text, 9:30 is after 10:15
+        if any(
+            re.match(r"(\d|\d{3,}):\d\d", value) for value in sample
+        ):  # as text, 9:30 is after 10:15
             alike += [value for value in sample if _TIME.fullmatch(value)]
         if len(alike) * 2 > len(sample):
             return _Finding(note=f"is text such as {alike[0]!r}. Convert it to compare or add it.")
         return _Finding()
 
-    def _typed(self, name: str, reading: Reading) -> Column:
+    def _typed(self, name: str, reading: Reading, guess: str, is_first: bool) -> Column:
         column = quote(name)
-        sql, notes = f"CASE WHEN {_present(column)} THEN {reading.of(column)} END", []
+        sql = f"CASE WHEN {_present(column)} THEN {reading.of(column)} END"
+        notes = [guess] if guess else []
         if reading in (_POINT, _COMMA):
             if phone := self._first(column, rf"regexp_full_match({column}, '\+\d{{7,}}')"):
                 return Column(column, note=f"is text because of {phone!r}.")
@@ -223,16 +247,38 @@ class Typist:
                 sql = f"CAST({sql} AS BIGINT)"
         if reading in _NUMBERS and reading is not _WHOLE and _VERSION_NAME.search(name):
             return Column(column)  # 1.10 is not 1.1
+        if reading is _PLAIN and (twins := self._twins(column)):
+            if is_first or CODE_NAME.search(name) or self._is_series(column):
+                return Column(column, note=f"is text: {twins} may be two codes. CAST it to add it.")
+            notes.append(f"has {twins} as one number")
         if reading in _DATES and not self._first(column, f"contains({column}, ':')"):
             sql = f"CAST({sql} AS DATE)"
-        if reading in _NUMBERS and _DATE_NAME.search(name):
-            least, most = self._row(f"min({sql}), max({sql})")
-            if least > 20_000 and most < 60_000:
-                notes.append("may count days as spreadsheets do, from 1899-12-30")
         query = f"SELECT {column} FROM {self._source} WHERE NOT {_present(column)} LIMIT 1"
         if marker := self._db.execute(query).fetchone():
             notes.append(f"has NULL for {marker[0]!r}")
-        return Column(sql, reading in _NUMBERS, " and ".join(notes) + "." if notes else "")
+        return Column(sql, " and ".join(notes) + "." if notes else "")
+
+    def _twins(self, column: str) -> str:
+        """Two spellings of one number, such as 4000.1 and 4000.10, where all have a point."""
+        places = f"length({column}) - strpos({column}, '.')"
+        whole = f"bool_or(NOT contains({column}, '.') AND {_present(column)})"
+        has_whole, least, most = self._row(f"{whole}, min({places}), max({places})")
+        if has_whole or least == most:
+            return ""
+        padded = f"SELECT {column} FROM {self._source} WHERE {column} LIKE '%._%0'"
+        shorter = f"SELECT regexp_replace({column}, '(\\.\\d+?)0+$', '\\1') FROM ({padded})"
+        if not (short := self._first(column, f"{column} IN ({shorter})")):
+            return ""
+        longer = self._first(column, f"regexp_full_match({column}, '{re.escape(short)}0+')")
+        return f"{short!r} and {longer!r}"
+
+    def _is_series(self, column: str) -> bool:
+        """Whether the parts before the point repeat or are alike, as a chart of accounts has."""
+        whole = f"split_part({column}, '.', 1)"
+        lengths = f"min(length({whole})), max(length({whole}))"
+        counts = f"count(DISTINCT {whole}), count(DISTINCT {column})"
+        wholes, values, shortest, longest = self._row(f"{counts}, {lengths}")
+        return bool(wholes * 2 <= values or shortest == longest > 3)
 
     def _misfit(self, column: str, reading: Reading) -> str | None:
         matches = f"regexp_full_match({column}, {literal(reading.pattern)})"

@@ -12,7 +12,7 @@ _FEW_VALUES = 6
 # Longer texts are prose, which tells a planner little and could pass for instructions.
 _LONGEST_TEXT = 30
 _DATE = re.compile(r"DATE|TIMESTAMP[\w ]*")
-_NUMBER = re.compile(r"U?[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d, ]+\)")
+NUMBER = re.compile(r"U?[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d, ]+\)")
 _KEY = re.compile(r"(?i:(^|[_ ])id)$|[a-z](Id|ID)$")
 
 
@@ -20,7 +20,7 @@ def samples(db: duckdb.DuckDBPyConnection, source: str, columns: dict[str, str])
     """A phrase for each column that has something to show, the most telling first."""
     ranged = [name for name, kind in columns.items() if _DATE.fullmatch(kind)]
     texts = [name for name, kind in columns.items() if kind == "VARCHAR"]
-    numbers = [n for n, kind in columns.items() if _NUMBER.fullmatch(kind) and not _KEY.search(n)]
+    numbers = [n for n, kind in columns.items() if NUMBER.fullmatch(kind) and not _KEY.search(n)]
     if not (names := [*ranged, *texts, *numbers][:_MOST_COLUMNS]):
         return []
     selected = [

@@ -13,9 +13,9 @@ MEMORY_LIMIT = "400MB"
 FORMATS = {
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "sqlite"),
-    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "other"),
+    **dict.fromkeys((".xlsb", ".numbers"), "other"),
     ".parquet": "parquet",
 }
 
@@ -23,14 +23,28 @@ FORMATS = {
 @dataclass(frozen=True, kw_only=True)
 class Table:
     part: str = ""  # the sheet or table, in a file of several
+    number: int = 0  # from 1, in a sheet or a CSV file that holds several
     parquet: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     rows: int = 0
     samples: list[str] = field(default_factory=list)
+    # What was guessed or left out: of the table, and of each column.
     notes: list[str] = field(default_factory=list)
-    # The note on each column that looks like numbers or dates but had to stay text.
-    doubts: dict[str, str] = field(default_factory=dict)
+    column_notes: dict[str, str] = field(default_factory=dict)
+    # Columns that look like numbers or dates but had to stay text.
+    doubtful: list[str] = field(default_factory=list)
+    # Columns that are named like dates, and hold numbers too large for a year.
+    date_numbers: list[str] = field(default_factory=list)
+    # Columns that SQLite compares without regard to case.
+    caseless: list[str] = field(default_factory=list)
+    # The totals that were left out, and their labels.
+    totals_parquet: str = ""
+    total_labels: list[str] = field(default_factory=list)
     problem: str | None = None
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.column_notes.values(), *self.notes]
 
 
 def connect(scratch: Path, database: str = ":memory:") -> "DuckDBPyConnection":

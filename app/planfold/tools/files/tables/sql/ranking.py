@@ -1,6 +1,6 @@
-"""Refusing to rank a column of numbers or dates that had to stay text, where 9 comes after 10.
+"""Refusing comparisons that DuckDB would make without a word, and that would be wrong.
 
-DuckDB itself refuses to add such a column up, but would sort it without a word.
+A column of numbers or dates that had to stay text cannot be added up, but sorts 9 after 10.
 """
 
 import re
@@ -13,13 +13,14 @@ from planfold_graphs.errors import ToolError
 
 Syntax = dict[str, Any]  # of DuckDB's syntax tree
 
+_SIDES = ("left", "right", "input", "lower", "upper")
 _RANKS_FIRST = re.compile("min|max|median|quantile.*|greatest|least")
 _RANKS_SECOND = re.compile("arg_?(min|max).*|(min|max)_by")
 
 
 def refuse_doubtful_ranking(nodes: list[Syntax], tables: list[Table]) -> None:
-    doubts = {fold(name): note for table in tables for name, note in table.doubts.items()}
-    sound = {fold(name) for table in tables for name in table.columns if name not in table.doubts}
+    doubts = {fold(name): table.column_notes[name] for table in tables for name in table.doubtful}
+    sound = {fold(name) for table in tables for name in table.columns if name not in table.doubtful}
     for node in nodes:
         alias = fold(node.get("alias", ""))
         if not alias or "class" not in node:
@@ -32,6 +33,26 @@ def refuse_doubtful_ranking(nodes: list[Syntax], tables: list[Table]) -> None:
         for name in map(_column, _ranked(node)):
             if name in doubts and name not in sound:
                 raise ToolError(f"{doubts[name]} To rank it as text, CAST it to VARCHAR.")
+
+
+def refuse_years_against_numbers(nodes: list[Syntax], tables: list[Table]) -> None:
+    """Every count of days is greater than 2024, and so is every year that is written 20230101."""
+    notes = {
+        fold(name): table.column_notes[name] for table in tables for name in table.date_numbers
+    }
+    for node in nodes:
+        sides = [side for side in map(node.get, _SIDES) if isinstance(side, dict)]
+        if str(node.get("type")).startswith("COMPARE_") and any(map(_is_year, sides)):
+            for name in notes.keys() & map(_column, sides):
+                raise ToolError(f"{notes[name]} It cannot be compared with a year as it is.")
+
+
+def _is_year(node: Syntax) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d(-\d\d-\d\d)?", constant(node)))
+
+
+def constant(node: Syntax) -> str:
+    return str(node.get("literal", {}).get("text", ""))
 
 
 def _ranked(node: Syntax) -> Iterator[Syntax]:

@@ -1,7 +1,7 @@
 """Binding the references in a query as parameters, so that no result is ever read as SQL."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -11,14 +11,23 @@ from planfold_graphs.tools.code import Code
 
 _TYPED_LITERALS = ("DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "INTERVAL")
 _COMPARISONS = ("=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "ILIKE")
+_CLAUSES = ("SELECT", "FROM", "WHERE", "GROUP", "HAVING", "QUALIFY", "WINDOW", "ORDER", "LIMIT")
+_TAKE_A_VALUE_AFTER_FROM = ("EXTRACT", "SUBSTRING", "TRIM", "OVERLAY")
 _TIME_UNIT = re.compile("(YEAR|QUARTER|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND)S?")
 
 
-def bind(code: Code, db: duckdb.DuckDBPyConnection) -> tuple[str, list[Any]]:
-    """The query with `$1`, `$2` and so on for its references, and their values."""
+class Bound(NamedTuple):
+    query: str  # with `$1`, `$2` and so on for its references
+    values: list[Any]
+    # The references that stand for tables, by the name that the query gives each.
+    rows: dict[str, Any]
+
+
+def bind(code: Code, db: duckdb.DuckDBPyConnection) -> Bound:
     if not code.values:
-        return code.source, []
+        return Bound(code.source, [], {})
     tokens = _tokens(code.source)
+    tokens, rows = _with_tables_named(tokens, code)
     words = ["", "", *(token.upper() for token in tokens), ""]
     parts: list[str] = []
     values: list[Any] = []
@@ -56,7 +65,40 @@ def bind(code: Code, db: duckdb.DuckDBPyConnection) -> tuple[str, list[Any]]:
         elif before in _TYPED_LITERALS:
             sql = f"CAST({sql} AS {parts.pop()})"
         parts.append(f"({sql})" if before == "IN" else sql)
-    return " ".join(parts), values
+    return Bound(" ".join(parts), values, rows)
+
+
+def _with_tables_named(tokens: list[str], code: Code) -> tuple[list[str], dict[str, Any]]:
+    """Gives a name to each reference that stands where a table does, or before `.column`."""
+    words = ["", "", *(token.upper() for token in tokens), "", ""]
+    named, rows = tokens.copy(), dict[str, Any]()
+    clauses = [""]  # the latest, inside each bracket that is still open
+    for at, token in enumerate(tokens):
+        earlier, before, word, after = words[at : at + 4]
+        if word in ("(", "[", "{"):
+            clauses.append("VALUE" if before in _TAKE_A_VALUE_AFTER_FROM else "")
+        elif word in (")", "]", "}"):
+            clauses = clauses[:-1] or [""]
+        elif word in _CLAUSES and clauses[-1] != "VALUE":
+            is_comparison = word == "FROM" and before == "DISTINCT"
+            clauses[-1] = clauses[-1] if is_comparison else word
+        elif (reference := token.strip("'\"")) in code.values:
+            is_bracketed = (before, after) == ("(", ")") and earlier in ("FROM", "JOIN")
+            is_listed = before in ("FROM", "JOIN", ",") and words[at : at + 2] != [
+                "DISTINCT",
+                "FROM",
+            ]
+            is_source = (
+                clauses[-2:-1] == ["FROM"] if is_bracketed else clauses[-1] == "FROM" and is_listed
+            )
+            if is_source or after == "." or before in ("DESCRIBE", "SUMMARIZE"):
+                value = code.values[reference]
+                same = (name for name, other in rows.items() if other is value or other == value)
+                rows[name := next(same, f"result{len(rows) + 1}__")] = value
+                named[at] = name
+                if is_bracketed:
+                    named[at - 1] = named[at + 1] = ""
+    return list(filter(None, named)), rows
 
 
 def _tokens(source: str) -> list[str]:

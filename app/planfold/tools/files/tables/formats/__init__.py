@@ -1,0 +1,1 @@
+"""Getting the rows out of each kind of file."""
