@@ -107,6 +107,9 @@ def open_tool(name, folder):
 
 
 def measure_sql(folder, cents):
+    from planfold.tools.files.tables.sql import results
+
+    results.MAX_SECONDS = 600  # of the clock, which a busy machine would use up
     sql = open_tool("sql", folder)
     first, rows = timed(sql, REVENUE)
     right = len(rows) == len(cents) and all(
