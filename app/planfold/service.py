@@ -27,10 +27,13 @@ class Service:
         self.runs.most_active = settings.max_active_runs
         worker, feeds = self.runs.worker, self.runs.feeds
         self.metrics = Metrics(
-            runs_in_hand=lambda: len(worker.leases), open_streams=lambda: feeds.followers
+            runs_in_hand=lambda: len(worker.leases),
+            open_streams=lambda: feeds.followers,
+            is_writable=lambda: self.store.database.is_writable,
         )
         worker.observers += [log_events, self.metrics.observe]
-        worker.waits_out_outages = True
+        worker.is_long_lived = True
+        self.store.database.be_prompt()
         self._queue = open_queue(self.store, worker, settings.concurrency, has_worker=has_worker)
         self.runs.queue = self._queue
         self._chores: list[asyncio.Task[None]] = []

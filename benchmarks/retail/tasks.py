@@ -103,7 +103,7 @@ def _product_reads(question, actions, items, db):
         steps, source = [Step("s4", "list_all_product_types", [{}])], ("s4", None)
     elif all(name.lower() in question.lower() for name in names):
         test = " || ".join(f"name == '{name}'" for name in names)
-        path = f"s3[].items[] | [?{test}].product_id"
+        path = f"unique(s3[].items[] | [?{test}].product_id)"
         code = f"{{i['product_id'] for o in s3 for i in o['items'] if i['name'] in {names}}}"
         words = ("items", "name", "product_id", *names)
         source = "s3", Link(path, code, tuple(Order.__annotations__), words)

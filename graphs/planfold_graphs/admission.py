@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from planfold_graphs.basics.limits import NESTING
 from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.schemas import schema_problem, suggest
 from planfold_graphs.basics.values import nesting, shrink, to_json
@@ -25,7 +26,7 @@ from planfold_graphs.strategy import Strategy
 
 M = TypeVar("M", bound=BaseModel)
 
-MAX_NESTING = 64
+_FIELDS_NAMED = 10
 _FREE_FIELDS = {
     *("goal", "context", "constraints", "resources", "success_criteria", "instructions"),
     *("plan", "params", "metadata"),
@@ -50,13 +51,13 @@ def parse_recipe_source(data: Mapping[str, Any]) -> RecipeSource:
 
 
 def _parsed(kind: type[M], data: Mapping[str, Any], fields: Iterable[str]) -> M:
-    if nesting(data) > MAX_NESTING:
-        raise RequestError(f"The request is nested more than {MAX_NESTING} deep.")
+    if nesting(data) > NESTING:
+        raise RequestError(f"The request is nested more than {NESTING} deep.")
     try:
         parsed = kind.model_validate(data)
         to_json(parsed.model_dump(mode="json")).encode()
     except ValidationError as error:
-        raise RequestError(explain(error.errors(), fields)) from None
+        raise RequestError(explain(error.errors(include_url=False), fields)) from None
     except ValueError as error:
         raise RequestError(f"The request is not JSON data: {error}") from None
     return parsed
@@ -86,7 +87,9 @@ def explain(errors: Iterable[Mapping[str, Any]], fields: Iterable[str] = _REQUES
         else:
             sentence = f"{message[0].upper()}{message[1:]}."
         sentences[name] = sentence
-    return " ".join(list(sentences.values())[:10])
+        if len(sentences) == _FIELDS_NAMED:
+            break
+    return " ".join(sentences.values())
 
 
 def without_secrets_elsewhere(request: RunRequest) -> RunRequest:

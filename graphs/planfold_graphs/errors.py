@@ -54,7 +54,7 @@ class RequestError(PlanfoldError):
 
 
 class PlanError(RequestError):
-    """A plan cannot run; `issues` holds every reason."""
+    """A plan cannot run; `issues` holds the reasons."""
 
     code = "invalid_plan"
 

@@ -155,7 +155,12 @@ class Strategy(Generic[OptionsT]):
             run.history,
             options=self.options.model_validate(request.options),
             bounds=bounds,
-            model_bounds=replace(bounds, kinds=kinds, max_steps=limits.max_plan_steps),
+            model_bounds=replace(
+                bounds,
+                kinds=kinds,
+                max_steps=limits.max_plan_steps,
+                max_steps_name="max_plan_steps",
+            ),
             budget=run.budget,
             specialists=config.specialists,
             answer_may_object=config.answer_may_object,

@@ -60,6 +60,7 @@ PARAMS = {"id": "2", "card": "c2", "odd": "x' || status != '${user}", "nothing":
         ("${orders[?status == 'pending'][?total < 9]['id']}", [3]),
         ("${[user][?@.zip-code == 01234].name}", ["Ada"]),
         ("${max_by(orders[].items[], price).name}", "Desk"),
+        ("${unique([length(orders) > `0`, `7`, `7.0`, `1`])}", [True, 7, 1]),
         ("${sum(orders[0].items[].price)}", 19.5),
         ("${orders[0].items[?price > '9.5'].name}", ["Desk"]),
         ('${join(", ", orders[].id)}', "1, 2, 3"),

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planfold import Agent
-from planfold.formats.plan_files import read_yaml
-from planfold.formats.yaml_text import write_yaml
+from planfold.formats.yaml_text import read_yaml, write_yaml
 from planfold.tools.calculate import calculate
 from planfold.tools.files import file_tools
 from planfold.tools.python import python

@@ -12,6 +12,7 @@ from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.drafting import check_plan
+from planfold_graphs.plan.model import Names
 
 router = versioned_router("plans")
 
@@ -19,8 +20,8 @@ router = versioned_router("plans")
 class PlanEdit(RunRequest):
     """A request with a `plan`, and the changes to make to it, in this order."""
 
-    remove: list[str] = Field([], description="The ids of steps to remove.")
-    add: list[dict[str, Any]] = Field([], description="Steps to add.")
+    remove: Names = Field([], description="The ids of steps to remove.")
+    add: list[dict[str, Any]] = Field([], fail_fast=True, description="Steps to add.")
     optimise: bool = Field(False, description="Merge identical read-only steps.")
 
 

@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from planfold_graphs import errors
 from planfold_graphs.admission import explain
 from planfold_graphs.basics.values import shrink
-from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import Issue, PlanfoldError
 
 MEDIA_TYPE = "application/problem+json"
@@ -25,7 +24,7 @@ class Problem(BaseModel):
     status: int
     detail: str = Field(description="The cause and, where there is one, the fix.")
     code: str = Field(description="A stable name for the cause.")
-    issues: list[Issue] | None = Field(None, description="Every reason why a plan cannot run.")
+    issues: list[Issue] | None = Field(None, description="Why a plan cannot run.")
 
 
 class Refusal(PlanfoldError):
@@ -79,9 +78,9 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        # The first part of each place is "body", "query" or "header".
+        # The first part of each place is "path", "query" or "header".
         details = [{**detail, "loc": detail["loc"][1:]} for detail in error.errors()]
-        return problem(errors.RequestError(explain(details, _fields_taken(request))))
+        return problem(errors.RequestError(explain(details)))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
@@ -95,10 +94,3 @@ def answer_with_problems(app: FastAPI) -> None:
         message = "The service failed unexpectedly. Its log has the cause."
         # uvicorn closes the connection after this, so the client must not use it again.
         return problem(Refusal(500, "internal_error", message), {"Connection": "close"})
-
-
-def _fields_taken(request: Request) -> list[str]:
-    """The names in the route's body, one of which a misspelt name may have meant."""
-    body = request.scope["route"].body_field
-    names = [*getattr(body.field_info.annotation, "model_fields", ())] if body else []
-    return [*names, *Limits.model_fields] if "limits" in names else names

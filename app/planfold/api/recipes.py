@@ -73,5 +73,6 @@ async def import_recipe(name: str, request: Request, service: Served, owner: Own
         text = decode_text(await bounded_body(request), "The body")
     except ConfigError as error:
         raise RequestError(str(error)) from None
-    source = await in_thread(lambda: parse_recipe_source(recipe_in_yaml(text)))
+    most_steps = service.engine.ceilings.max_steps
+    source = await in_thread(lambda: parse_recipe_source(recipe_in_yaml(text, most_steps)))
     return await service.runs.recipes.save(owner, name, source)

@@ -7,17 +7,20 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
-from starlette.types import Message
 
 from planfold.api.problems import Refusal, documented
 from planfold.service import Service
-from planfold_graphs.admission import MAX_NESTING
+from planfold_graphs.admission import explain
+from planfold_graphs.basics.blocking import in_thread_if_large
+from planfold_graphs.basics.limits import NESTING
 from planfold_graphs.basics.values import nesting, shrink
+from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import RequestError
 
 _MOST_BYTES = 2 * 1024 * 1024
-_TOO_DEEP = f"The body is nested more than {MAX_NESTING} deep. Flatten it."
+_TOO_DEEP = f"The body is nested more than {NESTING} deep. Flatten it."
 _BEARER = HTTPBearer(auto_error=False, description="Needed where the service has API keys.")
 
 
@@ -29,7 +32,9 @@ class _GuardedRoute(APIRoute):
             # First, so that a stranger's body is never read.
             authorization = request.headers.get("authorization", "")
             request.state.owner = request.app.state.keys.owner_of(authorization)
-            return await handle(await _as_json(request) if self.body_field else request)
+            if self.body_field:
+                request = await _with_parsed_body(request, self.body_field.field_info.annotation)
+            return await handle(request)
 
         return guarded
 
@@ -44,18 +49,37 @@ def versioned_router(tag: str) -> APIRouter:
     )
 
 
-async def _as_json(request: Request) -> Request:
-    """The request with a sound body, read as JSON even if `curl -d` called it a form."""
+class _Parsed(Request):
+    """Hands FastAPI the body's model, which it would otherwise validate on the event loop."""
+
+    parsed: BaseModel
+
+    async def body(self) -> bytes:
+        return b"{}"
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+async def _with_parsed_body(request: Request, model: Any) -> Request:
+    """The body is read as JSON, even if `curl -d` called it a form."""
     body = await bounded_body(request)
-    _check_json(body)
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def receive() -> Message:
-        return unread.pop() if unread else await request.receive()
-
     headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
     request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-    return Request(request.scope, receive)
+    ready = _Parsed(request.scope, request.receive)
+    ready.parsed = await in_thread_if_large(body, lambda: _validated(_json_object(body), model))
+    return ready
+
+
+def _validated(data: dict[str, Any], model: type[BaseModel]) -> BaseModel:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        names = [
+            *model.model_fields,
+            *(Limits.model_fields if "limits" in model.model_fields else ()),
+        ]
+        raise RequestError(explain(error.errors(include_url=False), names)) from None
 
 
 async def bounded_body(request: Request) -> bytes:
@@ -71,12 +95,12 @@ async def bounded_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _check_json(body: bytes) -> None:
+def _json_object(body: bytes) -> dict[str, Any]:
     if not body.strip():
         raise RequestError("The body is empty. Send a JSON object.")
     try:
         data = json.loads(body)
-        if nesting(data) > MAX_NESTING:
+        if nesting(data) > NESTING:
             raise RequestError(_TOO_DEEP)
         # Python reads NaN, 1e999 and half a surrogate pair, which could never be written back.
         json.dumps(data, allow_nan=False, ensure_ascii=False).encode()
@@ -86,6 +110,7 @@ def _check_json(body: bytes) -> None:
         raise RequestError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
         raise RequestError("The body must be a JSON object.")
+    return data
 
 
 async def _service(request: Request) -> Service:

@@ -40,6 +40,11 @@ async def own_run_id(run_id: str, service: Served, owner: Owner) -> str:
     return run_id
 
 
+async def _whole(run_id: str, service: Served, headers: dict[str, str] | None = None) -> Response:
+    run = await service.runs.readings.json(run_id)
+    return Response(run, media_type="application/json", headers=headers)
+
+
 OwnRunId = Annotated[str, Depends(own_run_id)]
 _Started = Annotated[Run, Depends(_start)]
 
@@ -56,10 +61,11 @@ async def stream_run(run: _Started, service: Served) -> EventSourceResponse:
     return streams.event_stream(service, run.id)
 
 
-@router.post("/runs/wait", responses=_STARTING)
-async def wait_for_run(run: _Started, service: Served) -> Run:
+@router.post("/runs/wait", response_model=Run, responses=_STARTING)
+async def wait_for_run(run: _Started, service: Served) -> Response:
     """Start a run, and get it once it has ended or is `waiting` for a person."""
-    return await service.runs.settled(run.id)
+    await service.runs.settle(run.id)
+    return await _whole(run.id, service, {"Location": f"/v1/runs/{run.id}"})
 
 
 @router.get("/runs", dependencies=[ONLY_ITS_PARAMETERS])
@@ -78,10 +84,10 @@ async def list_runs(
     )
 
 
-@router.get("/runs/{run_id}", responses=documented(404))
-async def get_run(run_id: OwnRunId, service: Served) -> Run:
+@router.get("/runs/{run_id}", response_model=Run, responses=documented(404))
+async def get_run(run_id: OwnRunId, service: Served) -> Response:
     """One run, with whole outputs."""
-    return await service.runs.get(run_id)
+    return await _whole(run_id, service)
 
 
 @router.delete("/runs/{run_id}", status_code=204, responses=documented(404))
@@ -120,18 +126,19 @@ async def list_model_calls(run_id: OwnRunId, service: Served) -> list[ModelCall]
     return await service.runs.model_calls(run_id)
 
 
-@router.post("/runs/{run_id}/cancel", responses=documented(404))
-async def cancel_run(run_id: OwnRunId, service: Served) -> Run:
+@router.post("/runs/{run_id}/cancel", response_model=Run, responses=documented(404))
+async def cancel_run(run_id: OwnRunId, service: Served) -> Response:
     """Stop a run. Finished work is kept, and a run that has ended is left as it is."""
-    return await service.runs.cancel(run_id)
+    await service.runs.worker.cancel(run_id)
+    return await _whole(run_id, service)
 
 
-@router.post("/runs/{run_id}/resume", responses=documented(404, 409, 413))
+@router.post("/runs/{run_id}/resume", response_model=Run, responses=documented(404, 409, 413))
 async def resume_run(
     run_id: OwnRunId,
     decision: Annotated[Decision, Body(openapi_examples=examples.DECISIONS)],
     service: Served,
-) -> Run:
+) -> Response:
     """Decide one of the run's `waiting_for`. The run goes on after the response."""
     await service.runs.decide(run_id, decision)
-    return await service.runs.get(run_id)
+    return await _whole(run_id, service)

@@ -8,8 +8,10 @@ from typing import Any
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from planfold.service import Service
-from planfold.store.records import Frame
+from planfold.store.records import PAGE_BYTES, Frame
 from planfold_graphs.errors import StoreError
+
+_BREATH_SECONDS = 0.01
 
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     200: {
@@ -52,6 +54,15 @@ def _one_line(data: str) -> str:
     return data
 
 
+async def _after_a_breath(
+    batches: AsyncGenerator[list[Frame]], last: list[Frame]
+) -> list[Frame] | None:
+    """A quick run's events go out together, since each write costs as much as a step."""
+    if sum(len(frame.json) for frame in last) < PAGE_BYTES and last[-1].type == "step.started":
+        await asyncio.sleep(_BREATH_SECONDS)
+    return await anext(batches, None)
+
+
 async def _with_pings(
     batches: AsyncGenerator[list[Frame]], ping_seconds: float
 ) -> AsyncIterator[bytes]:
@@ -66,7 +77,7 @@ async def _with_pings(
                     continue
                 if (frames := coming.result()) is None:
                     return
-                coming = asyncio.ensure_future(anext(batches, None))
+                coming = asyncio.ensure_future(_after_a_breath(batches, frames))
                 yield b"".join(
                     format_sse_event(
                         data_str=_one_line(frame.json), event=frame.type, id=str(frame.seq)

@@ -16,7 +16,7 @@ from planfold.cli.plan_text import formatted, outline
 from planfold.cli.preview_table import preview_lines
 from planfold.cli.terminal import printable
 from planfold.cli.write_table import notes_on
-from planfold.formats.plan_files import read_yaml
+from planfold.formats.yaml_text import read_yaml
 from planfold.text import read_text
 from planfold_graphs.basics.values import to_json
 from planfold_graphs.contract.events import InputRequest

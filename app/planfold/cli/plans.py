@@ -92,7 +92,7 @@ def edit(
 ) -> None:
     """Print a plan with steps removed, added or merged. The file is left as it is."""
     from planfold.cli.plan_text import formatted
-    from planfold.formats.plan_files import read_yaml
+    from planfold.formats.yaml_text import read_yaml
 
     async def change(backend: Backend) -> "PlanReport":
         steps = [read_yaml(step) for step in add or ()]

@@ -1,6 +1,9 @@
 """`planfold serve` and `planfold worker`."""
 
+import gc
 import logging
+import sys
+from collections.abc import Coroutine
 from typing import Annotated, Any
 
 from typer import Option
@@ -23,8 +26,6 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the HTTP API and the console."""
-    import asyncio
-
     from planfold.telemetry.logs import start_logging
 
     settings = load(options, host=host, port=port, allow_no_keys=allow_no_keys or None)
@@ -39,7 +40,7 @@ def serve(
             _log.warning("No model is configured, so only ready plans run. See --model.")
         if settings.api_key and not settings.api_keys:
             _log.warning("This service asks for no key. That takes PLANFOLD_API_KEYS, with an S.")
-        asyncio.run(Server(service, listener).serve_until_stopped())
+        _run_for_many(Server(service, listener).serve_until_stopped())
 
 
 @taking(options=engine_options)
@@ -62,4 +63,19 @@ def worker(options: dict[str, Any]) -> None:
                 _log.info("Working on up to %d runs at once", settings.concurrency)
                 await stopped.wait()
 
-    asyncio.run(work(Service(settings)))
+    _run_for_many(work(Service(settings)))
+
+
+def _run_for_many(main: Coroutine[Any, Any, None]) -> None:
+    """As `asyncio.run`, in a process that is planfold's alone and has many callers."""
+    import asyncio
+
+    from uvicorn.loops.auto import auto_loop_factory
+
+    # A thread with much to do holds the event loop up for this long, each time that it wakes.
+    sys.setswitchinterval(0.0002)
+    # What is loaded by now stays for good, so no collection needs to look through it.
+    gc.freeze()
+    gc.set_threshold(10_000, 10, 10)
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(main)

@@ -138,7 +138,7 @@ class Settings(BaseModel):
     allowed_hosts: Names = []
     cors_origins: Names = []
     ping_seconds: PositiveFloat = 10
-    concurrency: PositiveInt = 256
+    concurrency: PositiveInt = 2048
     max_active_runs: PositiveInt = 1000
     drain_seconds: NonNegativeFloat = 20
     lease_seconds: float = Field(8, ge=1)

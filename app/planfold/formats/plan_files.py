@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-import yaml
-
-from planfold_graphs.errors import Issue, PlanError
+from planfold.formats.yaml_text import read_yaml, refuse_line
 from planfold_graphs.plan.model import AgentStep, LlmStep, Plan, Step, ToolStep
 from planfold_graphs.plan.references import brace, escape
 from planfold_graphs.plan.scanning import NAME
@@ -32,7 +30,7 @@ def read_plan(text: str, tools: Mapping[str, Tool]) -> Any:
     every = enumerate(map(str.strip, text.split("\n")), 1)
     lines = [(n, s) for n, s in every if s and (_NUMBERED.match(s) or not _COMMENT.match(s))]
     if not lines:
-        _refuse(1, "the plan is empty")
+        refuse_line(1, "the plan is empty")
     first, opening = lines[0]
     if re.match(r"\{|\[\s*($|[{\]])", opening):
         return _json("\n" * (first - 1) + text.split("\n", first - 1)[-1])
@@ -42,54 +40,8 @@ def read_plan(text: str, tools: Mapping[str, Tool]) -> Any:
         if any(_NUMBERED.match(line) for _, line in lines):
             return Plan(steps=_numbered(lines, tools)).model_dump()
     if not isinstance(data := read_yaml(text), dict | list):
-        _refuse(first, "this is not JSON, YAML, ReWOO lines or a numbered list")
+        refuse_line(first, "this is not JSON, YAML, ReWOO lines or a numbered list")
     return data
-
-
-class _PlainLoader(yaml.SafeLoader):
-    """YAML with JSON's idea of a plain value: `no`, `007`, `12:30` and dates stay text."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            _refuse(self.line + 1, "YAML aliases are not supported")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping: dict[Any, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key.value, str) or key.value in mapping:
-                _refuse(key.start_mark.line + 1, "each key must be plain text, and given once")
-            mapping[key.value] = self.construct_object(value, deep=True)
-        return mapping
-
-
-_PlainLoader.yaml_implicit_resolvers = {}
-for _tag, _pattern in {
-    "null": r"(~|null|Null|NULL|)$",
-    "bool": r"(true|True|TRUE|false|False|FALSE)$",
-    "int": r"-?(0|[1-9]\d*)$",
-    "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$",
-}.items():
-    _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(_pattern), None)
-
-
-_YAML_HINTS = {
-    "\t": ". Indent with spaces, not tabs",
-    "\xa0": ". The line holds a no-break space",
-    "${": ". Put quotes around a value that holds ${",
-}
-
-
-def read_yaml(text: str) -> Any:
-    try:
-        return yaml.load(text, _PlainLoader)
-    except yaml.MarkedYAMLError as error:
-        index = error.problem_mark.line if error.problem_mark else 0
-        line = "".join(text.splitlines()[index : index + 1])
-        hint = next((hint for sign, hint in _YAML_HINTS.items() if sign in line), "")
-        _refuse(index + 1, f"not valid YAML: {error.problem}{hint}")
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        _refuse(text.count("\n", 0, getattr(error, "position", 0)) + 1, "not valid YAML")
 
 
 def _json(text: str) -> Any:
@@ -105,18 +57,18 @@ def _json(text: str) -> Any:
                 line = line_of(
                     rf"{name}\s*:(?:[^{{}}]|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}})*?{name}\s*:"
                 )
-                _refuse(line, f"{key!r} is given twice in one object")
+                refuse_line(line, f"{key!r} is given twice in one object")
         return dict(pairs)
 
     def no_constant(name: str) -> NoReturn:
-        _refuse(line_of(rf"[:,\[]\s*{name}"), f"{name} is not a JSON value")
+        refuse_line(line_of(rf"[:,\[]\s*{name}"), f"{name} is not a JSON value")
 
     try:
         return json.loads(text, object_pairs_hook=without_twins, parse_constant=no_constant)
     except json.JSONDecodeError as error:
-        _refuse(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
+        refuse_line(error.lineno, f"not valid JSON at column {error.colno}: {error.msg}")
     except (RecursionError, ValueError):
-        _refuse(1, "the JSON is nested too deeply, or a number in it is too long")
+        refuse_line(1, "the JSON is nested too deeply, or a number in it is too long")
 
 
 def _call_in(line: str) -> re.Match[str] | None:
@@ -136,7 +88,7 @@ def _rewoo(lines: list[tuple[int, str]], tools: Mapping[str, Tool]) -> list[Step
         if _REMARK.match(line):
             remark = _REMARK.sub("", line[: call.start() if call else None], 1).strip() or None
         elif call is None and not (line.startswith("#") and "=" not in line):
-            _refuse(number, 'expected a line such as E1 = Search["text"]')
+            refuse_line(number, 'expected a line such as E1 = Search["text"]')
         if call:
             steps.append(_rewoo_step(number, call, remark, tools))
             remark = None
@@ -153,13 +105,13 @@ def _rewoo_step(
     if name not in tools and name.lower() == "llm":
         prompt = str(values[0]) if len(values) == 1 else call["input"]
         if not prompt.strip():
-            _refuse(number, "LLM[...] needs a prompt")
+            refuse_line(number, "LLM[...] needs a prompt")
         return LlmStep(id=call["id"], description=remark, prompt=prompt)
     # An unknown tool is left for validation, which reports it along with every other issue.
     parameters = list(tools[name].parameters.get("properties", {})) if name in tools else ["input"]
     if len(values) > len(parameters):
         if len(parameters) != 1:
-            _refuse(number, f"{name} takes {len(parameters)} arguments, not {len(values)}")
+            refuse_line(number, f"{name} takes {len(parameters)} arguments, not {len(values)}")
         values = [call["input"]]
     args = dict(zip(parameters, values, strict=False)) | named
     return ToolStep(id=call["id"], description=remark, tool=name, args=args)
@@ -208,7 +160,3 @@ _NEEDS_NO_TOOL = re.compile(
     r"|write (a|an|one|the) ([\w-]+ ){0,2}(line|sentence|paragraph|summary|reply|answer|note))\b",
     re.IGNORECASE,
 )
-
-
-def _refuse(line: int, reason: str) -> NoReturn:
-    raise PlanError([Issue(code="malformed", message=f"Line {line}: {reason}.")]) from None

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from planfold.formats.plan_files import read_yaml
-from planfold.formats.yaml_text import write_yaml
+from planfold.formats.yaml_text import read_yaml, write_yaml
+from planfold_graphs.basics.limits import PLAN_STEPS
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import RequestError
 from planfold_graphs.recipes.model import Recipe
@@ -16,9 +16,9 @@ def recipe_as_yaml(recipe: Recipe) -> str:
     return write_yaml({name: value for name, value in data.items() if value})
 
 
-def recipe_in_yaml(text: str) -> dict[str, Any]:
+def recipe_in_yaml(text: str, most_steps: int = PLAN_STEPS) -> dict[str, Any]:
     """The fields of a `RecipeSource`, not yet validated. Raises `RequestError`."""
-    if not isinstance(data := read_yaml(text), dict):
+    if not isinstance(data := read_yaml(text, most_steps), dict):
         raise RequestError(
             "A recipe file is a YAML mapping with `plan`, `params` and `description`."
         )

@@ -47,7 +47,7 @@ class DbosQueue:
         except StoreError as error:  # the run is stored, so a sweep finds it
             _log.warning("%s", error, extra={"run_id": run_id})
         if self._is_launched:
-            DBOS.wake_queue(tickets.RUNS)
+            _wake()
 
     async def work(self) -> None:
         loop = asyncio.get_running_loop()
@@ -134,4 +134,9 @@ class DbosQueue:
         await self._tickets.remove(lost)
         if lacking := [due[t].run_id for t in due if t not in are_queued or t in lost]:
             await self._tickets.issue(lacking)
-            DBOS.wake_queue(tickets.RUNS)
+            _wake()
+
+
+def _wake() -> None:
+    for name in (tickets.RUNS, tickets.OWNED):
+        DBOS.wake_queue(name)

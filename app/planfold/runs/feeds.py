@@ -3,10 +3,10 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from itertools import islice
 
-from planfold.store.records import Frame, Records
+from planfold.store.records import Frame, Records, first_page
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.errors import StoreError
 
@@ -41,7 +41,7 @@ class _Feed:
     def after(self, seq: int) -> list[Frame]:
         """The frames that directly follow `seq`, if the tail has them."""
         skipped = seq + 1 - self.tail[0].seq if self.tail else -1
-        return list(islice(self.tail, skipped, None)) if skipped >= 0 else []
+        return first_page(islice(self.tail, skipped, None)) if skipped >= 0 else []
 
 
 class Feeds:
@@ -50,6 +50,8 @@ class Feeds:
         self._feeds: dict[str, _Feed] = {}
         self._poller: asyncio.Task[None] | None = None
         self._is_closed = False
+        # Whether this process works on a run, and so publishes its events itself.
+        self.is_published: Callable[[str], bool] = lambda _: False
 
     @property
     def followers(self) -> int:
@@ -78,7 +80,7 @@ class Feeds:
         if self._poller is None:
             self._poller = asyncio.create_task(self._poll())
         try:
-            if feed.followers == 1:  # for later ones, the poller keeps the feed up to date
+            if not feed.last_seq:
                 await self._look([run_id])
             while True:
                 changed = feed.changed
@@ -107,7 +109,8 @@ class Feeds:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                await self._look(list(self._feeds))
+                if elsewhere := [run_id for run_id in self._feeds if not self.is_published(run_id)]:
+                    await self._look(elsewhere)
             except StoreError as error:
                 _log.warning("%s", error)
                 await asyncio.sleep(1)

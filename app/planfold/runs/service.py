@@ -7,10 +7,12 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from planfold.runs.feeds import Feeds
 from planfold.runs.queues import Queue
+from planfold.runs.readings import Readings
 from planfold.runs.recipes import Recipes
 from planfold.runs.threads import Threads
 from planfold.runs.worker import Worker
@@ -22,7 +24,7 @@ from planfold_graphs.admission import (
     check_decision,
     without_secrets_elsewhere,
 )
-from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.blocking import in_thread, in_thread_if
 from planfold_graphs.basics.redaction import also_masking, masked
 from planfold_graphs.basics.values import digest, shrink
 from planfold_graphs.contract.fields import ENDED
@@ -31,7 +33,6 @@ from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import write_plan
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
-from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.model_calls import model_calls
 
@@ -45,6 +46,7 @@ class Runs:
         engine = replace(engine, store=store.items)
         self.engine, self.store = engine, store
         self.feeds = Feeds(store.runs)
+        self.readings = Readings(store.runs)
         self.worker = Worker(engine, store, self.feeds)
         self.recipes = Recipes(engine, store)
         self.threads = Threads(store, self.worker)
@@ -139,27 +141,32 @@ class Runs:
 
     async def settled(self, run_id: str) -> Run:
         """The run, once it has ended or waits for a person."""
+        await self.settle(run_id)
+        return await self.get(run_id)
+
+    async def settle(self, run_id: str) -> None:
         async for _ in self.until_settled(run_id):
             pass
-        run = await self.get(run_id)
-        if self.worker.is_draining and run.status in ("queued", "running"):
+        if self.worker.is_draining and await self.status(run_id) in ("queued", "running"):
             message = f"This process is stopping. The run {run_id} goes on elsewhere or later."
             raise StoreError(message, code="stopping")
-        return run
 
     async def decide(self, run_id: str, decision: Decision) -> None:
         """Settle an open request. Raises `ConflictError` if it is settled already."""
-        stored = await self.store.runs.load(run_id)
-        run = stored.folded()
-        asked = next((r for r in run.waiting_for if r.request_id == decision.request_id), None)
-        if asked is None:
-            if any(entry.key == keys.request(decision.request_id) for entry in stored.entries):
-                raise ConflictError(f"The request {decision.request_id} is already settled.")
-            name = shrink(decision.request_id, 100)
-            raise NotFoundError(f"The run has no request {name}. See its `waiting_for`.")
-        request, is_plan = stored.request, (asked.kind, decision.decision) == ("plan", "edit")
-        history = await self.store.turns.history(stored.owner, run.thread_id if is_plan else None)
-        await in_thread(lambda: check_decision(decision, asked, run, request, self.engine, history))
+        async with self.readings.current(run_id) as stored:
+            run, request = stored.run, stored.request
+            asked = next((r for r in run.waiting_for if r.request_id == decision.request_id), None)
+            if asked is None:
+                if decision.request_id in stored.asked:
+                    raise ConflictError(f"The request {decision.request_id} is already settled.")
+                name = shrink(decision.request_id, 100)
+                raise NotFoundError(f"The run has no request {name}. See its `waiting_for`.")
+            is_plan = (asked.kind, decision.decision) == ("plan", "edit")
+            history = await self.store.turns.history(
+                stored.owner, run.thread_id if is_plan else None
+            )
+            check = partial(check_decision, decision, asked, run, request, self.engine, history)
+            await in_thread_if(decision.decision == "edit", check)
         if sealed := stored.sealed_secrets:
             with also_masking((await in_thread(lambda: self.store.vault.open(sealed))).values()):
                 decision = decision.model_copy(update={"value": masked(decision.value)})
@@ -188,6 +195,7 @@ class Runs:
     async def delete(self, run_id: str) -> None:
         await self.worker.cancel(run_id)
         await self.store.erase(run_id)
+        self.readings.forget(run_id)
 
     async def _dispatch(self, run_id: str) -> None:
         await (self.queue.put(run_id) if self.queue else self.worker.take(run_id))

@@ -8,20 +8,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from planfold.runs.feeds import Feeds
+from planfold.runs.resting import Driver, Resting
 from planfold.store import Store
 from planfold.store.database import Outage
 from planfold.store.leases import Lease, LostRun
+from planfold.store.records import Stored
 from planfold.telemetry.logs import current_run
 from planfold.telemetry.tracing import tracers
-from planfold_graphs.basics.blocking import in_thread
-from planfold_graphs.basics.redaction import also_masking
+from planfold_graphs.basics.blocking import SMALL_BYTES, in_thread, in_thread_if
+from planfold_graphs.contract.request import Decision
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConfigError, NotFoundError, RequestError, StoreError
-from planfold_graphs.runner import abort, begin, drive, turn_left_by
+from planfold_graphs.runner import abort, begin, turn_left_by
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import Entry
-from planfold_graphs.runtime.journal import Journal
+from planfold_graphs.runtime.journal import Sink
 from planfold_graphs.state import Stop
 
 _log = logging.getLogger("planfold.runs")
@@ -47,8 +49,11 @@ class Worker:
         self._jobs: dict[str, _Job] = {}
         self._watcher: asyncio.Task[None] | None = None
         self.is_draining = False
-        # Whether results are kept in memory until a database that is away or full takes them.
-        self.waits_out_outages = False
+        # A service keeps results in memory until a database that is away or full takes them, and
+        # keeps runs that wait.
+        self.is_long_lived = False
+        self._resting = Resting()
+        feeds.is_published = self._jobs.__contains__
         self.observers = tracers()
 
     @property
@@ -82,9 +87,9 @@ class Worker:
     async def deliver(self, run_id: str) -> None:
         """Give a run that is at work here the decisions that are stored for it."""
         if (job := self._jobs.get(run_id)) and (context := job.context):
-            decisions = await self._store.runs.decisions(run_id)
+            decisions, count = await self._new_decisions(context)
             if context.journal.run.status == "running":
-                job.lease.decisions_seen = max(job.lease.decisions_seen, len(decisions))
+                job.lease.decisions_seen = max(job.lease.decisions_seen, count)
                 for decision in decisions:
                     context.people.receive(decision, context.owner)
 
@@ -104,6 +109,7 @@ class Worker:
             with suppress(StoreError, TimeoutError):
                 releases = (self._store.leases.release(job.lease) for job in late)
                 await asyncio.wait_for(asyncio.gather(*releases), 2)
+        self._resting.drop_all()
 
     def _start(self, lease: Lease, stop: Stop | None = None) -> _Job:
         if earlier := self._jobs.get(lease.run_id):
@@ -148,48 +154,80 @@ class Worker:
             job.lease, job.status = lease, "running"
 
     async def _work_until_pause(self, job: _Job, stop: Stop | None) -> None:
-        job.context = None
-        stored = await self._store.runs.load(job.lease.run_id)
+        job.context, lease = None, job.lease
+        if stop or self.is_draining:
+            self._resting.drop(lease.run_id)
+        if driver := self._resting.take(lease):
+            try:
+                decisions, lease.decisions_seen = await self._new_decisions(driver.context)
+            except BaseException:
+                driver.drop()
+                raise
+        else:
+            stored = await self._store.runs.load(lease.run_id)
+            context, obstacle = await self._context_of(stored)
+            if stop := stop or obstacle:
+                context.journal.sink = self._sink(job, context, is_patient=False)
+                if context.journal.run.status == "queued":
+                    begin(context)
+                abort(context, stop)
+                await context.journal.stored()
+                return
+            driver = Driver(context, may_rest=self.is_long_lived)
+            decisions, lease.decisions_seen = stored.decisions, len(stored.decisions)
+        if self.is_draining:
+            driver.drop()
+            return
+        job.context = driver.context
+        job.context.journal.sink = self._sink(job, job.context, is_patient=self.is_long_lived)
+        if await driver.work(decisions):
+            self._resting.keep(lease, driver)
+
+    async def _context_of(self, stored: Stored) -> tuple[RunContext, Stop | None]:
+        """The run's context, and the reason if the run can only be ended."""
+        request, owner = stored.request, stored.owner
+        journal = await in_thread_if(stored.size > SMALL_BYTES, stored.journal)
+        journal.stall_clock = self._store.database.stalled_seconds
+        history = await self._store.turns.history(owner, request.thread_id)
+        try:
+            if sealed := stored.sealed_secrets:
+                secrets = await in_thread(lambda: self._store.vault.open(sealed))
+                request = request.model_copy(update={"secrets": secrets})
+            return RunContext(self._engine, request, journal, owner, history), None
+        except (ConfigError, RequestError) as error:
+            # It lacks its secrets, or its agent and that one's rules.
+            request = request.model_copy(update={"agent": None})
+            stop = Stop(reason="internal_error", error=error.error)
+            return RunContext(self._engine, request, journal, owner, history), stop
+
+    async def _new_decisions(self, context: RunContext) -> tuple[list[Decision], int]:
+        """Those for the run's open requests, and how many it has had in all."""
+        run = context.journal.run
+        return await self._store.runs.decisions(run.id, {r.request_id for r in run.waiting_for})
+
+    def _sink(self, job: _Job, context: RunContext, *, is_patient: bool) -> Sink:
+        run_id, journal = job.lease.run_id, context.journal
 
         async def wait_out(outage: Outage) -> None:
-            if stop or not self.waits_out_outages or job.task.done():
+            if not is_patient or job.task.done():
                 raise outage
-            _log.error("%s The run waits for it.", outage, extra={"run_id": stored.id})
-            self._feeds.fail(stored.id, outage)
+            _log.error("%s The run waits for it.", outage, extra={"run_id": run_id})
+            self._feeds.fail(run_id, outage)
             await asyncio.sleep(_OUTAGE_SECONDS)
 
         async def sink(batch: list[Entry], run: Run) -> None:
             turn = turn_left_by(context) if run.has_ended and run.thread_id else None
             append = self._store.leases.append
-            frames, job.status = await append(job.lease, batch, run, wait_out, turn)
-            self._feeds.publish(run.id, frames)
+            frames, size, job.status = await append(job.lease, batch, run, wait_out, turn)
+            journal.stored_bytes += size
+            self._feeds.publish(run_id, frames)
             for observe in self.observers:
                 try:
                     observe(context, batch)
                 except Exception:  # a run must not fail for the sake of its statistics
                     _log.exception("An observer failed")
 
-        request, journal = stored.request, Journal(stored.blank(), sink, stored.entries)
-        history = await self._store.turns.history(stored.owner, request.thread_id)
-        try:
-            if sealed := stored.sealed_secrets:
-                secrets = await in_thread(lambda: self._store.vault.open(sealed))
-                request = request.model_copy(update={"secrets": secrets})
-            context = RunContext(self._engine, request, journal, stored.owner, history)
-        except (ConfigError, RequestError) as error:
-            # Without its secrets, or its agent and that one's rules, the run can only be ended.
-            stop = stop or Stop(reason="internal_error", error=error.error)
-            request = request.model_copy(update={"agent": None})
-            context = RunContext(self._engine, request, journal, stored.owner, history)
-        if stop:
-            if journal.run.status == "queued":
-                begin(context)
-            abort(context, stop)
-            await journal.stored()
-        elif not self.is_draining:
-            job.context, job.lease.decisions_seen = context, len(stored.decisions)
-            with also_masking(request.secrets.values()):
-                await drive(context, [(decision, stored.owner) for decision in stored.decisions])
+        return sink
 
     async def _watch(self) -> None:
         """Notice what other processes did to these runs."""

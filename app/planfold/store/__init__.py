@@ -1,10 +1,15 @@
 """SQL lives only here. One set of queries serves SQLite and Postgres."""
 
+from secrets import token_hex
+
+from sqlalchemy import Connection, delete, false, insert, update
+
 from planfold.store.database import Database
 from planfold.store.items import Items
 from planfold.store.leases import LEASE_SECONDS, Leases
 from planfold.store.recipes import RecipeRecords
 from planfold.store.records import Records
+from planfold.store.tables import items, runs
 from planfold.store.tickets import Tickets
 from planfold.store.turns import Turns
 from planfold.store.vault import Vault
@@ -30,6 +35,17 @@ class Store:
             await self.tickets.remove_all(run_ids)
         await self.runs.delete(*run_ids)
         await self.database.scrub()
+
+    async def try_writing(self) -> None:
+        """Raises `StoreError` unless a row can be stored now. It leaves none."""
+        row = {"namespace": "", "key": token_hex(8), "value": "", "created_at": 0, "updated_at": 0}
+
+        def work(connection: Connection) -> None:
+            connection.execute(update(runs).where(false()).values(epoch=0))  # for its table's lock
+            connection.execute(insert(items), row)
+            connection.execute(delete(items).filter_by(namespace="", key=row["key"]))
+
+        await self.database.write(work, is_prompt=True)
 
     def close(self) -> None:
         self.database.close()

@@ -2,19 +2,23 @@
 
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from planfold.store.tables import metadata
 from planfold_graphs.errors import ConfigError
 
 IN_MEMORY = "sqlite://"
 _FORMS = "Give --db as sqlite:///file.db or postgresql://user:password@host/name."
-_LOCK_SECONDS = 30
+_OPENING_SECONDS = 30
+# How long one attempt waits for a lock. Its caller decides whether to make another.
+_LOCK_SECONDS = 1
 # Those of `Database`, each of which keeps a connection.
 _THREADS = 6
 _MIGRATION_LOCK = 0x706C616E
@@ -33,7 +37,8 @@ def connect(address: str) -> Engine:
     try:
         engine = _sqlite(url) if backend == "sqlite" else _postgres(url)
         with engine.connect() as connection:
-            begin_writing(connection)
+            with waiting_for_locks(connection, _OPENING_SECONDS):
+                begin_writing(connection)
             migrate(connection)
             connection.commit()
     except (DBAPIError, OSError) as error:
@@ -56,6 +61,19 @@ def begin_writing(connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
+@contextmanager
+def waiting_for_locks(connection: Connection, seconds: float) -> Iterator[None]:
+    """On SQLite, wait this long in place of the usual."""
+    if connection.dialect.name != "sqlite":
+        yield
+        return
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+    try:
+        yield
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_LOCK_SECONDS * 1000}")
+
+
 def cause(error: BaseException) -> str:
     """The driver's own words, without the statement and its values."""
     said = str(getattr(error, "orig", None) or error).strip()
@@ -65,9 +83,22 @@ def cause(error: BaseException) -> str:
 
 def is_out_of_room(error: BaseException) -> bool:
     # SQLite reports a quota, and a full disk under its shared memory, as I/O errors.
+    return _code(error) in ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+
+
+def is_locked(error: BaseException) -> bool:
+    return _code(error).startswith("SQLITE_BUSY")
+
+
+def is_outage(error: BaseException) -> bool:
+    is_lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    # A Postgres that only reads, such as a replica.
+    return is_lost or isinstance(error, OperationalError) or _code(error) == "25006"
+
+
+def _code(error: BaseException) -> str:
     original = getattr(error, "orig", None)
-    code = getattr(original, "sqlstate", None) or getattr(original, "sqlite_errorname", None)
-    return code in ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+    return getattr(original, "sqlstate", None) or getattr(original, "sqlite_errorname", None) or ""
 
 
 def _sqlite(url: URL) -> Engine:
@@ -84,7 +115,7 @@ def _sqlite(url: URL) -> Engine:
 
 def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # Switching to WAL does not wait for a lock, so two processes that start together must retry.
-    deadline = time.monotonic() + _LOCK_SECONDS
+    deadline = time.monotonic() + _OPENING_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")
@@ -125,6 +156,7 @@ def _postgres(url: URL) -> Engine:
     def limit_idleness(connection: Any, _: object) -> None:
         # A frozen worker must not keep its rows locked against the one that takes over.
         connection.execute("SET idle_in_transaction_session_timeout = '5s'")
+        connection.execute(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
         connection.commit()
 
     return engine
@@ -141,6 +173,7 @@ def migrate(connection: Connection, target: str = "head") -> None:
 
     if connection.dialect.name == "postgresql":
         connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SET LOCAL lock_timeout = 0"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
     # Alembic's commands and its `op` keep their state in globals, which other threads and the
     # program's own migrations share. So each script is handed its operations.

@@ -1,25 +1,28 @@
 """Runs SQL beside the event loop. Writes that wait together are committed together."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Double, Insert, Table, literal_column
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from planfold.store.connecting import (
     begin_writing,
     cause,
     connect,
     is_in_memory,
+    is_locked,
     is_out_of_room,
+    is_outage,
     named,
+    waiting_for_locks,
 )
 from planfold_graphs.errors import PlanfoldError, StoreError
 
@@ -29,6 +32,9 @@ Work = Callable[[Connection], T]
 # How long a database server may be away, as for a restart, before callers hear of it.
 _PATIENCE_TO_WRITE = 30
 _PATIENCE_TO_READ = 10
+# The same, for a write that a request to a service waits for.
+_PROMPT_SECONDS = {"sqlite": 2, "postgresql": 5}
+_RETRY_SECONDS = 0.2
 _CLOCKS = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
@@ -38,6 +44,12 @@ _POSTGRES_START = "CAST(extract(epoch FROM pg_postmaster_start_time()) AS double
 
 class Outage(StoreError):
     """The database is away, locked or full. The same statement may succeed later."""
+
+
+class _Write(NamedTuple):
+    work: Work[Any]
+    future: "Future[Any]"
+    deadline: float
 
 
 class Database:
@@ -53,28 +65,51 @@ class Database:
         self._writer = ThreadPoolExecutor(1, "planfold-writer")
         self._readers = self._writer if self.is_in_memory else ThreadPoolExecutor(4, "planfold-db")
         self._urgent = self._writer if self.is_in_memory else ThreadPoolExecutor(1, "planfold-db")
-        self._pending: deque[tuple[Work[Any], Future[Any]]] = deque()
+        self._pending: deque[_Write] = deque()
+        self._prompt_seconds = _PATIENCE_TO_WRITE
+        # The length of the outages that are over, and when the present one began.
+        self._stalls: tuple[float, float | None] = (0, None)
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether the last attempt to write found the database neither away, locked nor full."""
+        return self._stalls[1] is None
+
+    def stalled_seconds(self) -> float:
+        before, since = self._stalls
+        return before if since is None else before + time.monotonic() - since
+
+    def be_prompt(self) -> None:
+        self._prompt_seconds = _PROMPT_SECONDS[self.engine.dialect.name]
 
     async def read(self, work: Work[T], *, is_urgent: bool = False) -> T:
         """An urgent read does not queue behind others, such as a thousand streams catching up."""
 
-        def attempt() -> T:
-            with self.engine.connect() as connection:
-                return work(connection)
+        deadline = time.monotonic() + _PATIENCE_TO_READ
 
-        patient = partial(self._patiently, attempt, time.monotonic() + _PATIENCE_TO_READ)
-        return await asyncio.wrap_future(
-            (self._urgent if is_urgent else self._readers).submit(patient)
-        )
+        def patiently() -> T:
+            while True:
+                try:
+                    with self.engine.connect() as connection:
+                        return work(connection)
+                except SQLAlchemyError as error:
+                    if not self._may_pass(error) or time.monotonic() > deadline:
+                        raise self._failure(error) from error
+                time.sleep(_RETRY_SECONDS)
 
-    async def write(self, work: Work[T]) -> T:
-        return await asyncio.wrap_future(self.write_soon(work))
+        readers = self._urgent if is_urgent else self._readers
+        return await asyncio.wrap_future(readers.submit(patiently))
 
-    def write_soon(self, work: Work[T]) -> "Future[T]":
+    async def write(self, work: Work[T], *, is_prompt: bool = False) -> T:
+        """A prompt write is one that a caller waits for, so a service soon gives it up."""
+        return await asyncio.wrap_future(self.write_soon(work, is_prompt=is_prompt))
+
+    def write_soon(self, work: Work[T], *, is_prompt: bool = False) -> "Future[T]":
         """`work` shares a transaction, so it may raise `PlanfoldError` only before it changes
         anything. It is run again if the connection is lost."""
         future: Future[T] = Future()
-        self._pending.append((work, future))
+        patience = self._prompt_seconds if is_prompt else _PATIENCE_TO_WRITE
+        self._pending.append(_Write(work, future, time.monotonic() + patience))
         self._writer.submit(self._commit_pending)
         return future
 
@@ -92,13 +127,12 @@ class Database:
 
         def work() -> None:
             # A long reader, such as a backup, is not waited for. The log is overwritten later.
-            with suppress(SQLAlchemyError), self.engine.connect() as connection:
-                usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
-                try:
-                    connection.exec_driver_sql("PRAGMA busy_timeout = 200")
-                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-                finally:
-                    connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
+            with (
+                suppress(SQLAlchemyError),
+                self.engine.connect() as connection,
+                waiting_for_locks(connection, 0.2),
+            ):
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
         if not (self.is_postgres or self.is_in_memory):
             await asyncio.wrap_future(self._writer.submit(work))
@@ -111,45 +145,53 @@ class Database:
         self.engine.dispose()
 
     def _commit_pending(self) -> None:
-        waiting = [self._pending.popleft() for _ in range(len(self._pending))]
-        if batch := [job for job in waiting if job[1].set_running_or_notify_cancel()]:
-            self._commit(batch)
+        batch: list[_Write] = []
+        while True:
+            fresh = [self._pending.popleft() for _ in range(len(self._pending))]
+            batch += [write for write in fresh if write.future.set_running_or_notify_cancel()]
+            if not (batch := batch and self._commit(batch)):
+                return
+            time.sleep(_RETRY_SECONDS)
 
-    def _commit(self, batch: list[tuple[Work[Any], "Future[Any]"]]) -> None:
-        def attempt() -> list[Any]:
+    def _commit(self, batch: list[_Write]) -> list[_Write]:
+        """Settles these writes, but for those that it gives back to be tried again."""
+        began = time.monotonic()
+        try:
             with self.engine.connect() as connection:
                 begin_writing(connection)
-                outcomes = [_outcome(work, connection) for work, _ in batch]
+                outcomes = [_outcome(write.work, connection) for write in batch]
                 connection.commit()
-                return outcomes
-
-        try:
-            outcomes = self._patiently(attempt, time.monotonic() + _PATIENCE_TO_WRITE)
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error, Outage):
-                for job in batch:  # one bad write must not fail the others
-                    self._commit([job])
-                return
-            outcomes = [error] * len(batch)
-        for (_, future), outcome in zip(batch, outcomes, strict=True):
+            if is_outage(error) and self.is_writable:
+                self._stalls = self._stalls[0], began
+            return self._give_up(batch, error)
+        self._stalls = self.stalled_seconds(), None
+        for write, outcome in zip(batch, outcomes, strict=True):
             if isinstance(outcome, Exception):
-                future.set_exception(outcome)
+                write.future.set_exception(outcome)
             else:
-                future.set_result(outcome)
+                write.future.set_result(outcome)
+        return []
 
-    def _patiently(self, attempt: Callable[[], T], deadline: float) -> T:
-        while True:
-            try:
-                return attempt()
-            except SQLAlchemyError as error:
-                message = f"The database {named(self.url)} failed: {cause(error)}"
-                if not _is_outage(error):
-                    raise StoreError(message) from error
-                # A server may be back in a moment, which a full disk will not.
-                may_pass = self.is_postgres and not is_out_of_room(error) and not self._is_closing
-                if not may_pass or time.monotonic() > deadline:
-                    raise Outage(message) from error
-            time.sleep(0.2)
+    def _give_up(self, batch: list[_Write], error: Exception) -> list[_Write]:
+        if len(batch) > 1 and not is_outage(error):  # one bad write must not fail the others
+            return [left for write in batch for left in self._commit([write])]
+        now = time.monotonic() if self._may_pass(error) else math.inf
+        for write in batch:
+            if write.deadline < now:
+                write.future.set_exception(self._failure(error))
+        return [write for write in batch if write.deadline >= now]
+
+    def _may_pass(self, error: Exception) -> bool:
+        """A server may be back in a moment, and a lock be lifted. A full disk stays full."""
+        is_away = self.is_postgres and is_outage(error) and not is_out_of_room(error)
+        return (is_away or is_locked(error)) and not self._is_closing
+
+    def _failure(self, error: Exception) -> Exception:
+        if not isinstance(error, SQLAlchemyError):
+            return error
+        kind = Outage if is_outage(error) else StoreError
+        return kind(f"The database {named(self.url)} failed: {cause(error)}")
 
 
 def _outcome(work: Work[Any], connection: Connection) -> Any:
@@ -157,8 +199,3 @@ def _outcome(work: Work[Any], connection: Connection) -> Any:
         return work(connection)
     except PlanfoldError as error:
         return error
-
-
-def _is_outage(error: SQLAlchemyError) -> bool:
-    is_lost = isinstance(error, DBAPIError) and error.connection_invalidated
-    return is_lost or isinstance(error, OperationalError)

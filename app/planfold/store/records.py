@@ -1,16 +1,17 @@
 """Creating, reading and deleting runs, and the decisions that people send them."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
 
 from planfold.store.database import Database
 from planfold.store.tables import decisions, entries, requests, runs, secrets, turns
 from planfold.store.turns import next_turn
-from planfold_graphs.basics.values import shrink, to_json
+from planfold_graphs.basics.blocking import SMALL_BYTES, in_thread_if, in_thread_if_large
+from planfold_graphs.basics.values import shrink, size_up_to, to_json
 from planfold_graphs.contract.events import parse_event
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.request import Decision, RunRequest
@@ -18,10 +19,45 @@ from planfold_graphs.contract.run import Run, RunSummary
 from planfold_graphs.errors import BusyError, ConflictError, NotFoundError, RequestError
 from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.fold import Fold
+from planfold_graphs.runtime.journal import Journal
 
-_FRAMES_A_PAGE = 500
+_FRAMES_A_PAGE = 200
+# What a reader that has stopped reading can hold.
+PAGE_BYTES = 128_000
+_LISTED_METADATA = 2000
 _LISTED_GOAL = 2000
+_LISTED = set(RunSummary.model_fields)
 _START_LOCK = 0x72756E73
+
+
+_POSITION = select(runs.c.last_seq, runs.c.status, runs.c.decision_count).where(
+    runs.c.id == bindparam("run")
+)
+_POSITIONS = select(runs.c.id, runs.c.last_seq, runs.c.status).where(
+    runs.c.id.in_(bindparam("ids"))
+)
+_OWNER = select(runs.c.owner).where(runs.c.id == bindparam("run"))
+_ACTIVE = select(func.count()).where(
+    runs.c.status.in_(("queued", "running")), runs.c.owner == bindparam("who"), runs.c.is_served
+)
+_ADD_RUN, _ADD_REQUEST = insert(runs), insert(requests)
+_RUN = (
+    select(runs, requests.c.request, secrets.c.sealed)
+    .select_from(runs.join(requests).outerjoin(secrets))
+    .where(runs.c.id == bindparam("run"))
+)
+_LATER = (entries.c.run_id == bindparam("run"), entries.c.seq > bindparam("after"))
+_JOURNAL = (
+    select(entries.c.event, entries.c.key, entries.c.data)
+    .where(*_LATER, entries.c.seq <= bindparam("last"))
+    .order_by(entries.c.seq)
+)
+_FRAMES = (
+    select(entries.c.seq, entries.c.type, entries.c.event)
+    .where(*_LATER)
+    .order_by(entries.c.seq)
+    .limit(_FRAMES_A_PAGE)
+)
 
 
 class Frame(NamedTuple):
@@ -47,6 +83,8 @@ class Stored:
     request: RunRequest
     summary: RunSummary
     entries: list[Entry]
+    # Of the request and the entries, as they are stored.
+    size: int
     decisions: list[Decision]
     sealed_secrets: str | None
 
@@ -54,23 +92,49 @@ class Stored:
         """The run before its first entry."""
         return Run.of(self.request, id=self.id, created_at=self.summary.created_at)
 
+    def journal(self) -> Journal:
+        journal = Journal(self.blank(), entries=self.entries)
+        journal.stored_bytes = self.size
+        return journal
+
     def folded(self) -> Run:
-        fold = Fold(run := self.blank())
+        fold = Fold(self.blank())
         for entry in self.entries:
             fold.apply(entry)
-        # The row is ahead of the journal between a decision and its worker.
-        run.status = self.status  # type: ignore[assignment]
-        decided = {decision.request_id for decision in self.decisions}
-        # Sending a call back withdraws the other requests of its plan.
-        sent_back = {d.request_id for d in self.decisions if d.decision == "revise"}
-        is_void = any(asked.request_id in sent_back for asked in run.waiting_for)
-        run.waiting_for = [r for r in run.waiting_for if not (is_void or r.request_id in decided)]
-        return run
+        return as_it_stands(fold.run, self.status, self.decisions)
+
+
+class Position(NamedTuple):
+    """What a run's row says. All else of the run changes only when this does."""
+
+    last_seq: int
+    status: str
+    decision_count: int
+
+
+def as_it_stands(run: Run, status: str, decided: list[Decision]) -> Run:
+    """The row is ahead of the journal between a decision and its worker."""
+    settled = {decision.request_id for decision in decided}
+    # Sending a call back withdraws the other requests of its plan.
+    sent_back = {d.request_id for d in decided if d.decision == "revise"}
+    is_void = any(asked.request_id in sent_back for asked in run.waiting_for)
+    waiting_for = [r for r in run.waiting_for if not (is_void or r.request_id in settled)]
+    return run.model_copy(update={"status": status, "waiting_for": waiting_for})
+
+
+def first_page(frames: Iterable[Frame]) -> list[Frame]:
+    page, size = [], 0
+    for frame in frames:
+        page.append(frame)
+        if (size := size + len(frame.json)) >= PAGE_BYTES:
+            break
+    return page
 
 
 def summary_json(run: RunSummary) -> str:
     """What a list of runs shows. It is rewritten at each step, so it is kept small."""
-    summary = run.model_dump(mode="json", include=RunSummary.model_fields.keys() - {"metadata"})
+    is_small = size_up_to(run.metadata, _LISTED_METADATA) <= _LISTED_METADATA
+    summary = run.model_dump(mode="json", include=_LISTED if is_small else _LISTED - {"metadata"})
     return json.dumps({**summary, "goal": shrink(run.goal, _LISTED_GOAL)})
 
 
@@ -122,15 +186,15 @@ class Records:
             if most_active is not None:
                 _check_room(connection, owner, most_active)
             turn = run.thread_id and next_turn(connection, owner, run.thread_id)
-            connection.execute(insert(runs), row)
-            connection.execute(insert(requests), asked)
+            connection.execute(_ADD_RUN, row)
+            connection.execute(_ADD_REQUEST, asked)
             if turn:
                 connection.execute(insert(turns), {"run_id": run.id, **turn})
             if sealed_secrets:
                 connection.execute(insert(secrets), {"run_id": run.id, "sealed": sealed_secrets})
             return run.id
 
-        return await self._db.write(work)
+        return await self._db.write(work, is_prompt=True)
 
     async def with_key(self, owner: str | None, idempotency: Idempotency) -> str | None:
         return await self._db.read(lambda connection: _with_key(connection, owner, idempotency))
@@ -142,8 +206,7 @@ class Records:
         return found
 
     async def owner_of(self, run_id: str) -> str | None:
-        query = select(runs.c.owner).where(runs.c.id == run_id)
-        if (owner := await self._db.read(lambda connection: connection.scalar(query))) is None:
+        if (owner := await self._db.read(lambda c: c.scalar(_OWNER, {"run": run_id}))) is None:
             raise no_such_run(run_id)
         return owner or None
 
@@ -154,10 +217,24 @@ class Records:
         return RunRequest.model_validate(json.loads(text))
 
     async def load(self, run_id: str) -> Stored:
-        return await self._db.read(lambda connection: _load(connection, run_id))
+        # Parsed apart from the few threads that read, which a long journal would hold for all.
+        found = await self._db.read(lambda connection: _rows(connection, run_id))
+        return await in_thread_if(found.size > SMALL_BYTES, found.parsed)
 
     async def get(self, run_id: str) -> Run:
-        return await self._db.read(lambda connection: _load(connection, run_id).folded())
+        stored = await self.load(run_id)
+        return await in_thread_if(stored.size > SMALL_BYTES, stored.folded)
+
+    async def position(self, run_id: str) -> Position:
+        row = await self._db.read(lambda c: c.execute(_POSITION, {"run": run_id}).first())
+        if row is None:
+            raise no_such_run(run_id)
+        return Position(*row)
+
+    async def entries(self, run_id: str, after: int, last: int) -> tuple[list[Entry], int]:
+        """A stretch of a journal, and its stored size."""
+        rows = await self._db.read(lambda connection: _journal(connection, run_id, after, last))
+        return await in_thread_if_large(rows, lambda: (_parsed(rows), _size(rows)))
 
     async def page(
         self,
@@ -172,8 +249,7 @@ class Records:
         among: Collection[str] | None = None,
     ) -> list[RunSummary]:
         """The newest runs first."""
-        query = select(runs.c.status, runs.c.last_seq, runs.c.summary, requests.c.request)
-        query = query.join(requests)
+        query = select(runs.c.status, runs.c.last_seq, runs.c.summary)
         query = query if of_everyone else query.where(runs.c.owner == (owner or ""))
         for column, wanted in ((runs.c.status, status), (runs.c.strategy, strategy)):
             query = query.where(column == _searchable(wanted)) if wanted else query
@@ -184,24 +260,20 @@ class Records:
         if search:
             query = query.where(runs.c.goal.contains(_searchable(search), autoescape=True))
 
-        def summary(row: Any) -> RunSummary:
-            known = {"status": row.status, "last_seq": row.last_seq}
-            known["metadata"] = json.loads(row.request)["metadata"]
-            return RunSummary.model_validate(json.loads(row.summary) | known)
+        def summary(row: Any, connection: Connection) -> RunSummary:
+            known = json.loads(row.summary) | {"status": row.status, "last_seq": row.last_seq}
+            if "metadata" not in known:
+                asked = select(requests.c.request).where(requests.c.run_id == known["id"])
+                known["metadata"] = json.loads(connection.scalar(asked) or "{}").get("metadata", {})
+            return RunSummary.model_validate(known)
 
         newest = query.order_by(runs.c.id.desc()).limit(limit)
-        return await self._db.read(lambda connection: [*map(summary, connection.execute(newest))])
+        return await self._db.read(lambda c: [summary(row, c) for row in c.execute(newest).all()])
 
     async def frames(self, run_id: str, after: int) -> list[Frame]:
-        query = (
-            select(entries.c.seq, entries.c.type, entries.c.event)
-            .where(entries.c.run_id == run_id, entries.c.seq > after)
-            .order_by(entries.c.seq)
-            .limit(_FRAMES_A_PAGE)
-        )
-
         def work(connection: Connection) -> list[Frame]:
-            found = [Frame(*row) for row in connection.execute(query)]
+            with connection.execute(_FRAMES, {"run": run_id, "after": after}) as rows:
+                found = first_page(Frame(*row) for row in rows)
             if found and found[-1].type == "run.finished":
                 found[-1] = _with_writes(found[-1], connection, run_id)
             return found
@@ -210,8 +282,8 @@ class Records:
 
     async def positions(self, run_ids: Collection[str]) -> dict[str, tuple[int, str]]:
         """For each of these runs that exists, its last event's `seq` and its status."""
-        query = select(runs.c.id, runs.c.last_seq, runs.c.status).where(runs.c.id.in_(run_ids))
-        return await self._db.read(lambda c: {i: (seq, s) for i, seq, s in c.execute(query)})
+        rows = await self._db.read(lambda c: c.execute(_POSITIONS, {"ids": run_ids}).all())
+        return {run_id: (seq, status) for run_id, seq, status in rows}
 
     async def decide(self, run_id: str, decision: Decision, *, is_served: bool) -> bool:
         """Store a decision, and say whether the run now needs a worker."""
@@ -231,14 +303,16 @@ class Records:
             connection.execute(counted.values(woken) if woken else counted)
             return bool(woken)
 
-        return await self._db.write(work)
+        return await self._db.write(work, is_prompt=True)
 
-    async def decisions(self, run_id: str) -> list[Decision]:
-        return await self._db.read(lambda connection: _decisions(connection, run_id))
+    async def decisions(self, run_id: str, among: Collection[str]) -> tuple[list[Decision], int]:
+        """The run's decisions on these requests, and how many it has in all."""
+        rows = await self._db.read(lambda connection: _decisions(connection, run_id))
+        return [Decision.model_validate_json(text) for id_, text in rows if id_ in among], len(rows)
 
     async def delete(self, *run_ids: str) -> None:
         query = delete(runs).where(runs.c.id.in_(run_ids))
-        await self._db.write(lambda connection: connection.execute(query).rowcount)
+        await self._db.write(lambda c: c.execute(query).rowcount, is_prompt=True)
 
     async def ended_before(self, seconds_ago: float, most: int) -> list[str]:
         old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago).limit(most)
@@ -264,7 +338,7 @@ def _with_writes(finished: Frame, connection: Connection, run_id: str) -> Frame:
     """The first release stored `run.finished` without `writes`."""
     if "writes" in (event := json.loads(finished.json)):
         return finished
-    writes = _load(connection, run_id).folded().writes
+    writes = _rows(connection, run_id).parsed().folded().writes
     event["writes"] = [write.for_event().model_dump(mode="json") for write in writes]
     return finished._replace(json=to_json(event))
 
@@ -286,41 +360,54 @@ def _with_key(connection: Connection, owner: str | None, idempotency: Idempotenc
 
 
 def _check_room(connection: Connection, owner: str | None, most: int) -> None:
-    active = select(func.count()).where(
-        runs.c.status.in_(("queued", "running")), runs.c.owner == (owner or ""), runs.c.is_served
-    )
-    if connection.execute(active).scalar_one() >= most:
+    if connection.execute(_ACTIVE, {"who": owner or ""}).scalar_one() >= most:
         raise BusyError(f"You have {most} runs queued or running. Try again when one has ended.")
 
 
-def _load(connection: Connection, run_id: str) -> Stored:
-    tables = runs.join(requests).outerjoin(secrets)
-    query = select(runs, requests.c.request, secrets.c.sealed).select_from(tables)
-    query = query.where(runs.c.id == run_id)
-    if (row := connection.execute(query).first()) is None:
+class _Rows(NamedTuple):
+    run: Any
+    journal: list[Any]
+    decisions: list[Any]
+    size: int
+
+    def parsed(self) -> Stored:
+        return Stored(
+            id=self.run.id,
+            owner=self.run.owner or None,
+            status=self.run.status,
+            request=RunRequest.model_validate(json.loads(self.run.request)),
+            summary=RunSummary.model_validate_json(self.run.summary),
+            entries=_parsed(self.journal),
+            size=self.size,
+            decisions=[Decision.model_validate_json(text) for _, text in self.decisions],
+            sealed_secrets=self.run.sealed,
+        )
+
+
+def _rows(connection: Connection, run_id: str) -> _Rows:
+    if (row := connection.execute(_RUN, {"run": run_id}).first()) is None:
         raise no_such_run(run_id)
-    journal = connection.execute(
-        select(entries.c.event, entries.c.key, entries.c.data)
-        .where(entries.c.run_id == run_id, entries.c.seq <= row.last_seq)
-        .order_by(entries.c.seq)
-    ).all()
+    journal = _journal(connection, run_id, 0, row.last_seq)
     decided = _decisions(connection, run_id) if row.decision_count else []
-    connection.rollback()  # reading a long journal must not keep a transaction open
-    return Stored(
-        id=run_id,
-        owner=row.owner or None,
-        status=row.status,
-        request=RunRequest.model_validate(json.loads(row.request)),
-        summary=RunSummary.model_validate_json(row.summary),
-        entries=[
-            Entry(parse_event(json.loads(event)), key, json.loads(data) if data else {})
-            for event, key, data in journal
-        ],
-        decisions=decided,
-        sealed_secrets=row.sealed,
-    )
+    return _Rows(row, journal, decided, len(row.request) + _size(journal))
 
 
-def _decisions(connection: Connection, run_id: str) -> list[Decision]:
-    query = select(decisions.c.decision).where(decisions.c.run_id == run_id)
-    return [Decision.model_validate_json(text) for text in connection.scalars(query)]
+def _journal(connection: Connection, run_id: str, after: int, last: int) -> list[Any]:
+    stretch = {"run": run_id, "after": after, "last": last}
+    return [*map(tuple, connection.execute(_JOURNAL, stretch).all())] if last > after else []
+
+
+def _parsed(journal: list[Any]) -> list[Entry]:
+    return [
+        Entry(parse_event(json.loads(event)), key, json.loads(data) if data else {})
+        for event, key, data in journal
+    ]
+
+
+def _size(journal: list[Any]) -> int:
+    return sum(len(event) + len(data or "") for event, _, data in journal)
+
+
+def _decisions(connection: Connection, run_id: str) -> list[Any]:
+    query = select(decisions.c.request_id, decisions.c.decision)
+    return [*connection.execute(query.where(decisions.c.run_id == run_id))]

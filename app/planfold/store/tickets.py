@@ -1,18 +1,18 @@
 """Tickets in DBOS's queue on Postgres: one for each time that a run needs a worker.
 
-A ticket holds a run's id and nothing else. It grants nothing either, since its worker must still
+A ticket holds a run's id and its owner. It grants nothing either, since its worker must still
 claim the run. So a ticket that is lost can be issued again, and a second one does no harm.
 """
 
 import logging
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, func, select
 
 from planfold.store.database import Database
-from planfold.store.leases import Lease, Leases
+from planfold.store.leases import Lease, Leases, share_of
 from planfold.store.tables import runs
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ APPLICATION = "planfold"
 VERSION = "1"
 SCHEMA = "planfold_queue"
 WORKFLOW = "work_on_run"
-RUNS, SUSPECTS = "runs", "suspects"
-_POLL_SECONDS = {RUNS: 0.15, SUSPECTS: 1.0}
+# Runs without an owner have nobody to share with.
+RUNS, OWNED, SUSPECTS = "runs", "owned", "suspects"
 
 
 def ticket_of(lease: Lease) -> str:
@@ -56,10 +56,13 @@ class Tickets:
 
         client = self._client
         DBOS.migrate(self._db.url.render_as_string(hide_password=False), schema=SCHEMA)
-        for name, most in ((RUNS, concurrency), (SUSPECTS, 1)) if concurrency else ():
+        if concurrency:
+            quick: Any = {"worker_concurrency": concurrency, "polling_interval_sec": 0.15}
+            client.register_queue(RUNS, **quick)
             client.register_queue(
-                name, worker_concurrency=most, polling_interval_sec=_POLL_SECONDS[name]
+                OWNED, **quick, partition_worker_concurrency=share_of(concurrency)
             )
+            client.register_queue(SUSPECTS, worker_concurrency=1, polling_interval_sec=1.0)
 
     async def issue(self, run_ids: Collection[str]) -> None:
         """See that each of these runs has a ticket, if it needs a worker."""
@@ -69,16 +72,18 @@ class Tickets:
         def work(connection: Connection) -> None:
             for lease in [Lease(**row._asdict()) for row in connection.execute(due)]:
                 options: EnqueueOptions = {
-                    "queue_name": SUSPECTS if lease.is_suspect else RUNS,
+                    "queue_name": SUSPECTS if lease.is_suspect else OWNED if lease.owner else RUNS,
                     "workflow_name": WORKFLOW,
                     "workflow_id": ticket_of(lease),
                     "app_version": VERSION,
                     # A run that has begun goes before those that have not.
                     "priority": 1 if lease.epoch else 2,
                 }
+                if options["queue_name"] == OWNED:
+                    options["queue_partition_key"] = lease.owner
                 self._client.enqueue_in_transaction(connection, options, lease.run_id)
 
-        await self._db.write(work)
+        await self._db.write(work, is_prompt=True)
 
     async def are_queued(self, tickets: list[str]) -> dict[str, bool]:
         """For each of these tickets that exists, whether no worker has drawn it yet."""

@@ -24,7 +24,13 @@ _SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640
 
 
 class Metrics:
-    def __init__(self, *, runs_in_hand: Callable[[], int], open_streams: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        *,
+        runs_in_hand: Callable[[], int],
+        open_streams: Callable[[], int],
+        is_writable: Callable[[], bool],
+    ) -> None:
         registry = self._registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -37,6 +43,7 @@ class Metrics:
         for name, what, read in (
             ("worker_runs", "Runs at work in this process.", runs_in_hand),
             ("open_streams", "Callers that follow a run through this process.", open_streams),
+            ("store_writable", "1 if the last attempt to write reached the store.", is_writable),
         ):
             Gauge(name, what, (), "planfold", registry=registry).set_function(read)
         self._started = counter("runs_started", "Runs begun.", "strategy")

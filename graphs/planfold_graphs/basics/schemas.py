@@ -1,9 +1,12 @@
 """Checking values against JSON Schemas."""
 
-import re
+import heapq
+import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import reduce
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,16 +14,41 @@ from jsonschema import FormatChecker, SchemaError, ValidationError
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from planfold_graphs.basics.keywords import PATTERNS, validator_class
+from planfold_graphs.basics.keywords import PATTERNS, UnusablePattern, validator_class
+from planfold_graphs.basics.limits import ISSUES, SCHEMA_BRANCHES
 from planfold_graphs.basics.values import preview
 
 Schema = dict[str, Any]
 
+_LONGEST_NAME = 200
+_LONGEST_MESSAGE = 4000
+_CANDIDATES = 30
+_PLAIN_KEYWORDS = {
+    *("type", "properties", "required", "additionalProperties", "items"),
+    *("description", "default"),
+}
+_TYPE_NAMES = {
+    str: (None, "string"),
+    int: (None, "integer", "number"),
+    float: (None, "number"),
+    bool: (None, "boolean"),
+    list: (None, "array"),
+    dict: (None, "object"),
+}
+# Their schemas apply to the same value as the one that holds them.
+_IN_PLACE = ("anyOf", "oneOf", "allOf", "not", "if", "then", "else")
+
 
 def suggest(word: str, known: Any) -> str:
     """A hint to append to a message about an unknown name."""
-    names = {name.casefold(): name for name in known}
-    close = get_close_matches(word.casefold(), names, n=1)
+    word = word[:_LONGEST_NAME].casefold()
+    names = {name.casefold(): name for name in known if len(name) <= _LONGEST_NAME}
+    # The close comparison is slow, so only names with nearly the same letters get it.
+    letters = set(word)
+    likely = heapq.nsmallest(
+        _CANDIDATES, names, key=lambda name: len(letters ^ set(name)) + abs(len(name) - len(word))
+    )
+    close = get_close_matches(word, likely, n=1)
     return f" Did you mean {names[close[0]]}?" if close else ""
 
 
@@ -30,10 +58,30 @@ def schema_problem(schema: Schema) -> str | None:
         validator_class(schema).check_schema(schema, format_checker=PATTERNS)
     except SchemaError as error:
         return f"not a valid JSON Schema: {error.message[:200]}"
-    for target in _references(schema):
+    parts = list(_parts(schema))
+    for target in (part["$ref"] for part in parts if isinstance(part.get("$ref"), str)):
         if not target.startswith("#") or _look_up(target, schema) is None:
             return f"$ref {target!r} must point to a part of this schema"
-    return None
+    if {"patternProperties", "unevaluatedProperties"} <= {key for part in parts for key in part}:
+        # The validator would match those patterns itself, with no limit of time.
+        return "beside patternProperties, write additionalProperties for unevaluatedProperties"
+    counts: dict[int, float] = {}
+    with suppress(RecursionError):
+        if all(_branches(part, schema, counts) <= SCHEMA_BRANCHES for part in parts):
+            return None
+    return f"one value would be tried against over {SCHEMA_BRANCHES:,} branches, which is the limit"
+
+
+def _branches(part: Any, root: Schema, counts: dict[int, float]) -> float:
+    if isinstance(part, list):
+        return sum(_branches(one, root, counts) for one in part)
+    if not isinstance(part, dict):
+        return 0
+    if id(part) not in counts:
+        counts[id(part)] = math.inf  # for a part that leads back to itself
+        target = _look_up(part["$ref"], root) if isinstance(part.get("$ref"), str) else None
+        counts[id(part)] = 1 + _branches([target, *map(part.get, _IN_PLACE)], root, counts)
+    return counts[id(part)]
 
 
 def resolve(schema: Any, root: Schema, levels: int = 8) -> Schema:
@@ -101,18 +149,38 @@ def mismatches(
     *,
     formats: FormatChecker | None = None,
 ) -> list[str]:
-    """Each way in which `value` misses `schema`. Parts that `is_unknown` are not judged."""
+    """The first ways in which `value` misses `schema`. Parts that `is_unknown` are not judged."""
+    if _plainly_fits(value, schema):
+        return []
     # With an empty registry a remote $ref is an error, never a download.
     # A `$schema` would bring the standard validator back, where a `$ref` leads to the root.
     own = {key: part for key, part in schema.items() if key != "$schema"}
     validator = validator_class(schema)(own, registry=Registry(), format_checker=formats)
     try:
-        errors = [error for error in validator.iter_errors(value) if _stands(error, is_unknown)]
+        standing = (error for error in validator.iter_errors(value) if _stands(error, is_unknown))
+        errors = list(islice(standing, ISSUES))
     except (Unresolvable, RecursionError):
         return ["the schema has a $ref that cannot be followed"]
-    except re.error as error:
-        return [f"the schema has a pattern that cannot be read: {error}"]
+    except UnusablePattern as error:
+        return [str(error)]
     return [_describe(error) for error in errors]
+
+
+def _plainly_fits(value: Any, schema: Any) -> bool:
+    """A quick yes for the usual schemas, which only give types. The validator is slow."""
+    if not (isinstance(schema, dict) and schema.keys() <= _PLAIN_KEYWORDS):
+        return False
+    if schema.get("type") not in _TYPE_NAMES.get(type(value), ()):
+        return False
+    if isinstance(value, list):
+        return all(_plainly_fits(item, schema.get("items", {})) for item in value)
+    if isinstance(value, dict):
+        fields, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+        return all(name in value for name in schema.get("required", ())) and all(
+            _plainly_fits(item, fields[name]) if name in fields else others is True
+            for name, item in value.items()
+        )
+    return True
 
 
 def _stands(error: ValidationError, is_unknown: Callable[[Any], bool]) -> bool:
@@ -124,13 +192,16 @@ def _stands(error: ValidationError, is_unknown: Callable[[Any], bool]) -> bool:
 
 def _describe(error: ValidationError) -> str:
     place = error.json_path.removeprefix("$").removeprefix(".")
-    message = error.message.replace(repr(error.instance), preview(error.instance, 120))
+    message = error.message.replace(repr(error.instance), preview(error.instance, 120))[
+        :_LONGEST_MESSAGE
+    ]
     if error.context:
-        reasons = list(dict.fromkeys(_describe(inner) for inner in error.context))
+        reasons = list(dict.fromkeys(_describe(inner) for inner in error.context[:ISSUES]))
         message += f" ({'; or '.join(reasons[:4])})"
-    if error.validator == "additionalProperties" and isinstance(error.schema, dict):
-        known = error.schema.get("properties", {})
-        extra = [name for name in error.instance if name not in known]  # type: ignore[union-attr]
+    schema = error.schema if isinstance(error.schema, dict) else {}
+    if error.validator == "additionalProperties" and "patternProperties" not in schema:
+        known = schema.get("properties", {})
+        extra = [name for name in error.instance if name not in known][:ISSUES]  # type: ignore[union-attr]
         message = " ".join(f"{name!r} is not expected.{suggest(name, known)}" for name in extra)
     return f"{place}: {message}" if place else message
 
@@ -150,11 +221,10 @@ def _look_up(pointer: Any, root: Schema) -> Schema | None:
     return target if isinstance(target, dict) else None
 
 
-def _references(schema: Any) -> Iterator[str]:
+def _parts(schema: Any) -> Iterator[Schema]:
     if isinstance(schema, dict):
-        if isinstance(schema.get("$ref"), str):
-            yield schema["$ref"]
+        yield schema
         schema = list(schema.values())
     if isinstance(schema, list):
         for child in schema:
-            yield from _references(child)
+            yield from _parts(child)

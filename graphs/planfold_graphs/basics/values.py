@@ -3,12 +3,18 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 _SHORTEST_TEXT = 24
+# JSON spells a control character with six bytes.
+_LONGEST_ESCAPE = 6
+_SORTED = json.JSONEncoder(sort_keys=True)
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def to_json_value(value: Any) -> Any:
@@ -42,7 +48,7 @@ def unique_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _COMPACT.encode(value)
 
 
 def to_text(value: Any) -> str:
@@ -57,7 +63,16 @@ def sentences(*parts: str) -> str:
 
 
 def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+    return hashlib.sha256(_SORTED.encode(values).encode()).hexdigest()[:24]
+
+
+def plain(value: Any) -> Any:
+    """`value` with 10.0 as 10."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def nesting(value: Any) -> int:
@@ -67,6 +82,30 @@ def nesting(value: Any) -> int:
         depth += 1
         level = [v for part in level for v in (part.values() if isinstance(part, dict) else part)]
     return depth
+
+
+def size_up_to(value: Any, most: float) -> int:
+    """About the bytes of `value` as JSON, without escapes. Counting stops once past `most`."""
+    size, parts = 0, [value]
+    while parts and size <= most:
+        part = parts.pop()
+        if isinstance(part, str):
+            is_counted = part.isascii() or len(part) > most
+            size += 2 + len(part if is_counted else part.encode(errors="replace"))
+        elif isinstance(part, dict):
+            if (size := size + 1 + 2 * len(part)) <= most:
+                parts += part
+                parts += part.values()
+        elif isinstance(part, (list, tuple)):
+            if (size := size + 1 + len(part)) <= most:
+                parts += part
+        elif isinstance(part, int):
+            size += 1 + (abs(part) >> 1).bit_length() * 3 // 10
+        elif isinstance(part, float):
+            size += len(str(part))
+        else:
+            size += len(part) if isinstance(part, bytes) else 4 if part is None else 1
+    return size
 
 
 def several(given: Iterable[Any]) -> list[Any]:
@@ -83,13 +122,13 @@ def shrink(value: Any, limit: int) -> Any:
 
     Long texts and lists keep their start and their end, with a mark that says what was left out.
     """
-    if _size(value) <= limit:
+    if _fits(value, limit):
         return value
     room = limit
     while room >= _SHORTEST_TEXT:
-        smaller = _cut(value, chars=room, items=max(2, room // 16), depth=max(2, room // 16))
-        if _size(smaller) <= limit:
-            return smaller
+        with suppress(OverflowError):
+            if _fits(smaller := _cut(value, room, limit), limit):
+                return smaller
         room = room * 3 // 4
     return _cut_text(to_json(value), limit // 8)
 
@@ -99,8 +138,10 @@ def preview(value: Any, limit: int) -> str:
     return to_json(shrink(value, limit))
 
 
-def _size(value: Any) -> int:
-    return len(to_json(value).encode(errors="replace"))
+def _fits(value: Any, limit: int) -> bool:
+    if (least := size_up_to(value, limit)) * _LONGEST_ESCAPE <= limit:
+        return True
+    return least <= limit and len(to_json(value).encode(errors="replace")) <= limit
 
 
 def _cut_text(text: str, chars: int) -> str:
@@ -110,23 +151,27 @@ def _cut_text(text: str, chars: int) -> str:
     return f"{text[: chars - tail]}…[{len(text) - chars} more chars]…{text[len(text) - tail :]}"
 
 
-def _cut(value: Any, chars: int, items: int, depth: int) -> Any:
-    if isinstance(value, str):
-        return _cut_text(value, chars)
-    if not isinstance(value, list | dict) or not value:
-        return value
-    if depth == 0:
-        return f"…[{len(value)} {'items' if isinstance(value, list) else 'fields'}]…"
+def _cut(whole: Any, chars: int, limit: int) -> Any:
+    """A smaller copy. Raises `OverflowError` as soon as that is sure to be over `limit`."""
+    items, size = max(2, chars // 16), 0
 
-    def inner(child: Any) -> Any:
-        return _cut(child, chars, items, depth - 1)
-
-    if isinstance(value, list):
+    def cut(value: Any, depth: int) -> Any:
+        nonlocal size
+        value = _cut_text(value, chars) if isinstance(value, str) else value
+        if (size := size + (len(value) + 2 if isinstance(value, str) else 2)) > limit:
+            raise OverflowError
+        if not isinstance(value, list | dict) or not value:
+            return value
+        if depth == 0:
+            return f"…[{len(value)} {'items' if isinstance(value, list) else 'fields'}]…"
+        if isinstance(value, dict):
+            # Field names are the shape, so more of them are kept than of a list's items.
+            kept = {name: cut(value[name], depth - 1) for name in islice(value, items * 6)}
+            more = len(value) - len(kept)
+            return {**kept, "…": f"{more} more"} if more else kept
         if len(value) <= items:
-            return [inner(item) for item in value]
-        head = [inner(item) for item in value[: items - 1]]
-        return [*head, f"…[{len(value) - items} more items]…", inner(value[-1])]
-    # Field names are the shape, so more of them are kept than of a list's items.
-    names = list(value)[: items * 6]
-    kept = {name: inner(value[name]) for name in names}
-    return kept if len(names) == len(value) else {**kept, "…": f"{len(value) - len(names)} more"}
+            return [cut(item, depth - 1) for item in value]
+        head = [cut(item, depth - 1) for item in value[: items - 1]]
+        return [*head, f"…[{len(value) - items} more items]…", cut(value[-1], depth - 1)]
+
+    return cut(whole, items)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from planfold_graphs.errors import RequestError
-from planfold_graphs.plan.model import Plan
+from planfold_graphs.plan.model import Names, Plan
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 LONGEST_THREAD_ID = 200
@@ -51,7 +51,7 @@ class RunRequest(BaseModel):
     context: JsonValue = Field(None, description="Facts for the planner.")
     constraints: JsonValue = Field(None, description="What the plan must respect.")
     resources: JsonValue = Field(None, description="What the plan may draw on.")
-    success_criteria: str | list[str] | None = Field(None, description="Held by the judge.")
+    success_criteria: str | Names | None = Field(None, description="Held by the judge.")
     metadata: dict[str, Any] = Field({}, description="Given to tools; never shown to a model.")
     # Data that is no plan gets this far, so that all its issues can be reported together.
     plan: Plan | dict[str, Any] | list[Any] | None = Field(
@@ -61,7 +61,7 @@ class RunRequest(BaseModel):
     params: dict[str, Any] = Field({}, description="The values of `${params.name}`.")
     strategy: str = "plan_execute"
     options: dict[str, Any] = Field({}, description="The strategy's own options.")
-    tools: list[str] | None = Field(None, description="Narrows the server's tools for this run.")
+    tools: Names | None = Field(None, description="Narrows the server's tools for this run.")
     judge: Literal["auto", "rules", "every_step"] = "auto"
     approve: Approval = "writes"
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema for `answer`.")

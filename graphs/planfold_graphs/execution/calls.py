@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from planfold_graphs.basics.backoff import backoff
+from planfold_graphs.basics.blocking import in_thread_if_large
 from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
 from planfold_graphs.errors import Error, SignInError, StepError, ToolError, rejection
@@ -36,7 +37,9 @@ def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> 
     assert tool.effect == "read"
     if (call := fingerprint(tool, args)) not in context.early_calls:
         notes = context.early_notes[call] = []
-        made = _invoke(context, step.id, step.id, tool, args, step.timeout_s, notes)
+        made = _invoke(
+            context, step.id, keys.idempotency(step.id, call), tool, args, step.timeout_s, notes
+        )
         task = asyncio.create_task(made)
         # An outcome that nobody takes over must not be reported as a lost exception.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
@@ -48,21 +51,20 @@ def start_early(context: RunContext, step: ToolStep, tool: Tool, args: Args) -> 
 async def _invoke(
     context: RunContext,
     path: str,
-    origin: str,
+    key: str,
     tool: Tool,
     args: Args,
     timeout_s: float | None,
     notes: list[str],
 ) -> Any:
     run_id, request = context.journal.run.id, context.request
-    key = digest(run_id, keys.idempotency(origin, fingerprint(tool, args)))
     about = ToolContext(
         run_id=run_id,
         step_id=path,
         owner=context.owner,
         metadata=request.metadata,
         secrets=dict(request.secrets),
-        idempotency_key=key,
+        idempotency_key=digest(run_id, key),
     )
     value = await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
     notes += notes_of(about)
@@ -97,7 +99,7 @@ class Invocation:
             if own and own.attempts:
                 self.args, self.marks = own.write.args, own.marks
                 return await self._with_retries(tries, own.write.error or CUT_OFF)
-            self._check(fault)
+            await self._check(fault)
             if given := await self._prepare(is_fresh=not tries):
                 return given[0]
             return await self._with_retries(tries, CUT_OFF if tries else None)
@@ -110,22 +112,24 @@ class Invocation:
         """Hold a write that only waits its turn. False if it would fail or be denied then."""
         assert self._guard
         try:
-            self._check(None)
+            await self._check(None)
             if not (self._guard.earlier() or still_awaited(self._work, self._tool)):
                 await self._guard.put_up(is_foreseen=True)
         except StepError:
             return False
         return True
 
-    def _check(self, fault: StepError | None) -> None:
+    async def _check(self, fault: StepError | None) -> None:
         try:
             if fault:
                 raise fault
-            self.args = self._tool.checked(self.args)
+            self.args = await in_thread_if_large(self.args, lambda: self._tool.checked(self.args))
         finally:
             if self._guard:
                 self._guard.args = self.args
-            self.marks = self._own_marks()
+                self.marks = self._own_marks()
+            else:
+                self.marks = await in_thread_if_large(self.args, self._own_marks)
 
     def _own_marks(self) -> CallMarks:
         if self._guard:
@@ -228,9 +232,11 @@ class Invocation:
         if error and error is not CUT_OFF and self._tool.repeatable:
             await asyncio.sleep(backoff(number - 1))
         await self._journal.stored()
-        origin, timeout_s = marks.origin or self._key, None if self._turn else step.timeout_s
+        call = fingerprint(self._tool, self.args) if self._guard else str(marks.call)
+        key = keys.idempotency(marks.origin or self._key, call)
+        timeout_s = None if self._turn else step.timeout_s
         return await _invoke(
-            context, self._work.path, origin, self._tool, self.args, timeout_s, self.notes
+            context, self._work.path, key, self._tool, self.args, timeout_s, self.notes
         )
 
     def _announce(self, number: int, error: Error | None = None, **data: Any) -> None:

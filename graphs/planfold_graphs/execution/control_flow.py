@@ -15,7 +15,7 @@ from planfold_graphs.execution.work import InnerFailure, StepWork
 from planfold_graphs.plan.expressions import holds
 from planfold_graphs.plan.model import ConditionStep, GroupStep, LoopStep, Step, walk
 from planfold_graphs.plan.paths import parsed_if_json
-from planfold_graphs.plan.references import bind, resolve
+from planfold_graphs.plan.references import Room, bind, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.state import FINAL_CODES
 
@@ -33,7 +33,7 @@ async def run_group(work: StepWork[GroupStep]) -> Any:
 async def run_condition(work: StepWork[ConditionStep]) -> Any:
     step, scope = work.step, work.scope
     work.start()
-    is_true = is_met(work)
+    is_true = await work.sparing_the_loop(lambda: is_met(work))
     taken, other = (step.then, step.else_) if is_true else (step.else_, step.then)
     reason = f"The condition of {work.path}, {shrink(step.if_, 200)}, is {str(is_true).lower()}."
     for unused in walk(other, into_loops=False):
@@ -52,7 +52,7 @@ def is_met(work: StepWork[ConditionStep]) -> bool:
 
 
 def items_of(work: StepWork[LoopStep]) -> list[Any]:
-    items = parsed_if_json(resolve(work.step.over, work.values))
+    items = parsed_if_json(resolve(work.step.over, work.values, Room().take))
     if not isinstance(items, list):
         raise StepError(f"`over` is {preview(items, 300)}, not a list.", code="bad_loop")
     return items
@@ -75,7 +75,8 @@ async def run_inner(
 
 
 async def _for_each(work: StepWork[LoopStep]) -> list[Any]:
-    items, outer, scheduler = items_of(work), scope_under(work), work.scheduler
+    items = await work.sparing_the_loop(lambda: items_of(work))
+    outer, scheduler = scope_under(work), work.scheduler
     outputs: list[Any] = [None] * len(items)
     failures: list[InnerFailure] = []
     waiting = deque(enumerate(items))

@@ -63,6 +63,7 @@ class Execution:
         self._tested: dict[str, Any] = {}
         # Whether a preview has let its writes through, which the next pass makes.
         self.is_confirmed = False
+        self._unheard, self._timed_steps = context.people.decisions_unheard, 0
         self._scheduler = Scheduler(
             context.request.limits.max_parallel, self._may_start, self._is_paused
         )
@@ -85,10 +86,12 @@ class Execution:
             is_approved=context.request.approve == "plan",
             is_steered=not is_ready_plan and context.has_untrusted_text(ledger.planned_at),
         )
+        context.people.listeners.clear()  # an earlier pass's
         for call in context.early_calls.values():
             self._scheduler.occupy(call)
+        work = self._run_block(steps, scope, False)
         try:
-            has_ended = await self._scheduler.run(self._run_block(steps, scope, False))
+            has_ended = await self._scheduler.run(work, self._may_rest, context.rest)
         finally:
             context.drop_early_calls()
         if not ledger.previews.is_due or self._waits_for_others():
@@ -100,6 +103,17 @@ class Execution:
     def _may_start(self) -> bool:
         is_paused = self.awaits_review and self._review == "every_step"
         return not (is_paused or self._context.is_halting)
+
+    def _may_rest(self) -> bool:
+        """Whether people have several requests to go through, and this pass can take them all."""
+        context, asked = self._context, self._journal.run.waiting_for
+        previews, people = self._journal.ledger.previews, context.people
+        needs_pass = previews.held or previews.checking or people.decisions_unheard > self._unheard
+        # A step's own time-out would run on.
+        is_busy = self.awaits_review or context.is_halting or self._timed_steps
+        if not context.next_decisions or needs_pass or is_busy or len(asked) < 2:
+            return False
+        return all(request.request_id in people.listeners for request in asked)
 
     def _is_paused(self) -> bool:
         return self._waits_for_others() or bool(self._journal.ledger.previews.held)
@@ -257,6 +271,7 @@ class Execution:
         step = work.step
         # Tool and llm steps time each attempt themselves.
         timeout_s = None if step.kind in ("tool", "llm", "ask") else step.timeout_s
+        self._timed_steps += bool(timeout_s)
         try:
             async with asyncio.timeout(timeout_s) as timeout:
                 output = await _RUNNERS[step.kind](work)
@@ -268,6 +283,7 @@ class Execution:
                 raise
             raise StepError(f"It did not finish in {timeout_s:g} s.", code="timeout") from None
         finally:
+            self._timed_steps -= bool(timeout_s)
             if not work.marks.call and work.scope.goal and self._strategy.revise:
                 work.marks = CallMarks(step_fingerprint(step, work.scope, work.scope.tools))
 

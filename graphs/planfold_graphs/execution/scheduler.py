@@ -6,7 +6,7 @@ is ready, so that all the steps that became ready together compete for them.
 
 import asyncio
 import heapq
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from itertools import count
 from typing import Any
 
@@ -38,12 +38,24 @@ class Scheduler:
     def nothing_can_move(self) -> bool:
         return len(self._sleepers) == len(self._jobs) and not self._guests
 
-    async def run(self, work: Coroutine[Any, Any, None]) -> bool:
-        """Run `work` until it is done, giving True, or until nothing can move."""
+    async def run(
+        self,
+        work: Coroutine[Any, Any, None],
+        may_rest: Callable[[], bool],
+        rest: Callable[[], Awaitable[None]],
+    ) -> bool:
+        """Run `work` until it is done, giving True, or until it is stuck and may not rest."""
         root = self._spawn(work)
         root.add_done_callback(lambda _: self._finish())
         try:
             await self._finished
+            while not root.done() and may_rest():
+                self._go_on()
+                # Unless something has woken a job in the meantime.
+                if self._finished.done():
+                    await rest()
+                    self._go_on()
+                await self._finished
             return root.done()
         finally:
             self._finish()
@@ -118,6 +130,10 @@ class Scheduler:
             self._standstill = None
         if self.nothing_can_move:
             self._finish()
+
+    def _go_on(self) -> None:
+        self._finished = asyncio.Future()
+        self._advance()
 
     def _finish(self) -> None:
         if not self._finished.done():

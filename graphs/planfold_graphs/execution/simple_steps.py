@@ -14,7 +14,13 @@ from planfold_graphs.execution.calls import Invocation
 from planfold_graphs.execution.owed import uphold_rejection
 from planfold_graphs.execution.work import StepWork
 from planfold_graphs.plan.model import AskStep, LlmStep, ToolStep
-from planfold_graphs.plan.references import has_reference, is_reference, references, resolve_args
+from planfold_graphs.plan.references import (
+    Room,
+    has_reference,
+    is_reference,
+    references,
+    resolve_args,
+)
 from planfold_graphs.prompts.evidence import FULL, listed_values
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import CallMarks
@@ -28,7 +34,7 @@ async def run_tool(work: StepWork[ToolStep]) -> Any:
     if (tool := work.scope.tools.get(step.tool)) is None:
         work.start(tool=step.tool, args=step.args)
         raise StepError(f"The tool {step.tool} is not available.", code="unknown_tool")
-    args, fault = arguments(work, tool)
+    args, fault = await work.sparing_the_loop(lambda: arguments(work, tool))
     call = Invocation(work, tool, args, work.key)
     try:
         output = await call.result(fault)
@@ -42,12 +48,13 @@ async def run_tool(work: StepWork[ToolStep]) -> Any:
 def arguments(work: StepWork[ToolStep], tool: Tool) -> tuple[Args, StepError | None]:
     """The step's arguments as far as they can be read, and why the rest cannot."""
     args, fault, values = dict(work.step.args), None, work.values
+    room = Room()
     for name, template in work.step.args.items():
         try:
-            args |= resolve_args({name: template}, values, tool.code_argument)
+            args |= resolve_args({name: template}, values, tool.code_argument, room)
         except StepError as error:
             fault = fault or error
-    if not fault and (problems := _misread(work.step.args, args, tool)):
+    if not fault and args != work.step.args and (problems := _misread(work.step.args, args, tool)):
         fault = bad_arguments(tool.name, problems)
     return args, fault
 
@@ -79,9 +86,8 @@ async def run_llm(work: StepWork[LlmStep]) -> Any:
         context.journal.add(StepRetrying(step_id=work.path, attempt=next(attempts), error=error))
 
     values = {"inputs": unquoted_inputs(work), "structured": step.output_schema is not None}
-    request = work.policy_context.prompt(
-        "executor", "llm_step", goal=work.text(step.prompt), **values
-    )
+    goal = await work.sparing_the_loop(lambda: work.text(step.prompt))
+    request = work.policy_context.prompt("executor", "llm_step", goal=goal, **values)
     request = replace(request, purpose="step", step_id=work.path)
     how = CallOptions(
         key=work.key, retries=step.max_retries, timeout_s=step.timeout_s, on_retry=on_retry

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
+from planfold_graphs.basics.blocking import in_thread_if_large
 from planfold_graphs.basics.values import shrink, to_text
 from planfold_graphs.contract.events import StepStarted
 from planfold_graphs.contract.fields import RequestKind
@@ -22,7 +23,7 @@ from planfold_graphs.plan.model import (
     SubtaskStep,
     ToolStep,
 )
-from planfold_graphs.plan.references import names_in, needs, resolve
+from planfold_graphs.plan.references import Room, names_in, needs, references, resolve
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.entries import CallMarks
@@ -31,6 +32,7 @@ from planfold_graphs.strategy import PolicyContext, Strategy
 from planfold_graphs.tools.tool import Args
 
 S = TypeVar("S", bound=BaseStep, covariant=True)
+T = TypeVar("T")
 
 _VALUE_IN_TEXT = 48_000
 
@@ -134,7 +136,14 @@ class StepWork(Generic[S]):
 
     def text(self, template: str) -> str:
         """`template` for a model or a person to read, with large values cut."""
-        return to_text(resolve(template, self.values, lambda value: shrink(value, _VALUE_IN_TEXT)))
+        take = Room().take
+        return to_text(resolve(template, self.values, lambda v: take(shrink(v, _VALUE_IN_TEXT))))
+
+    async def sparing_the_loop(self, resolving: Callable[[], T]) -> T:
+        """Run what reads the step's references, in a thread if they lead to much data."""
+        if not (names := [name for name, _ in references(self.step)]):
+            return resolving()
+        return await in_thread_if_large([*map(self.values.get, names)], resolving)
 
     async def pause(self) -> NoReturn:
         """Sleep until this pass over the plan is over. A later one comes to the step again."""

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import count
 from typing import Any
 
 from planfold_graphs.basics.coercion import allows_null
@@ -10,6 +11,7 @@ from planfold_graphs.basics.schemas import Schema, allowed_values, alternatives,
 # Strict mode has no free-form objects, so such a value travels as JSON text under this key.
 BOX = "_json"
 _MAX_ENUM = 100
+_MAX_PARTS = 5000
 _SCALARS = ("string", "number", "integer", "boolean", "null")
 
 
@@ -73,11 +75,15 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
     Optional fields become nullable. Bounds and formats are left to local validation.
     """
 
+    parts = count()
+
     def branches(part: Any, room: int) -> list[Schema]:
         found = [one for option in alternatives(part, schema) for one in convert(option, room)]
         return [*found, stand_in] if stand_in and TEXT not in found else found
 
     def convert(part: Schema, room: int) -> list[Schema]:
+        if next(parts) > _MAX_PARTS and levels > 1:
+            raise OverflowError
         values = allowed_values(part)
         if values and len(values) <= _MAX_ENUM and all(isinstance(v, str) for v in values):
             return [choice(*values)]
@@ -97,7 +103,11 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
             return [record(**fields)]
         return [BOXED] if kind else [TEXT, {"type": "number"}, {"type": "boolean"}, BOXED]
 
-    return union([one for part in alternatives(schema, schema) for one in convert(part, levels)])
+    try:
+        roots = alternatives(schema, schema)
+        return union([one for part in roots for one in convert(part, levels)])
+    except OverflowError:  # a schema that refers to itself multiplies at each level
+        return to_strict(schema, levels=levels - 1, stand_in=stand_in)
 
 
 def from_strict(value: Any, schema: Schema) -> Any:

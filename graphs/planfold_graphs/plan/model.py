@@ -5,8 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
+from planfold_graphs.basics.limits import PLAN_STEPS
+
 RESERVED = ("params", "deps", "item", "index", "previous")
 USUAL_PRIORITY = 3
+# An error for each of a million wrong items would take seconds to make.
+Names = Annotated[list[str], Field(fail_fast=True)]
 
 
 def _optional(default: Any, **rules: Any) -> Any:
@@ -24,7 +28,7 @@ class BaseStep(BaseModel):
 
     id: str
     description: str | None = _optional(None)
-    depends_on: list[str] = _optional([])
+    depends_on: Names = _optional([])
     priority: int = _optional(USUAL_PRIORITY, ge=1, le=5)
     max_retries: int = _optional(2, ge=0, le=10)
     timeout_s: float | None = _optional(None, gt=0, allow_inf_nan=False)
@@ -53,7 +57,7 @@ class AgentStep(BaseStep):
     templates = ("goal",)
     kind: Literal["agent"] = "agent"
     goal: str = Field(min_length=1)
-    tools: list[str] | None = _optional(None)
+    tools: Names | None = _optional(None)
     max_turns: int = _optional(6, ge=1, le=1000)
 
 
@@ -61,7 +65,7 @@ class SubtaskStep(BaseStep):
     templates = ("goal",)
     kind: Literal["subtask"] = "subtask"
     goal: str = Field(min_length=1)
-    tools: list[str] | None = _optional(None)
+    tools: Names | None = _optional(None)
 
 
 class GroupStep(BaseStep):
@@ -103,6 +107,7 @@ class AskStep(BaseStep):
 
 KINDS = ("tool", "llm", "agent", "subtask", "sequence", "parallel", "condition", "loop", "ask")
 MODEL_KINDS = ("llm", "agent", "subtask")
+BLOCK_KEYS = ("steps", "then", "else")
 
 
 def _form(step: Any) -> str:
@@ -134,9 +139,30 @@ class Plan(BaseModel):
 
     steps: list[Step]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_endless(cls, data: Any) -> Any:
+        if count_steps(data) > PLAN_STEPS:
+            raise ValueError(f"it has over {PLAN_STEPS:,} steps, the limit for any plan")
+        return data
+
     def walk(self) -> Iterator[Step]:
         """Every step, also those inside groups, conditions and loops."""
         return walk(self.steps)
+
+
+def count_steps(data: Any) -> int:
+    """The steps in what is meant to be a plan, before it is read. It stops at the limit."""
+    if isinstance(data, Plan):
+        return sum(1 for _ in data.walk())
+    count, holders = 0, [{"steps": data} if isinstance(data, list) else data]
+    while holders and count <= PLAN_STEPS:
+        holder = holders.pop()
+        for block in map(holder.get, BLOCK_KEYS) if isinstance(holder, dict) else ():
+            if isinstance(block, list):
+                count += len(block)
+                holders += block
+    return count
 
 
 def walk(steps: Iterable[Step], *, into_loops: bool = True) -> Iterator[Step]:

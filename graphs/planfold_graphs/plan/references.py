@@ -6,7 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from planfold_graphs.basics.fences import unfenced
-from planfold_graphs.basics.values import to_text
+from planfold_graphs.basics.limits import ARGUMENT_BYTES, MB
+from planfold_graphs.basics.values import size_up_to, to_text
 from planfold_graphs.errors import StepError
 from planfold_graphs.plan.model import RESERVED, BaseStep, LoopStep, Step, walk
 from planfold_graphs.plan.paths import follow, segments
@@ -78,6 +79,20 @@ def needs(step: BaseStep) -> list[str]:
     return list(dict.fromkeys([*step.depends_on, *named]))
 
 
+class Room:
+    """Counts what references fill in, so that too much is refused before it is put together."""
+
+    def __init__(self) -> None:
+        self._left = ARGUMENT_BYTES
+
+    def take(self, value: Any) -> Any:
+        self._left -= size_up_to(value, self._left)
+        if self._left < 0:
+            message = f"Its references come to over {ARGUMENT_BYTES // MB} MB, the limit for a step"
+            raise StepError(f"{message}. Refer to fewer or smaller values.", code="too_large")
+        return value
+
+
 def resolve(template: Any, values: Values, fit: Callable[[Any], Any] = lambda value: value) -> Any:
     """Fill in the references at any depth of `template`. What is filled in is never scanned."""
 
@@ -89,24 +104,30 @@ def resolve(template: Any, values: Values, fit: Callable[[Any], Any] = lambda va
     return map_texts(template, fill)
 
 
-def bind(template: str, values: Values | None = None) -> Code:
+def bind(
+    template: str, values: Values | None = None, fit: Callable[[Any], Any] = lambda value: value
+) -> Code:
     """`template` as code whose references are values; each is None without `values`."""
     bound: dict[str, Any] = {}
 
     def hold(token: Token) -> str:
         name = placeholder(len(bound))
-        bound[name] = None if values is None else _look_up(token, values)
+        bound[name] = None if values is None else fit(_look_up(token, values))
         return name
 
     return Code(_substitute(template, hold), bound)
 
 
-def resolve_args(args: dict[str, Any], values: Values, code_argument: str | None) -> dict[str, Any]:
+def resolve_args(
+    args: dict[str, Any], values: Values, code_argument: str | None, room: Room | None = None
+) -> dict[str, Any]:
+    take = (room or Room()).take
+
     def one(name: str, template: Any) -> Any:
         is_code = name == code_argument and isinstance(template, str)
         if is_code and not is_reference(template):
-            return bind(template, values)
-        value = resolve(template, values)
+            return bind(template, values, take)
+        value = resolve(template, values, take)
         return unfenced(value, amid_words=True) if is_code and isinstance(value, str) else value
 
     return {name: one(name, template) for name, template in args.items()}

@@ -1,14 +1,16 @@
-"""Checks a plan before it runs, and reports every issue at once."""
+"""Checks a plan before it runs, and reports its issues together."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any
 
 from pydantic import ValidationError
 
 from planfold_graphs.basics.coercion import coerce
+from planfold_graphs.basics.limits import ISSUES
 from planfold_graphs.basics.schemas import mismatches, schema_problem, suggest
 from planfold_graphs.errors import Issue, PlanError, StepError
 from planfold_graphs.plan import expressions, references
@@ -23,6 +25,7 @@ from planfold_graphs.plan.model import (
     Step,
     SubtaskStep,
     ToolStep,
+    count_steps,
     walk,
 )
 from planfold_graphs.plan.order import cycles
@@ -49,6 +52,8 @@ class PlanBounds:
     params: Mapping[str, Any] | None = field(default_factory=dict)
     kinds: Collection[str] = KINDS
     max_steps: int = 10_000
+    # What a person would change to allow more.
+    max_steps_name: str = "ceilings.max_steps"
     subtask_levels: int = 3
     checks: Sequence[Callable[[Plan], Iterable[Issue]]] = ()
 
@@ -59,18 +64,29 @@ def parse_plan(data: Any) -> Plan:
     try:
         return Plan.model_validate(data)
     except ValidationError as error:
-        raise PlanError([_format_issue(data, detail) for detail in error.errors()]) from None
+        details = error.errors(include_url=False, include_input=False)
+        raise PlanError(_first(_format_issue(data, detail) for detail in details)) from None
 
 
 def find_issues(data: Any, bounds: PlanBounds) -> list[Issue]:
-    """Every issue of a plan, or of data that was meant to be one."""
+    """The issues of a plan, or of data that was meant to be one."""
+    if (count := count_steps(data)) > bounds.max_steps:
+        most = f"{bounds.max_steps} (`{bounds.max_steps_name}`)"
+        message = f"The plan has {count} steps and may have {most}. A loop counts its steps once."
+        return [Issue(code="too_many_steps", message=message)]
     try:
         plan = parse_plan(data)
     except PlanError as error:
-        return error.issues + _issues_of_readable_steps(data, bounds)
-    if issues := list(_issues(plan.steps, bounds)):
-        return issues
-    return [issue for check in bounds.checks for issue in check(plan)]
+        return _first(chain(error.issues, _issues_of_readable_steps(data, bounds)))
+    checked = (issue for check in bounds.checks for issue in check(plan))
+    return _first(_issues(plan.steps, bounds)) or _first(checked)
+
+
+def _first(issues: Iterable[Issue]) -> list[Issue]:
+    if len(found := list(islice(issues, ISSUES + 1))) > ISSUES:
+        message = f"There are more issues than {ISSUES}, the limit for one reply. Mend these first."
+        found[-1] = Issue(code="too_many_issues", message=message)
+    return found
 
 
 def validated(data: Any, bounds: PlanBounds) -> Plan:
@@ -104,7 +120,7 @@ _FIELDS = {*ToolStep.model_fields, *LlmStep.model_fields, *AgentStep.model_field
 }
 
 
-def _issues_of_readable_steps(data: Any, bounds: PlanBounds) -> list[Issue]:
+def _issues_of_readable_steps(data: Any, bounds: PlanBounds) -> Iterator[Issue]:
     listed = data.get("steps") if isinstance(data, dict) else data
     steps, unreadable = [], []
     for item in listed if isinstance(listed, list) else []:
@@ -112,15 +128,11 @@ def _issues_of_readable_steps(data: Any, bounds: PlanBounds) -> list[Issue]:
             steps += parse_plan([item]).steps
         except PlanError:
             unreadable += [str(item.get("id"))] if isinstance(item, dict) else []
-    return list(_issues(steps, replace(bounds, known=[*bounds.known, *unreadable])))
+    yield from _issues(steps, replace(bounds, known=[*bounds.known, *unreadable]))
 
 
 def _issues(steps: list[Step], bounds: PlanBounds) -> Iterator[Issue]:
     ids = Counter(step.id for step in walk(steps))
-    if ids.total() > bounds.max_steps:
-        message = f"The plan has {ids.total()} steps and may have {bounds.max_steps}."
-        yield Issue(code="too_many_steps", message=f"{message} A loop counts its steps once.")
-        return
     for step_id, count in ids.items():
         if count > 1:
             message = f"{count} steps have the id {step_id}. Give each its own."
@@ -148,10 +160,10 @@ def _block_issues(
             inner = visible | _ids_in_scope(step.steps)
             inner |= {"index", "item" if step.until is None else "previous"}
             own = visible if step.until is None else inner
-        problems = [
-            *_step_problems(step, bounds),
-            *_dependency_problems(step, visible, own, ids, bounds),
-        ]
+        found = chain(
+            _step_problems(step, bounds), _dependency_problems(step, visible, own, ids, bounds)
+        )
+        problems = list(islice(found, ISSUES + 1))
         if step.blocks and nesting == MAX_NESTING:
             problems.append(("too_deep", f"Steps may be nested {MAX_NESTING} deep at most."))
         elif step.blocks:
@@ -219,12 +231,12 @@ def _dependency_problems(
             return f"{name} has no value here; loops give item, index and previous to their steps."
         return f"There is no step {name}.{suggest(name, visible - {step.id})}"
 
-    for name in step.depends_on:
+    for name in dict.fromkeys(step.depends_on):
         if name not in visible or name in RESERVED:
             yield "unknown_dependency", unknown(name)
     for problem in references.reference_problems(step):
         yield "bad_reference", problem
-    for name, path in references.references(step):
+    for name, path in dict.fromkeys(references.references(step)):
         if name == "params":
             wanted = [str(key) for key in segments(path)[:1]]
             if wanted and bounds.params is not None and wanted[0] not in bounds.params:

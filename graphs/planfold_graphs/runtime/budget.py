@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from planfold_graphs.basics.limits import JOURNAL_BYTES, MB
 from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import BudgetError
 from planfold_graphs.llm.model import Model
@@ -27,16 +28,21 @@ class Budget:
     def __init__(self, limits: Limits, journal: Journal, *, answers: bool) -> None:
         """With `answers`, the last model call is kept for the answer."""
         self.limits = limits
-        self._usage = journal.run.usage
+        self._journal, self._usage = journal, journal.run.usage
         self._kept_calls = int(answers)
         self._holds: set[_Hold] = set()
         self._released = asyncio.Event()
         self._steps = {e.key for e in journal.entries if e.event.type == "step.started"}
-        self._deadline = time.monotonic() + limits.max_seconds - journal.active_seconds
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        """From the time that the journal tells of, which leaves out any wait for a person."""
+        spent = self._journal.active_seconds + self._journal.stalled_seconds
+        self._deadline = time.monotonic() + self.limits.max_seconds - spent
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline + self._journal.stalled_seconds - time.monotonic()
 
     @property
     def calls_left(self) -> int:
@@ -52,8 +58,12 @@ class Budget:
 
     def take_step(self, start_key: str) -> None:
         """Count a step, once however often the run is resumed."""
-        if start_key not in self._steps and len(self._steps) >= self.limits.max_steps:
+        if start_key in self._steps:
+            return
+        if len(self._steps) >= self.limits.max_steps:
             raise self.exceeded("max_steps")
+        if self._journal.stored_bytes > JOURNAL_BYTES:
+            raise BudgetError(f"The run has stored over {JOURNAL_BYTES // MB:,} MB, its limit.")
         self._steps.add(start_key)
 
     @asynccontextmanager

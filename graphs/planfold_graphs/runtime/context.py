@@ -2,11 +2,12 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from planfold_graphs.contract.request import RunRequest
+from planfold_graphs.contract.events import RunResumed, RunWaiting
+from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.runtime.budget import Budget
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.gateway import Gateway
@@ -41,8 +42,11 @@ class RunContext:
         self.early_calls: dict[str, asyncio.Task[Any]] = {}
         self.early_notes: dict[str, list[str]] = {}
         self.is_draining = False
+        # From a worker that keeps waiting runs in memory. It returns once there are new ones.
+        self.next_decisions: Callable[[], Awaitable[list[Decision]]] | None = None
         self._stop: Stop | None = None
         self._timeout: asyncio.Timeout | None = None
+        self._alarm: asyncio.TimerHandle | None = None
 
     @property
     def is_halting(self) -> bool:
@@ -73,13 +77,27 @@ class RunContext:
         """Let the calls in flight finish, and start nothing more."""
         self.is_draining = True
 
+    async def rest(self) -> None:
+        """Wait for people with every step in its place, so that a decision replays nothing."""
+        assert self.next_decisions
+        self._stop_alarm()
+        self.journal.add(RunWaiting())
+        await self.journal.stored()
+        decisions = await self.next_decisions()
+        self.journal.add(RunResumed())
+        self.budget.restart_clock()
+        self._watch_clock()
+        for decision in decisions:
+            self.people.receive(decision, self.owner)
+
     @asynccontextmanager
     async def cancel_scope(self) -> AsyncIterator[None]:
         """Cut the block short with `Halted` when the run is cancelled or its time is up."""
         if self._stop is None and self.budget.seconds_left > 0:
             try:
-                async with asyncio.timeout(self.budget.seconds_left) as timeout:
+                async with asyncio.timeout(None) as timeout:
                     self._timeout = timeout
+                    self._watch_clock()
                     yield
                     return
             except TimeoutError:
@@ -87,5 +105,17 @@ class RunContext:
                     raise
             finally:
                 self._timeout = None
+                self._stop_alarm()
         self._stop = self._stop or Stop.of(self.budget.exceeded("max_seconds"))
         raise Halted(self._stop)
+
+    def _watch_clock(self) -> None:
+        """Not a fixed deadline, since a store that stalls moves it."""
+        if (left := self.budget.seconds_left) > 0:
+            self._alarm = asyncio.get_running_loop().call_later(left + 0.01, self._watch_clock)
+        elif self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(0)
+
+    def _stop_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from planfold_graphs.basics.backoff import backoff
+from planfold_graphs.basics.blocking import in_thread_if
 from planfold_graphs.basics.schemas import Schema
 from planfold_graphs.basics.values import shrink, to_json, to_json_value
 from planfold_graphs.contract.events import ModelStarted
@@ -95,16 +96,24 @@ class Gateway:
             rule = f'Reply with {what} fits the JSON Schema "{name}":\n{to_json(schema)}'
             request = _with_rules(request, after=rule)
         read = partial(value_in, schema=schema, is_wrapped=is_wrapped)
-        return await self.read(replace(request, schema=wire), how, read)
+        is_slow = '"pattern' in to_json(schema)
+        return await self.read(replace(request, schema=wire), how, read, is_slow=is_slow)
 
-    async def read(self, request: ModelRequest, how: CallOptions, read: Callable[[str], T]) -> T:
+    async def read(
+        self,
+        request: ModelRequest,
+        how: CallOptions,
+        read: Callable[[str], T],
+        *,
+        is_slow: bool = False,
+    ) -> T:
         """What `read` makes of the reply. A reply that it refuses goes back with the reason."""
         messages = request.messages
         for number in range(1, _ASKS + 1):
             again = replace(how, key=keys.model_ask(how.key, number))
             reply = await self.call(replace(request, messages=messages), again)
             try:
-                return read(whole_text(reply))
+                return await in_thread_if(is_slow, partial(read, whole_text(reply)))
             except (UnusableReply, PlanError) as error:
                 refusal = error
             said = Message(role="assistant", content=shrink(reply.message.content, 8000) or "…")

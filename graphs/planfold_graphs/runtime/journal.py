@@ -51,7 +51,14 @@ class Journal:
         self._by_key: dict[str, Entry] = {}
         # The entries of steps that have since been started over, by key.
         self.superseded: dict[str, Entry] = {}
-        self._sink = sink
+        self.sink = sink
+        # As the store counts them.
+        self.stored_bytes = 0
+        # Runs only while the store takes no writes. A run that waits for it is not charged.
+        self.stall_clock: Callable[[], float] = float
+        self._saving_since: float | None = None
+        # The seconds for which the store has stalled, and those of them that entries tell of.
+        self._stalled = self._stalled_on_record = 0.0
         self._unsaved: list[Entry] = []
         self._next_batch: asyncio.Task[None] | None = None
         self._last_batch: asyncio.Task[None] | None = None
@@ -61,6 +68,11 @@ class Journal:
 
     def find(self, key: str) -> Entry | None:
         return self._by_key.get(key)
+
+    @property
+    def stalled_seconds(self) -> float:
+        since = self._saving_since
+        return self._stalled + (0 if since is None else self.stall_clock() - since)
 
     def view(self) -> Update:
         """The fields of the graph's state that the journal owns."""
@@ -89,6 +101,8 @@ class Journal:
         if self.uncounted_calls:
             data["tool_calls"] = data.get("tool_calls", 0) + self.uncounted_calls
             self.uncounted_calls = 0
+        if (stalled := self.stalled_seconds) > self._stalled_on_record:
+            data["stalled"], self._stalled_on_record = stalled - self._stalled_on_record, stalled
         entry = Entry(event, key, data)
         self._apply(entry)
         self._unsaved.append(entry)
@@ -109,20 +123,21 @@ class Journal:
             await asyncio.sleep(0)
         batch, self._unsaved, self._next_batch = self._unsaved, [], None
         if self._failure is None:
+            self._saving_since = self.stall_clock()
             try:
-                await self._sink(batch, self.run)
+                await self.sink(batch, self.run)
             except StoreError as error:
                 self._failure = error
             except Exception as error:
                 self._failure = StoreError(f"The run could not be stored: {error!r}")
+            self._stalled, self._saving_since = self.stalled_seconds, None
 
     def _apply(self, entry: Entry) -> None:
         event = entry.event
         follows_a_pause = isinstance(event, events.RunResumed | events.RunRestored)
         if self.run.status == "running" and not follows_a_pause and self.entries:
-            self.active_seconds += max(
-                0, (event.time - self.entries[-1].event.time).total_seconds()
-            )
+            seconds = (event.time - self.entries[-1].event.time).total_seconds()
+            self.active_seconds += max(0, seconds - entry.data.get("stalled", 0))
         self.entries.append(entry)
         self._fold.apply(entry)
         if entry.key:

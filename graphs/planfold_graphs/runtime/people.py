@@ -27,6 +27,8 @@ class People:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.decisions_received = 0
+        # Decisions that no step was waiting for, which only a new pass over the plan comes to.
+        self.decisions_unheard = 0
         # By request id: what to call once it is decided.
         self.listeners: dict[str, Callable[[], None]] = {}
 
@@ -63,6 +65,8 @@ class People:
                 self.decisions_received += 1
                 if listener := self.listeners.pop(decision.request_id, None):
                     listener()
+                else:
+                    self.decisions_unheard += 1
                 return
 
     def _request_id(self, key: str) -> str:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from planfold_graphs.basics.values import digest, to_text
+from planfold_graphs.basics.values import digest, plain, to_text
 from planfold_graphs.plan.references import has_reference
 from planfold_graphs.runtime.writes import WriteRecord
-from planfold_graphs.tools.invocation import essential, fingerprint, plain
+from planfold_graphs.tools.invocation import essential, fingerprint
 from planfold_graphs.tools.tool import Args, Tool
 
 

@@ -1,22 +1,23 @@
 """What a tool returns, as JSON values. Data libraries are known by protocol, not imported."""
 
+import asyncio
 import base64
 import dataclasses
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, MappingView, Sequence, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import islice
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from planfold_graphs.basics.values import to_text, unique_keys, well_formed
+from planfold_graphs.basics.limits import MB, RESULT_BYTES
+from planfold_graphs.basics.values import size_up_to, to_text, unique_keys, well_formed
 
 # The store takes 255 levels, and arguments, loops and events add theirs to a result's.
 _MAX_NESTING = 128
@@ -39,7 +40,14 @@ _TEXTS = {
 _EXPORTS = ("to_dicts", "to_pylist", "as_py", "tolist", "to_list", "_asdict", "to_dict", "as_dict")
 
 
+_TOO_LARGE = f"is over {RESULT_BYTES // MB} MB, the limit for a result"
+
+
 class _NoForm(Exception):
+    pass
+
+
+class _TooLarge(Exception):
     pass
 
 
@@ -52,14 +60,23 @@ def converted(result: Any) -> tuple[Any, list[str]]:
     path: list[str | int] = []
     enclosing: set[int] = set()
 
+    size = 0
+
+    def counted(scalar: Any) -> Any:
+        nonlocal size
+        if (size := size + size_up_to(scalar, RESULT_BYTES) + 1) > RESULT_BYTES:
+            raise _TooLarge
+        return scalar
+
     def convert(value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return well_formed(value)
+            return well_formed(counted(value))
         if value is None or kind is bool or (kind is int and value.bit_length() < _MAX_INT_BITS):
-            return value
+            return counted(value)
         if kind is float:
-            return value if math.isfinite(value) else None
+            return counted(value) if math.isfinite(value) else None
+        counted(0)
         try:
             if id(value) in enclosing:
                 raise _NoForm("holds itself")
@@ -90,7 +107,11 @@ def converted(result: Any) -> tuple[Any, list[str]]:
             return ",".join(filter(None, map(key, given)))
         return to_text(convert(given))
 
-    return convert(result), problems
+    try:
+        return convert(result), problems
+    except _TooLarge:
+        name = _name(type(result))
+        return {"omitted": f"{name}, which {_TOO_LARGE}"}, [f"the {name} {_TOO_LARGE}"]
 
 
 def drained(result: Any) -> Any:
@@ -101,6 +122,35 @@ def drained(result: Any) -> Any:
         except _NoForm as why:
             return _Unreadable(type(result), str(why))
     return result
+
+
+async def drained_async(result: AsyncIterable[Any]) -> Any:
+    items = _Items()
+    try:
+        async for item in result:
+            items.add(item)
+            # It may never wait for anything itself.
+            if len(items.found) % 100 == 0:
+                await asyncio.sleep(0)
+    except _NoForm as why:
+        return _Unreadable(type(result), str(why))
+    return items.found
+
+
+class _Items:
+    """What an iterator has given so far. It may have no end."""
+
+    def __init__(self) -> None:
+        self.found: list[Any] = []
+        self._size = 0
+
+    def add(self, item: Any) -> None:
+        self.found.append(item)
+        self._size += size_up_to(item, RESULT_BYTES)
+        if len(self.found) > _MAX_ITEMS:
+            raise _NoForm(f"has more than {_MAX_ITEMS:,} items")
+        if self._size > RESULT_BYTES:
+            raise _NoForm(_TOO_LARGE)
 
 
 @dataclasses.dataclass
@@ -288,7 +338,8 @@ def _as_collection(value: Any) -> Any:
     return NotImplemented
 
 
-def _listed(items: Any) -> list[Any]:
-    if len(found := list(islice(items, _MAX_ITEMS + 1))) > _MAX_ITEMS:
-        raise _NoForm(f"has more than {_MAX_ITEMS:,} items")
-    return found
+def _listed(iterable: Any) -> list[Any]:
+    items = _Items()
+    for item in iterable:
+        items.add(item)
+    return items.found

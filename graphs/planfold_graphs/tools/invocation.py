@@ -1,19 +1,20 @@
 """One attempt at one tool call."""
 
 import asyncio
-import copy
 import logging
 import traceback
 from collections.abc import AsyncIterable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics import limits
+from planfold_graphs.basics.blocking import in_thread_if, in_thread_if_large, stuck_threads
 from planfold_graphs.basics.redaction import masked, redact
-from planfold_graphs.basics.values import digest, shrink, well_formed
+from planfold_graphs.basics.values import digest, plain, shrink, size_up_to, well_formed
 from planfold_graphs.errors import SignInError, StepError, ToolError
 from planfold_graphs.tools.code import Code
-from planfold_graphs.tools.conversion import converted
+from planfold_graphs.tools.conversion import converted, drained_async
 from planfold_graphs.tools.tool import Args, Tool, ToolContext
 
 _log = logging.getLogger("planfold.tools")
@@ -32,6 +33,9 @@ _CLEAN_UP_SECONDS = 0.4
 
 async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float) -> Any:
     """The tool's value as JSON data. Raises `ToolError`, or `StepError` if it may have acted."""
+    if len(tool.stuck.get(context.owner, ())) >= limits.STUCK_CALLS:
+        message = f"{limits.STUCK_CALLS} earlier calls of {tool.name} were given up and still run"
+        raise ToolError(f"{message}, so it is not called until one ends.", code="tool_stuck")
     # In a task of its own, a tool that swallows its cancellation cannot keep its step alive.
     call = asyncio.create_task(_value_of(tool, args, context))
     call.add_done_callback(lambda task: task.cancelled() or task.exception())
@@ -50,14 +54,14 @@ async def invoke(tool: Tool, args: Args, context: ToolContext, timeout_s: float)
 
 
 async def _value_of(tool: Tool, args: Args, context: ToolContext) -> Any:
+    stuck_threads.set(tool.stuck.setdefault(context.owner, set()))
     try:
         # The arguments are other steps' results, which a tool must not be able to change.
-        result = await tool.run(copy.deepcopy(args), context)
+        result = await tool.run(await in_thread_if_large(args, partial(deepcopy, args)), context)
         # An async generator has done nothing until it is read.
         if isinstance(result, AsyncIterable):
-            result = [item async for item in result]
-        read = partial(_as_data, result)
-        value, problems = read() if _is_small(result) else await in_thread(read)
+            result = await drained_async(result)
+        value, problems = await in_thread_if(not _is_small(result), partial(_as_data, result))
     except ToolError as error:
         code = str(error.code)
         raise ToolError(_message(error), code=None if code in _ENGINE_CODES else code) from None
@@ -99,7 +103,7 @@ def _is_small(result: Any) -> bool:
             parts += part.values() if isinstance(part, dict) else part
         elif not isinstance(part, str | int | float | None):
             return False
-    return True
+    return size_up_to(result, limits.MB) <= limits.MB
 
 
 def fingerprint(tool: Tool, args: Args) -> str:
@@ -117,14 +121,6 @@ def essential(tool: Tool, args: Args) -> Args:
         return has_default and digest(plain(field["default"])) == digest(plain(args[name]))
 
     return {name: plain(args[name]) for name in args if not is_default(name)}
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def shown(args: Args) -> Args:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -53,6 +53,8 @@ class Tool:
     # Reads a result that a plan takes for a list, where a list does not always look like one.
     as_list: Callable[[Any], Any] | None = None
     function: Callable[..., Any] | None = None
+    # By owner: the threads of calls that were given up.
+    stuck: dict[str | None, set[Any]] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         parameters, choice = with_fields(self.parameters)

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from jmespath.exceptions import JMESPathTypeError
-from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
 from planfold_graphs.basics.values import preview, to_json, to_text
 from planfold_graphs.plan.filters import comparing
+from planfold_graphs.plan.filters.functions import FUNCTIONS
 from planfold_graphs.plan.filters.syntax import SIGNATURES, Filter
 from planfold_graphs.plan.filters.words import unquoted
 from planfold_graphs.plan.paths import is_index, no_field, parsed_if_json
@@ -20,7 +20,6 @@ from planfold_graphs.plan.scanning import Token, replace_tokens
 
 # A few words, such as `[@, @]` over and over, could otherwise fill the memory.
 _MOST_BUILT = 32_000_000
-_FUNCTIONS = Functions()
 _ROOT = object()
 _CHAINS = {
     *("subexpression", "index_expression", "flatten"),
@@ -266,7 +265,7 @@ class _Evaluation(TreeInterpreter):
             case "to_string", [value]:
                 self._counted(value)
         try:
-            return _FUNCTIONS.call_function(name, args)
+            return FUNCTIONS.call_function(name, args)
         except JMESPathTypeError as error:
             wanted, given = " or ".join(error.expected_types), preview(error.current_value, 200)
             raise LookupError(f"{name} needs {wanted}, not {given}.") from None

@@ -8,9 +8,9 @@ from typing import Any
 
 import jmespath
 from jmespath.exceptions import ParseError
-from jmespath.functions import Functions
 
 from planfold_graphs.basics.schemas import suggest
+from planfold_graphs.plan.filters.functions import FUNCTIONS
 from planfold_graphs.plan.filters.words import CONSTANTS, FilterError, Word, words_of
 from planfold_graphs.plan.scanning import NAME, Token, scan
 
@@ -18,7 +18,7 @@ from planfold_graphs.plan.scanning import NAME, Token, scan
 Node = dict[str, Any]
 
 SIGNATURES: dict[str, Any] = {
-    name: entry["signature"] for name, entry in Functions.FUNCTION_TABLE.items()
+    name: entry["signature"] for name, entry in FUNCTIONS.FUNCTION_TABLE.items()
 }
 _LONGEST = 4_000
 _MARK = re.compile(r"-?[0-9]+|\[[?\]]?|[=!<>]=|&&|\|\||[\].*,:@(){}<>!&|]")
