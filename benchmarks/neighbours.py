@@ -95,7 +95,7 @@ def listing(http):
     return lambda: http.get("/v1/runs", params={"limit": 4})
 
 
-MISSPELT = [call("pause", f"step_{n}", seconds=f"${{stp_{n}}}") for n in range(300)]
+MISSPELT = [call("pause", f"step_{n}", seconds=f"${{stp_{(n + 1) % 300}}}") for n in range(300)]
 NAME = {"type": "string", "pattern": "^(?=.)([A-Za-z]+ ?)+$"}
 # By name: what prepares the deed, and gives it.
 DEEDS = {

@@ -10,6 +10,7 @@ from planfold_graphs.basics.limits import NESTING, PLAN_STEPS
 from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.plan.model import BLOCK_KEYS
 
+_TOO_DEEP = f"the YAML is nested more than {NESTING} deep, which is the limit"
 # Text that YAML 1.2 reads as a number, though PyYAML would leave it unquoted.
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 # YAML 1.1 takes these for line ends.
@@ -78,7 +79,9 @@ def read_yaml(text: str, most_steps: int = PLAN_STEPS) -> Any:
         line = "".join(text.splitlines()[index : index + 1])
         hint = next((hint for sign, hint in _YAML_HINTS.items() if sign in line), "")
         refuse_line(index + 1, f"not valid YAML: {error.problem}{hint}")
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except RecursionError:
+        refuse_line(1, _TOO_DEEP)
+    except (yaml.YAMLError, ValueError) as error:
         refuse_line(text.count("\n", 0, getattr(error, "position", 0)) + 1, "not valid YAML")
 
 
@@ -97,7 +100,7 @@ def _check_size(text: str, most_steps: int) -> None:
             is_list = isinstance(event, yaml.SequenceStartEvent)
             around.append(("steps" if is_list else "holder") if is_of_plan else "data")
             if len(around) > NESTING + 1:
-                refuse_line(line, f"the YAML is nested more than {NESTING} deep, the limit")
+                refuse_line(line, _TOO_DEEP)
         elif isinstance(event, yaml.CollectionEndEvent):
             around.pop()
         elif isinstance(event, yaml.ScalarEvent):
