@@ -1,4 +1,4 @@
-"""The seconds that a long preview takes through a real service, with and without rules.
+"""The CPU seconds that a long preview takes in a real service, with and without rules.
 
     python -m benchmarks.previews
 
@@ -7,10 +7,11 @@ Exits with 1 if the time for one write grows by more than half from 500 writes t
 
 import json
 import sys
-import time
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 from planfold import Client, tool
 from tests.engine.shop import call, each
@@ -34,16 +35,20 @@ async def refund(order_id: str, amount: float) -> str:
     return "Refunded."
 
 
-def seconds(client, count):
+def spent(server):
+    return sum(server.cpu_times()[:2])
+
+
+def seconds(client, server, count):
     """Until the preview, and from its approval to the end."""
     paying = call("pay", "refund", {"order_id": "${item.id}", "amount": "${item.due}"})
     steps = [call("due", "overdue", {"count": count}), each("all", "${due}", paying)]
-    started = time.monotonic()
-    run = client.run(plan={"steps": steps}, approve="preview", limits={"max_steps": 10_000})
-    shown, [asked] = time.monotonic(), run.waiting_for
+    started, limits = spent(server), {"max_steps": 10_000}
+    run = client.run(plan={"steps": steps}, approve="preview", limits=limits)
+    shown, [asked] = spent(server), run.waiting_for
     run = client.resume(run.id, asked.request_id, "approve")
     assert (run.status, len(asked.writes), len(run.writes)) == ("completed", count, count)
-    return shown - started, time.monotonic() - shown
+    return shown - started, spent(server) - shown
 
 
 def main():
@@ -59,8 +64,9 @@ def main():
             process(*serve, PLANFOLD_RULES=rules, **root) as child,
             Client(child.url) as client,
         ):
-            seconds(client, 20)  # the first run pays for imports
-            taken = {count: seconds(client, count) for count in SIZES}
+            server = psutil.Process(child.pid)
+            seconds(client, server, 20)  # the first run pays for imports
+            taken = {count: seconds(client, server, count) for count in SIZES}
         for count, (before, after) in taken.items():
             print(f"| {name} | {count:,} | {before:.1f} | {after:.1f} |", flush=True)
         few, many = (sum(taken[count]) / count for count in SIZES)
