@@ -4,6 +4,7 @@ PORT ?= 8000
 
 BIN := .venv/bin
 SHOP := examples/orders/tools.py
+NODE_CLIENTS := @ag-ui/client@1.0.5 @modelcontextprotocol/conformance@0.1.16
 extras.base :=
 extras.local := [local]
 extras.dev := [dev,mcp,postgres]
@@ -17,7 +18,7 @@ MODEL = $(call setting,model,local)
 
 export GOAL
 
-.PHONY: help demo serve studio test lint model openapi constraints
+.PHONY: help demo serve studio test interop lint model openapi constraints
 .PRECIOUS: .venv/has-%
 
 help: ## List the targets
@@ -35,6 +36,10 @@ studio: .venv/has-dev model ## Open the graph in LangGraph Studio
 
 test: .venv/has-dev ## Run the tests, which need no key and no model
 	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+interop: .venv/has-dev ## Test AG-UI and MCP with their own clients in Node 22
+	npm install --silent --no-package-lock --prefix .venv/node $(NODE_CLIENTS)
+	PLANFOLD_TEST_NODE=$(CURDIR)/.venv/node $(BIN)/pytest -q tests/protocols/test_node_clients.py
 
 lint: .venv/has-dev .venv/has-local ## Check style, types and the direction of imports
 	$(BIN)/ruff check

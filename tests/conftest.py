@@ -14,7 +14,7 @@ SETTINGS = ("PLANFOLD_", "OPENAI_", "AZURE_OPENAI_", "LANGSMITH_", "LANGCHAIN_",
 
 def pytest_configure():
     for name in list(os.environ):
-        if name.startswith(SETTINGS) and name != "PLANFOLD_TEST_DATA":
+        if name.startswith(SETTINGS) and not name.startswith("PLANFOLD_TEST_"):
             del os.environ[name]
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import Any
 
 from planfold.config.assembly import assemble
 from planfold.config.settings import Settings
@@ -45,15 +46,19 @@ class Service:
         try:
             with self.metrics.served(host, port) if port else nullcontext():
                 if self.has_worker:
-                    self._chores.append(asyncio.create_task(self._queue.work()))
+                    self.add_chore(self._queue.work())
                 if days := self.settings.retention_days:
-                    self._chores.append(asyncio.create_task(expire_runs(self.store, days)))
+                    self.add_chore(expire_runs(self.store, days))
                 yield
         finally:
             await self.drain()
             await asyncio.gather(*self._chores, return_exceptions=True)
             self._assembly.close()
             self.store.close()
+
+    def add_chore(self, work: Coroutine[Any, Any, None]) -> None:
+        """Work that goes on until the service drains."""
+        self._chores.append(asyncio.create_task(work))
 
     async def drain(self) -> None:
         """Take no more runs, hand back those in hand, and then end the open streams."""

@@ -52,7 +52,7 @@ class OwnSiteOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_guarded = scope["type"] == "http" and scope["path"] not in _PROBES
         refusal = self._refusal(Headers(scope=scope)) if is_guarded else None
-        await (problem(refusal) if refusal else self._app)(scope, receive, send)
+        await (problem(refusal, scope) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers) -> Refusal | None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")

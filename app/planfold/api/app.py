@@ -8,7 +8,18 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from pydantic.json_schema import models_json_schema
 
-from planfold.api import catalog, memories, plans, probes, recipes, runs, threads
+from planfold.api import (
+    ag_ui,
+    catalog,
+    mcp_route,
+    memories,
+    openai_chat,
+    plans,
+    probes,
+    recipes,
+    runs,
+    threads,
+)
 from planfold.api.access import Keys, OwnSiteOnly
 from planfold.api.problems import Problem, answer_with_problems
 from planfold.service import Service
@@ -33,6 +44,10 @@ def create_app(service: Service) -> FastAPI:
     app.state.service, app.state.keys = service, Keys(settings.api_keys)
     for routes in (runs, threads, plans, recipes, memories, catalog, probes):
         app.include_router(routes.router)
+    for protocol in (openai_chat, ag_ui):
+        app.include_router(protocol.router)
+    app.add_route("/mcp", mcp_route.McpRoute(service), include_in_schema=False)  # type: ignore[arg-type]
+    app.state.error_forms = openai_chat.ERROR_FORMS | mcp_route.ERROR_FORMS
     add_console(app)
     answer_with_problems(app)
     if settings.cors_origins:
@@ -40,8 +55,9 @@ def create_app(service: Service) -> FastAPI:
             CORSMiddleware,
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST", "PUT", "DELETE"],
-            allow_headers=["Authorization", "Idempotency-Key", "Last-Event-ID"],
-            expose_headers=["Location", "Retry-After"],
+            # The SDKs of other protocols send many of their own.
+            allow_headers=["*"],
+            expose_headers=["Location", "Retry-After", "Mcp-Session-Id"],
         )
     if not settings.api_keys:
         app.add_middleware(OwnSiteOnly, settings=settings)

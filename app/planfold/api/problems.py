@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from planfold_graphs import errors
 from planfold_graphs.admission import explain
@@ -47,9 +48,19 @@ _STATUSES = (
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}
 
 
-def problem(error: PlanfoldError, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def status_of(error: PlanfoldError) -> int:
     fitting = (status for kind, status in _STATUSES if isinstance(error, kind))
-    status = error.status if isinstance(error, Refusal) else next(fitting)
+    return error.status if isinstance(error, Refusal) else next(fitting)
+
+
+def problem(
+    error: PlanfoldError, scope: Scope, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    """The error as a problem, or in the form of the protocol that the path speaks."""
+    status, forms = status_of(error), scope["app"].state.error_forms
+    headers = {**_HEADERS.get(status, {}), **(headers or {})}
+    if form := next((forms[path] for path in forms if scope["path"].startswith(path)), None):
+        return JSONResponse(form(error), 400 if status == 422 else status, headers)
     body = Problem(
         title=HTTPStatus(status).phrase,
         status=status,
@@ -57,12 +68,8 @@ def problem(error: PlanfoldError, headers: Mapping[str, str] | None = None) -> J
         code=error.code,
         issues=error.issues if isinstance(error, errors.PlanError) else None,
     )
-    return JSONResponse(
-        body.model_dump(exclude=set() if body.issues else {"issues"}),
-        status,
-        headers={**_HEADERS.get(status, {}), **(headers or {})},
-        media_type=MEDIA_TYPE,
-    )
+    shown = body.model_dump(exclude=set() if body.issues else {"issues"})
+    return JSONResponse(shown, status, headers, MEDIA_TYPE)
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -74,23 +81,25 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(PlanfoldError)
     async def known(request: Request, error: PlanfoldError) -> JSONResponse:
-        return problem(error)
+        return problem(error, request.scope)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
         # The first part of each place is "path", "query" or "header".
         details = [{**detail, "loc": detail["loc"][1:]} for detail in error.errors()]
-        return problem(errors.RequestError(explain(details)))
+        return problem(errors.RequestError(explain(details)), request.scope)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> JSONResponse:
         code = HTTPStatus(error.status_code).name.lower()
         asked = f"{request.method} {shrink(request.scope['path'], 200)}"
         message = f"{error.detail}: {asked}. /docs lists the routes."
-        return problem(Refusal(error.status_code, code, message), error.headers)
+        return problem(Refusal(error.status_code, code, message), request.scope, error.headers)
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> JSONResponse:
         message = "The service failed unexpectedly. Its log has the cause."
         # uvicorn closes the connection after this, so the client must not use it again.
-        return problem(Refusal(500, "internal_error", message), {"Connection": "close"})
+        return problem(
+            Refusal(500, "internal_error", message), request.scope, {"Connection": "close"}
+        )

@@ -19,7 +19,7 @@ from planfold_graphs.basics.values import nesting, shrink
 from planfold_graphs.contract.request import Limits
 from planfold_graphs.errors import RequestError
 
-_MOST_BYTES = 2 * 1024 * 1024
+BODY_BYTES = 2 * 1024 * 1024
 _TOO_DEEP = f"The body is nested more than {NESTING} deep. Flatten it."
 _BEARER = HTTPBearer(auto_error=False, description="Needed where the service has API keys.")
 
@@ -39,13 +39,13 @@ class _GuardedRoute(APIRoute):
         return guarded
 
 
-def versioned_router(tag: str) -> APIRouter:
+def versioned_router(tag: str, errors: tuple[int, ...] = (401, 403, 422, 503)) -> APIRouter:
     return APIRouter(
         prefix="/v1",
         tags=[tag],
         route_class=_GuardedRoute,
         dependencies=[Depends(_BEARER)],
-        responses=documented(401, 403, 422, 503),
+        responses=documented(*errors),
     )
 
 
@@ -87,7 +87,7 @@ async def bounded_body(request: Request) -> bytes:
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > _MOST_BYTES:
+            if len(body) > BODY_BYTES:
                 message = "The body is over 2 MB. Put large data where a tool can read it."
                 raise Refusal(413, "too_large", message)
     except ClientDisconnect:

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any
 
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
 from planfold.service import Service
-from planfold.store.records import PAGE_BYTES, Frame
+from planfold.store.records import PAGE_BYTES
 from planfold_graphs.errors import StoreError
 
 _BREATH_SECONDS = 0.01
@@ -38,13 +38,34 @@ NOTHING_LEFT: dict[int | str, dict[str, Any]] = {
 
 
 def event_stream(service: Service, run_id: str, after: int = 0) -> EventSourceResponse:
-    batches = service.runs.follow(run_id, after)
-    headers = {
-        "Cache-Control": "no-cache",
-        "X-Accel-Buffering": "no",
-        "Location": f"/v1/runs/{run_id}",
-    }
-    return EventSourceResponse(_with_pings(batches, service.settings.ping_seconds), headers=headers)
+    return streamed(_events(service, run_id, after), service, run_id)
+
+
+def streamed(
+    chunks: AsyncGenerator[bytes], service: Service, run_id: str | None = None
+) -> EventSourceResponse:
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    headers |= {"Location": f"/v1/runs/{run_id}"} if run_id else {}
+    return EventSourceResponse(_with_pings(chunks, service.settings.ping_seconds), headers=headers)
+
+
+def data_event(data: str) -> bytes:
+    return format_sse_event(data_str=_one_line(data))
+
+
+async def _events(service: Service, run_id: str, after: int) -> AsyncGenerator[bytes]:
+    # A stream that ends early is one that its client takes up again.
+    with suppress(StoreError):
+        async with aclosing(service.runs.follow(run_id, after)) as batches:
+            async for frames in batches:
+                chunk = b"".join(
+                    format_sse_event(data_str=_one_line(json), event=kind, id=str(seq))
+                    for seq, kind, json in frames
+                )
+                yield chunk
+                # A quick run's events go out together, since a write costs as much as a step.
+                if len(chunk) < PAGE_BYTES and frames[-1].type == "step.started":
+                    await asyncio.sleep(_BREATH_SECONDS)
 
 
 def _one_line(data: str) -> str:
@@ -54,37 +75,19 @@ def _one_line(data: str) -> str:
     return data
 
 
-async def _after_a_breath(
-    batches: AsyncGenerator[list[Frame]], last: list[Frame]
-) -> list[Frame] | None:
-    """A quick run's events go out together, since each write costs as much as a step."""
-    if sum(len(frame.json) for frame in last) < PAGE_BYTES and last[-1].type == "step.started":
-        await asyncio.sleep(_BREATH_SECONDS)
-    return await anext(batches, None)
-
-
-async def _with_pings(
-    batches: AsyncGenerator[list[Frame]], ping_seconds: float
-) -> AsyncIterator[bytes]:
-    coming = asyncio.ensure_future(anext(batches, None))
+async def _with_pings(chunks: AsyncGenerator[bytes], ping_seconds: float) -> AsyncIterator[bytes]:
+    coming = asyncio.ensure_future(anext(chunks, None))
     try:
-        # A stream that ends early is one that its client takes up again.
-        with suppress(StoreError):
-            while True:
-                await asyncio.wait([coming], timeout=ping_seconds)
-                if not coming.done():
-                    yield KEEPALIVE_COMMENT
-                    continue
-                if (frames := coming.result()) is None:
-                    return
-                coming = asyncio.ensure_future(_after_a_breath(batches, frames))
-                yield b"".join(
-                    format_sse_event(
-                        data_str=_one_line(frame.json), event=frame.type, id=str(frame.seq)
-                    )
-                    for frame in frames
-                )
+        while True:
+            await asyncio.wait([coming], timeout=ping_seconds)
+            if not coming.done():
+                yield KEEPALIVE_COMMENT
+            elif (chunk := coming.result()) is None:
+                return
+            else:
+                yield chunk
+                coming = asyncio.ensure_future(anext(chunks, None))
     finally:
         # Nothing is awaited here, since a dropped client has this task cancelled.
         coming.cancel()
-        coming.add_done_callback(lambda _: asyncio.ensure_future(batches.aclose()))
+        coming.add_done_callback(lambda _: asyncio.ensure_future(chunks.aclose()))

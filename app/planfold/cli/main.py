@@ -37,6 +37,7 @@ for command in (
     plans.edit,
     serve.serve,
     serve.worker,
+    serve.mcp,
     restored.restored,
     catalog.tools,
     catalog.agents,

@@ -1,14 +1,17 @@
-"""`planfold serve` and `planfold worker`."""
+"""`planfold serve`, `planfold worker` and `planfold mcp`."""
 
 import gc
 import logging
 import sys
 from collections.abc import Coroutine
+from contextlib import redirect_stdout
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 from typer import Option
 
-from planfold.cli.options import engine_options, load, taking
+from planfold.cli.backend import Backend, on_backend
+from planfold.cli.options import engine_options, load, remote_option, taking
 
 _log = logging.getLogger("planfold")
 
@@ -64,6 +67,26 @@ def worker(options: dict[str, Any]) -> None:
                 await stopped.wait()
 
     _run_for_many(work(Service(settings)))
+
+
+@taking(options=engine_options, url=remote_option)
+def mcp(options: dict[str, Any], url: str | None) -> None:
+    """Be an MCP server on stdin and stdout, whose tools are the agents and the recipes."""
+    from planfold.api.mcp_route import NEEDS_THE_EXTRA
+    from planfold_graphs.errors import ConfigError
+
+    if not find_spec("mcp"):
+        raise ConfigError(NEEDS_THE_EXTRA)
+    from planfold.api.mcp_server import serve_stdio
+
+    wire = sys.stdout
+
+    async def work(backend: Backend) -> None:
+        # The SDK keeps what tools print off the wire by itself.
+        with redirect_stdout(wire):
+            await serve_stdio(backend)
+
+    on_backend(load(options, url), work, with_models=True)
 
 
 def _run_for_many(main: Coroutine[Any, Any, None]) -> None:

@@ -55,14 +55,21 @@ class Runs:
         self.most_active: int | None = None
 
     async def submit(
-        self, request: RunRequest, owner: str | None = None, idempotency_key: str | None = None
+        self,
+        request: RunRequest,
+        owner: str | None = None,
+        idempotency_key: str | None = None,
+        tag: str = "",
     ) -> Run:
-        """Store a run and have it started. Raises `RequestError` or `NoModelError`."""
+        """Store a run and have it started. Raises `RequestError` or `NoModelError`.
+
+        `tag` is a digest that goes before the key, and by which the run can be found.
+        """
         request, idempotency = without_secrets_elsewhere(request), None
         if idempotency_key is not None:
             # Only what the caller sent, so that a key outlives a release that adds a field.
             sent = request.model_dump(mode="json", exclude_unset=True)
-            idempotency = Idempotency(digest(idempotency_key), digest(sent))
+            idempotency = Idempotency(tag + digest(idempotency_key), digest(sent))
             # Before the checks: a retry gets its run even if the tools have changed since.
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
@@ -204,6 +205,13 @@ class Records:
         mine = select(runs.c.id).where(runs.c.owner == (owner or ""), runs.c.idempotency_key == key)
         found: str | None = await self._db.read(lambda connection: connection.scalar(mine))
         return found
+
+    async def tagged(self, owner: str | None, tag: str, most: int) -> list[str]:
+        """The newest runs whose idempotency key is this digest and another."""
+        keys = runs.c.idempotency_key.between(tag + "0" * len(tag), tag + "f" * len(tag))
+        mine = select(runs.c.id).where(runs.c.owner == (owner or ""), keys)
+        # Sorted here, since SQLite would rather go through all of an owner's runs in order.
+        return nlargest(most, await self._db.read(lambda c: c.scalars(mine).all()))
 
     async def owner_of(self, run_id: str) -> str | None:
         if (owner := await self._db.read(lambda c: c.scalar(_OWNER, {"run": run_id}))) is None:
