@@ -3,6 +3,7 @@
 A block that cannot run here has `<!-- not run: why -->` on the line above it.
 """
 
+import json
 import re
 import shlex
 import subprocess
@@ -119,14 +120,17 @@ def test_the_links_lead_somewhere():
     assert broken == []
 
 
-def test_each_setting_is_described_where_the_index_says():
-    index = ROOT / "docs" / "settings.md"
-    homes = {}
-    for names, rest in re.findall(r"^\| (`.+?`) \|(.+)", index.read_text(), re.MULTILINE):
-        link = re.search(r"\]\(([^)#]+)", rest)
-        homes |= dict.fromkeys(
-            re.findall(r"`(\w+)`", names), index.parent / link[1] if link else index
-        )
+def test_each_setting_is_listed_with_its_default():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    listed = {
+        name: json.loads(default) if default else None
+        for names, default in re.findall(r"^\| (`.+?`) \| (?:`(.+?)` )?\|", page, re.MULTILINE)
+        for name in re.findall(r"`(\w+)`", names)
+    }
 
-    assert homes.keys() == Settings.model_fields.keys()
-    assert [n for n, page in homes.items() if n not in page.read_text().lower()] == []
+    # An empty cell stands for a default that is no plain value, or is empty.
+    def plain(default):
+        is_plain = isinstance(default, bool | int | float | str | list)
+        return default if is_plain and default not in ("", []) else None
+
+    assert listed == {name: plain(field.default) for name, field in Settings.model_fields.items()}
