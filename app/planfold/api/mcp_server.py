@@ -96,8 +96,8 @@ def http_sessions(backend: Backend, body_bytes: int) -> StreamableHTTPSessionMan
 
 async def serve_stdio(backend: Backend) -> None:
     server = server_for(backend)
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
 
 
 async def _tools(backend: Backend) -> dict[str, tuple[types.Tool, dict[str, Any]]]:
