@@ -11,7 +11,9 @@ from planfold.config.settings import Settings
 from planfold.config.storage import open_store
 from planfold.runs.queues import open_queue
 from planfold.runs.retention import expire_runs
+from planfold.runs.schedules import Schedules
 from planfold.runs.service import Runs
+from planfold.runs.webhooks import Sender
 from planfold.telemetry.logs import log_events
 from planfold.telemetry.metrics import Metrics
 
@@ -26,6 +28,7 @@ class Service:
         self.engine = self._assembly.engine
         self.runs = Runs(self.engine, self.store)
         self.runs.most_active = settings.max_active_runs
+        self.schedules = Schedules(self.runs, settings.owners)
         worker, feeds = self.runs.worker, self.runs.feeds
         self.metrics = Metrics(
             runs_in_hand=lambda: len(worker.leases),
@@ -47,6 +50,9 @@ class Service:
             with self.metrics.served(host, port) if port else nullcontext():
                 if self.has_worker:
                     self.add_chore(self._queue.work())
+                    self.add_chore(self.schedules.work())
+                for webhook in self.settings.webhooks:
+                    self.add_chore(Sender(self.store, webhook).work())
                 if days := self.settings.retention_days:
                     self.add_chore(expire_runs(self.store, days))
                 yield

@@ -14,6 +14,7 @@ from planfold_graphs.basics.values import nesting, shrink, to_json
 from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.request import Decision, Limits, RunRequest
 from planfold_graphs.contract.run import Run
+from planfold_graphs.contract.schedules import ScheduleSource
 from planfold_graphs.errors import Issue, NoModelError, PlanError, RequestError, ToolError
 from planfold_graphs.plan.model import MODEL_KINDS, Plan, walk
 from planfold_graphs.plan.revision import finished_steps, with_fresh_ids, without_repeats
@@ -48,6 +49,10 @@ def parse_decision(data: Mapping[str, Any]) -> Decision:
 
 def parse_recipe_source(data: Mapping[str, Any]) -> RecipeSource:
     return _parsed(RecipeSource, data, RecipeSource.model_fields)
+
+
+def parse_schedule_source(data: Mapping[str, Any]) -> ScheduleSource:
+    return _parsed(ScheduleSource, data, [*ScheduleSource.model_fields, *_REQUEST_FIELDS])
 
 
 def _parsed(kind: type[M], data: Mapping[str, Any], fields: Iterable[str]) -> M:

@@ -85,3 +85,11 @@ def rows(db_url):
 
 def tables_naming(db_url, run_id):
     return {table for table, found in rows(db_url).items() if any(run_id in r for r in found)}
+
+
+def alter(db_url, statement):
+    """Change rows behind the service's back, as the passing of time would."""
+    engine = create_engine(db_url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as connection:
+        connection.execute(text(statement))
+    engine.dispose()

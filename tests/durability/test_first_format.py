@@ -32,7 +32,8 @@ from tests.durability.scene import (
     whole_stream,
 )
 from tests.support.model_server import ModelServer, prompt_of
-from tests.support.service import serving
+from tests.support.receiver import Receiver
+from tests.support.service import serving, until
 
 # The line that the first release's call left in the tools' log, with its idempotency key.
 STOCK_CALL = "stock e3bee0d49e0c6d100da0b8dd"
@@ -145,3 +146,16 @@ def test_the_first_format_opens_and_its_runs_go_on(old_url):
         by_recipe = start(client, {"recipe": "lookup", "params": {"what": "till"}})
         assert run_when(client, by_recipe, "completed")["answer"] == "TILL"
         assert client.get("/v1/memories/notes").json()["lessons"][0]["text"] == "Pay on Mondays."
+
+
+def test_the_first_format_gains_schedules_and_webhooks(old_url):
+    settings = {"tools": [TOOLS], "db": old_url, "api_keys": ["shop:key"]}
+    with Receiver() as receiver, serving(webhooks=[receiver.setting()], **settings) as client:
+        client.headers["Authorization"] = "Bearer key"
+        old = client.get("/v1/runs", params={"status": "waiting"}).json()["runs"][0]["id"]
+        client.post(f"/v1/runs/{old}/cancel")
+        schedule = {"cron": "* * * * * *", "request": ready(step("tick"))}
+        assert client.put("/v1/schedules/tick", json=schedule).status_code == 200
+
+        until(lambda: any(event.get("answer") == "TICK" for event in receiver.taken))
+        until(lambda: any(event["run_id"] == old for event in receiver.taken))

@@ -18,6 +18,7 @@ from planfold.api import (
     probes,
     recipes,
     runs,
+    schedules,
     threads,
 )
 from planfold.api.access import Keys, OwnSiteOnly
@@ -42,7 +43,7 @@ def create_app(service: Service) -> FastAPI:
     )
     settings = service.settings
     app.state.service, app.state.keys = service, Keys(settings.api_keys)
-    for routes in (runs, threads, plans, recipes, memories, catalog, probes):
+    for routes in (runs, threads, plans, recipes, schedules, memories, catalog, probes):
         app.include_router(routes.router)
     for protocol in (openai_chat, ag_ui):
         app.include_router(protocol.router)

@@ -56,3 +56,9 @@ RECIPES: dict[str, Example] = {
         "value": {"run_id": "run_1", "params": {"courier": "Kestrel"}},
     },
 }
+SCHEDULES: dict[str, Example] = {
+    "weekly": {
+        "summary": "Mondays at 9:00",
+        "value": {"cron": "0 9 * * MON", "timezone": "Europe/Paris", "request": {"plan": _PLAN}},
+    },
+}

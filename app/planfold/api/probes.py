@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from planfold.api.problems import documented
 from planfold.api.routing import Served
+from planfold.store.deliveries import Backlog
 from planfold.telemetry.metrics import CONTENT_TYPE
 from planfold_graphs.errors import StoreError
 
@@ -39,12 +40,22 @@ async def is_ready(service: Served) -> dict[str, str]:
 async def metrics(service: Served) -> PlainTextResponse:
     """This process's metrics, for Prometheus."""
     # The rest is wanted all the more when the store fails.
-    counts, _ = await asyncio.gather(
+    deliveries = service.store.deliveries
+    counts, backlogs, failing, _ = await asyncio.gather(
         _in_time(service.store.runs.counts()),
+        _in_time(deliveries.backlogs()),
+        _in_time(service.store.schedules.failing()),
         _in_time(service.store.try_writing()),
         return_exceptions=True,
     )
-    page = service.metrics.exposition(counts if isinstance(counts, dict) else {})
+    keys = [webhook.key for webhook in deliveries.webhooks]
+    page = service.metrics.exposition(
+        counts if isinstance(counts, dict) else {},
+        [backlogs.get(key, Backlog())._asdict() for key in keys]
+        if isinstance(backlogs, dict)
+        else [],
+        len(failing) if isinstance(failing, list) else None,
+    )
     return PlainTextResponse(page, media_type=CONTENT_TYPE)
 
 

@@ -16,7 +16,7 @@ from planfold_graphs.admission import explain
 from planfold_graphs.basics.blocking import in_thread_if_large
 from planfold_graphs.basics.limits import NESTING
 from planfold_graphs.basics.values import nesting, shrink
-from planfold_graphs.contract.request import Limits
+from planfold_graphs.contract.request import Limits, RunRequest
 from planfold_graphs.errors import RequestError
 
 BODY_BYTES = 2 * 1024 * 1024
@@ -78,6 +78,7 @@ def _validated(data: dict[str, Any], model: type[BaseModel]) -> BaseModel:
         names = [
             *model.model_fields,
             *(Limits.model_fields if "limits" in model.model_fields else ()),
+            *(RunRequest.model_fields if "request" in model.model_fields else ()),
         ]
         raise RequestError(explain(error.errors(include_url=False), names)) from None
 

@@ -9,11 +9,13 @@ from typing import Any
 from planfold.config.assembly import Assembly, assemble
 from planfold.config.settings import Settings
 from planfold.config.storage import open_store
+from planfold.runs.schedules import Schedules
 from planfold.runs.service import Runs
 from planfold_graphs.admission import (
     parse_decision,
     parse_recipe_source,
     parse_request,
+    parse_schedule_source,
     without_secrets_elsewhere,
 )
 from planfold_graphs.contract.events import Event, parse_event
@@ -31,6 +33,7 @@ from planfold_graphs.contract.reports import (
 )
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.contract.run import Run
+from planfold_graphs.contract.schedules import Schedule
 from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan, ToolStep, walk
@@ -42,8 +45,8 @@ from planfold_graphs.strategies import STRATEGIES
 
 
 class Local:
-    """Whoever can open the database sees every owner's runs. Threads, recipes and memories are
-    those of no owner."""
+    """Whoever can open the database sees every owner's runs. Threads, recipes, schedules and
+    memories are those of no owner."""
 
     def __init__(self, settings: Settings, *, with_tools: bool, with_models: bool) -> None:
         self._settings = settings
@@ -165,6 +168,18 @@ class Local:
 
     async def delete_recipe(self, name: str) -> None:
         await self.service.recipes.delete(None, name)
+
+    async def schedules(self) -> list[Schedule]:
+        return (await Schedules(self.service).all(None)).schedules
+
+    async def schedule(self, name: str) -> Schedule:
+        return await Schedules(self.service).get(None, name)
+
+    async def save_schedule(self, name: str, **fields: Any) -> Schedule:
+        return await Schedules(self.service).save(None, name, parse_schedule_source(fields))
+
+    async def delete_schedule(self, name: str) -> None:
+        await Schedules(self.service).delete(None, name)
 
     async def memories(self, *, limit: int, cursor: str | None = None) -> MemoryPage:
         return await self._memories.page(limit, cursor)

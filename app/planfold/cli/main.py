@@ -16,6 +16,7 @@ from planfold.cli import (
     restored,
     run,
     runs,
+    schedules,
     serve,
     threads,
 )
@@ -49,6 +50,7 @@ app.command("eval")(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
 app.add_typer(threads.app, name="threads")
 app.add_typer(recipes.app, name="recipes")
+app.add_typer(schedules.app, name="schedules")
 app.add_typer(memory.app, name="memory")
 
 

@@ -38,7 +38,7 @@ def run(
         raise BadParameter("Give a GOAL, a --plan or a --recipe.")
     fields = {**request, "recipe": recipe}
     if output_schema:
-        fields["output_schema"] = _schema_in(output_schema)
+        fields["output_schema"] = schema_in(output_schema)
 
     async def start(backend: Backend) -> str:
         from planfold.cli.parameters import fit_parameters
@@ -81,7 +81,7 @@ def _children_print_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def _schema_in(path: Path) -> Any:
+def schema_in(path: Path) -> Any:
     import json
 
     from planfold.text import read_text

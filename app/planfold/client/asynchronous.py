@@ -24,6 +24,7 @@ from planfold_graphs.contract.reports import (
 )
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.contract.run import Run
+from planfold_graphs.contract.schedules import Schedule, ScheduleList
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
@@ -187,6 +188,22 @@ class AsyncClient:
 
     async def delete_recipe(self, name: str) -> None:
         await self._call("DELETE", route("recipes", name), repeatable=False)
+
+    async def schedules(self) -> list[Schedule]:
+        return ScheduleList.model_validate(await self._call("GET", route("schedules"))).schedules
+
+    async def schedule(self, name: str) -> Schedule:
+        return Schedule.model_validate(await self._call("GET", route("schedules", name)))
+
+    async def save_schedule(
+        self, name: str, /, cron: str, request: dict[str, Any], timezone: str = "UTC"
+    ) -> Schedule:
+        """Have the service run `request` at each time that `cron` names."""
+        body = {"cron": cron, "timezone": timezone, "request": request}
+        return Schedule.model_validate(await self._call("PUT", route("schedules", name), body))
+
+    async def delete_schedule(self, name: str) -> None:
+        await self._call("DELETE", route("schedules", name), repeatable=False)
 
     async def memories(self, *, limit: int = 100, cursor: str | None = None) -> MemoryPage:
         """A page of your memories' names. Its `next` is the `cursor` of the one after."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from tempfile import TemporaryFile
 from typing import Any, Literal, NamedTuple
@@ -10,7 +11,9 @@ from planfold.blocking import wait_for
 from planfold.config.assembly import Assembly, assemble, open_models
 from planfold.config.settings import Settings, environment
 from planfold.store import Store
+from planfold.store.deliveries import Backlog
 from planfold.tools.files import survey
+from planfold.webhook import Webhook
 from planfold_graphs.admission import admit
 from planfold_graphs.contract.request import Limits, RunRequest
 from planfold_graphs.contract.run import Run
@@ -66,6 +69,8 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[Settings], Said
         yield "web", partial(_built_in, names=["fetch"])
     if settings.searxng_url or settings.brave_api_key:
         yield "web", partial(_built_in, names=["searxng_url", "brave_api_key"])
+    for number, webhook in enumerate(settings.webhooks, 1):
+        yield f"webhook {number} ({webhook.url.host})", partial(_webhook, webhook=webhook)
     for name in settings.checks:
         yield f"check {name}", partial(_plan_check, name=name)
 
@@ -95,9 +100,32 @@ async def _try_model(model: Model) -> str:
 
 
 def _store(settings: Settings) -> Said:
-    store = Store(settings.db_url)
-    store.close()
-    yield "ok", f"{store.database.url} is in the current format, and can be written."
+    with closing(Store(settings.db_url)) as store:
+        yield "ok", f"{store.database.url} is in the current format, and can be written."
+        for owner, name, error in wait_for(store.schedules.failing())[:_MOST_NAMED]:
+            whose = f" of {owner}" if owner else ""
+            yield "FAIL", f"The schedule {name}{whose} could not start its run. {error.message}"
+        keys = {webhook.key for webhook in settings.webhooks}
+        backlogs = wait_for(store.deliveries.backlogs())
+        if left := sum(one.pending + one.failing for k, one in backlogs.items() if k not in keys):
+            yield "note", f"{left} event(s) wait for a webhook that the settings no longer have."
+
+
+def _webhook(settings: Settings, webhook: Webhook) -> Said:
+    """Nothing is sent, since a receiver may act on it."""
+    with closing(Store(settings.db_url)) as store:
+        backlog = wait_for(store.deliveries.backlogs()).get(webhook.key, Backlog())
+        error = wait_for(store.deliveries.last_error(webhook))
+    if backlog.failing:
+        yield "FAIL", f"{backlog.failing} event(s) could not be delivered yet: {error}"
+    else:
+        yield "ok", "No delivery is failing."
+    if backlog.abandoned:
+        yield "note", f"{backlog.abandoned} event(s) were given up after a day: {error}"
+    if backlog.pending:
+        yield "note", f"{backlog.pending} event(s) wait for a running service to send them."
+    if webhook.owner and settings.owners and webhook.owner not in settings.owners:
+        yield "FAIL", f"Its owner, {webhook.owner}, is none of those in `api_keys`."
 
 
 def _tools_of(settings: Settings, **kept: Any) -> list[Tool]:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from planfold.config.settings import Settings, environment
+from planfold.webhook import SECRET_PREFIX
 from planfold_graphs.basics.credentials import credentials_in
 from planfold_graphs.basics.redaction import register
 
@@ -17,6 +18,11 @@ def register_secrets(settings: Settings, models: Iterable[Any]) -> None:
     variables = {n: value for n, value in environment().items() if n.startswith(_PREFIXES)}
     register(_secrets(variables))
     register(pair.get_secret_value().partition(":")[2] for pair in settings.api_keys)
+    for webhook in settings.webhooks:
+        secret = webhook.secret.get_secret_value()
+        register(
+            [secret, secret.removeprefix(SECRET_PREFIX), *credentials_in("", str(webhook.url))]
+        )
     for holder in (settings, *models):
         register(_secrets(getattr(holder, "__dict__", {}), is_named=False))
 

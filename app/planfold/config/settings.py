@@ -25,6 +25,7 @@ from pydantic import (
 )
 
 from planfold.text import known_encoding, read_text
+from planfold.webhook import Webhook, distinct
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import NAME_PATTERN, Limits
 from planfold_graphs.errors import ConfigError
@@ -40,6 +41,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "agents": NamedAgent,
     "limits": Limits,
     "rules": Rule,
+    "webhooks": Webhook,
 }
 # Kubernetes and Docker's links set NAME_PORT to the address of each service called NAME.
 _SERVICE_LINK = re.compile(r"PLANFOLD_(\w+_)?PORT=(tcp|udp|sctp)://")
@@ -137,6 +139,7 @@ class Settings(BaseModel):
     allow_no_keys: bool = False
     allowed_hosts: Names = []
     cors_origins: Names = []
+    webhooks: Annotated[list[Webhook], BeforeValidator(_table), AfterValidator(distinct)] = []
     ping_seconds: PositiveFloat = 10
     concurrency: PositiveInt = 2048
     max_active_runs: PositiveInt = 1000
@@ -146,6 +149,10 @@ class Settings(BaseModel):
     metrics_port: int | None = Field(None, ge=1, le=65535)
     log_format: Literal["text", "json"] | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
+
+    @property
+    def owners(self) -> set[str]:
+        return {pair.get_secret_value().partition(":")[0].strip() for pair in self.api_keys}
 
     @property
     def db_url(self) -> str:
@@ -202,4 +209,5 @@ def _problem(detail: Any, source: str) -> str:
         what = f"has no `{'.'.join(inner)}`" if inner else "is not a setting"
         return f"{source} {what}.{suggest(inner[-1] if inner else name, known)}"
     place = f" ({'.'.join(inner)})" if inner else ""
-    return f"{source}{place}: {detail['msg'].removeprefix('Value error, ')}."
+    message = detail["msg"].removeprefix("Value error, ")
+    return f"{source}{place}: {message}{'' if message.endswith(('.', '?')) else '.'}"

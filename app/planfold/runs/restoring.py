@@ -1,9 +1,11 @@
 """After a backup is restored, its open runs may have made writes that their journals lack."""
 
+from planfold.runs.cron import Cron
 from planfold.store import Store
 from planfold.store.records import Stored
 from planfold_graphs.contract.events import RunRestored, RunWaiting
 from planfold_graphs.contract.run import Run
+from planfold_graphs.errors import Error
 from planfold_graphs.runner import mark_restored
 from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.journal import Journal
@@ -12,6 +14,16 @@ from planfold_graphs.runtime.journal import Journal
 async def mark_open_runs(store: Store) -> int:
     """Have every owner's open runs ask before any write, and say how many there are."""
     return sum([await _mark(store, run_id) for run_id in await store.runs.open_ids()])
+
+
+async def pass_over_due_schedules(store: Store) -> int:
+    """A time that the backup has as due may have had its run. Says how many schedules have one."""
+    message = "The database is from a backup, which does not show whether this time had its run."
+    due, now = await store.schedules.due(None)
+    for stored in due:
+        next_at = Cron(stored.cron, stored.timezone).after(now)
+        await store.schedules.pass_over(stored, next_at, Error(code="restored", message=message))
+    return len(due)
 
 
 async def _mark(store: Store, run_id: str) -> bool:

@@ -12,11 +12,11 @@ _AT_ONCE = 50
 
 
 async def expire_runs(store: Store, days: float) -> None:
-    """Go on until cancelled. A run that waits for a person has not ended, and is kept."""
-    seconds = days * 86400
+    """Go on until cancelled. A run is kept while it waits for a person, or a webhook for it."""
+    seconds, is_delivered = days * 86400, store.deliveries.none_owed()
     while True:
         try:
-            while old := await store.runs.ended_before(seconds, _AT_ONCE):
+            while old := await store.runs.ended_before(seconds, _AT_ONCE, is_delivered):
                 await store.erase(*old)
                 _log.info("Deleted %d runs that ended over %g days ago", len(old), days)
         except StoreError as error:

@@ -17,7 +17,7 @@ from planfold.runs.recipes import Recipes
 from planfold.runs.threads import Threads
 from planfold.runs.worker import Worker
 from planfold.store import Store
-from planfold.store.records import Frame, Idempotency, no_such_run
+from planfold.store.records import Claim, Frame, Idempotency, no_such_run
 from planfold_graphs.admission import (
     admit,
     as_repeatable,
@@ -60,6 +60,7 @@ class Runs:
         owner: str | None = None,
         idempotency_key: str | None = None,
         tag: str = "",
+        claim: Claim | None = None,
     ) -> Run:
         """Store a run and have it started. Raises `RequestError` or `NoModelError`.
 
@@ -73,12 +74,9 @@ class Runs:
             # Before the checks: a retry gets its run even if the tools have changed since.
             if earlier := await self.store.runs.with_key(owner, idempotency):
                 return await self.store.runs.get(earlier)
-        request = await self.recipes.resolved(await self.threads.continued(request, owner), owner)
-        # Only a ready plan is checked against the thread's steps here.
-        thread_id = None if request.plan is None else request.thread_id
-        history = await self.store.turns.history(owner, thread_id)
-        admitted, sealed = await in_thread(
-            lambda: (admit(request, self.engine, history), self.store.vault.seal(request.secrets))
+        admitted = await self.admitted(request, owner)
+        sealed = await in_thread_if(
+            bool(request.secrets), partial(self.store.vault.seal, request.secrets)
         )
         run = Run.of(admitted, id=f"run_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}")
         run_id = await self.store.runs.create(
@@ -89,11 +87,20 @@ class Runs:
             idempotency=idempotency,
             most_active=self.most_active,
             sealed_secrets=sealed,
+            claim=claim,
         )
         if run_id != run.id:
             return await self.store.runs.get(run_id)
         await self._dispatch(run_id)
         return run
+
+    async def admitted(self, request: RunRequest, owner: str | None) -> RunRequest:
+        """The request as it would run. Raises `RequestError` or `NoModelError`."""
+        request = await self.recipes.resolved(await self.threads.continued(request, owner), owner)
+        # Only a ready plan is checked against the thread's steps here.
+        thread_id = None if request.plan is None else request.thread_id
+        history = await self.store.turns.history(owner, thread_id)
+        return await in_thread(lambda: admit(request, self.engine, history))
 
     async def plan(self, request: RunRequest, owner: str | None = None) -> PlanReport:
         request = await self.threads.continued(request, owner)

@@ -1,23 +1,31 @@
 """SQL lives only here. One set of queries serves SQLite and Postgres."""
 
+from collections.abc import Sequence
 from secrets import token_hex
 
 from sqlalchemy import Connection, delete, false, insert, update
 
 from planfold.store.database import Database
+from planfold.store.deliveries import Deliveries
 from planfold.store.items import Items
 from planfold.store.leases import LEASE_SECONDS, Leases
 from planfold.store.recipes import RecipeRecords
 from planfold.store.records import Records
+from planfold.store.schedules import ScheduleRecords
 from planfold.store.tables import items, runs
 from planfold.store.tickets import Tickets
 from planfold.store.turns import Turns
 from planfold.store.vault import Vault
+from planfold.webhook import Webhook
 
 
 class Store:
     def __init__(
-        self, url: str, lease_seconds: float = LEASE_SECONDS, vault: Vault | None = None
+        self,
+        url: str,
+        lease_seconds: float = LEASE_SECONDS,
+        vault: Vault | None = None,
+        webhooks: Sequence[Webhook] = (),
     ) -> None:
         """Open the database and migrate it. Raises `ConfigError`."""
         self.database = Database(url)
@@ -26,7 +34,9 @@ class Store:
         self.recipes = RecipeRecords(self.database)
         self.turns = Turns(self.database)
         self.items = Items(self.database)
-        self.leases = Leases(self.database, lease_seconds)
+        self.schedules = ScheduleRecords(self.database)
+        self.deliveries = Deliveries(self.database, webhooks)
+        self.leases = Leases(self.database, lease_seconds, self.deliveries)
         self.tickets = Tickets(self.database, self.leases) if self.database.is_postgres else None
 
     async def erase(self, *run_ids: str) -> None:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, tuple_, update
 
 from planfold.store.database import Database, Outage
+from planfold.store.deliveries import Deliveries
 from planfold.store.records import Frame, summary_json
 from planfold.store.tables import entries, runs, secrets
 from planfold.store.turns import closing
@@ -65,8 +66,8 @@ def share_of(slots: int) -> int:
 
 
 class Leases:
-    def __init__(self, database: Database, seconds: float) -> None:
-        self._db, self.seconds = database, seconds
+    def __init__(self, database: Database, seconds: float, deliveries: Deliveries) -> None:
+        self._db, self.seconds, self._deliveries = database, seconds, deliveries
         is_abandoned = (runs.c.status == "running") & (runs.c.lease_until < database.now)
         if database.started is not None:
             # Nobody could renew a lease while the server was away.
@@ -136,6 +137,7 @@ class Leases:
             {"run_id": run.id, "seq": seq, "type": kind, "event": event, "key": e.key, "data": text}
             for (seq, kind, event), e, text in zip(frames, batch, data, strict=True)
         ]
+        owed = self._deliveries.owed_for(run.id, lease.owner, frames)
         if any(frame.type in _PROGRESS for frame in frames):
             lease.crashes = 0
         status, seen = run.status, lease.decisions_seen
@@ -158,6 +160,8 @@ class Leases:
                     return str(stored)
                 raise LostRun(f"The run {run.id} has passed to another process.")
             connection.execute(_ADD_ENTRIES[self._db.is_postgres], rows)
+            if owed:
+                connection.execute(self._deliveries.add, owed)
             if status in ENDED:
                 connection.execute(_ERASE_SECRETS, {"run": run.id})
             if turn:

@@ -1,12 +1,22 @@
 """Creating, reading and deleting runs, and the decisions that people send them."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from heapq import nlargest
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, delete, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from planfold.store.database import Database
 from planfold.store.tables import decisions, entries, requests, runs, secrets, turns
@@ -29,6 +39,9 @@ _LISTED_METADATA = 2000
 _LISTED_GOAL = 2000
 _LISTED = set(RunSummary.model_fields)
 _START_LOCK = 0x72756E73
+
+# Is given a new run's id in its transaction, and may refuse it with a `PlanfoldError`.
+Claim = Callable[[Connection, str], None]
 
 
 _POSITION = select(runs.c.last_seq, runs.c.status, runs.c.decision_count).where(
@@ -159,6 +172,7 @@ class Records:
         idempotency: Idempotency | None = None,
         most_active: int | None = None,
         sealed_secrets: str | None = None,
+        claim: Claim | None = None,
     ) -> str:
         """The id of the run: the new one's, or that of the one that has this idempotency key."""
         row = {
@@ -187,6 +201,8 @@ class Records:
             if most_active is not None:
                 _check_room(connection, owner, most_active)
             turn = run.thread_id and next_turn(connection, owner, run.thread_id)
+            if claim:
+                claim(connection, run.id)
             connection.execute(_ADD_RUN, row)
             connection.execute(_ADD_REQUEST, asked)
             if turn:
@@ -322,9 +338,11 @@ class Records:
         query = delete(runs).where(runs.c.id.in_(run_ids))
         await self._db.write(lambda c: c.execute(query).rowcount, is_prompt=True)
 
-    async def ended_before(self, seconds_ago: float, most: int) -> list[str]:
-        old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago).limit(most)
-        return await self._db.read(lambda connection: list(connection.scalars(old)))
+    async def ended_before(
+        self, seconds_ago: float, most: int, also: ColumnElement[bool]
+    ) -> list[str]:
+        old = select(runs.c.id).where(runs.c.finished_at < self._db.now - seconds_ago, also)
+        return await self._db.read(lambda connection: list(connection.scalars(old.limit(most))))
 
     async def open_ids(self) -> list[str]:
         """Every owner's runs that have not ended."""

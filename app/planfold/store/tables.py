@@ -91,6 +91,42 @@ recipes = Table(
     Column("recipe", Text, nullable=False),
 )
 
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("cron", Text, nullable=False),
+    Column("timezone", Text, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("next_at", Double, nullable=False),
+    Column("skipped", Integer, nullable=False),
+    # Deferred, since a due time is claimed just before its run is added.
+    Column(
+        "last_run_id",
+        Text,
+        ForeignKey("runs.id", ondelete="SET NULL", deferrable=True, initially="DEFERRED"),
+    ),
+    Column("error", Text),
+    Index("schedules_by_time", "next_at"),
+    Index("schedules_by_run", "last_run_id"),
+)
+
+# An event that a webhook has not taken yet.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("webhook", Text, primary_key=True),
+    # When to try, or try again. Null once it is given up.
+    Column("due_at", Double),
+    Column("failures", Integer, nullable=False),
+    Column("failing_since", Double),
+    Column("error", Text),
+    Index("deliveries_by_time", "webhook", "due_at"),
+)
+
 # LangGraph's store, which holds memories.
 items = Table(
     "items",

@@ -1,6 +1,6 @@
 """Prometheus metrics. Every label's values come from the operator's settings or from planfold."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from prometheus_client import (
@@ -88,13 +88,26 @@ class Metrics:
                 case events.ModelCalled():
                     self._count(event)
 
-    def exposition(self, counts: Mapping[str, int]) -> bytes:
-        """The page that Prometheus reads. `counts` are the store's runs by status."""
+    def exposition(
+        self,
+        counts: Mapping[str, int],
+        backlogs: Sequence[Mapping[str, int]],
+        failing_schedules: int | None,
+    ) -> bytes:
+        """The page that Prometheus reads. From the store: runs by status, deliveries by state."""
         shared = CollectorRegistry()
         what = "Runs in the store that have not ended."
         gauge = Gauge("runs", what, ["status"], "planfold", registry=shared)
         for status, count in counts.items():
             gauge.labels(status).set(count)
+        what = "Events that a webhook, numbered as in the settings, has not taken."
+        gauge = Gauge("webhook_deliveries", what, ["webhook", "state"], "planfold", registry=shared)
+        for number, backlog in enumerate(backlogs, 1):
+            for state, count in backlog.items():
+                gauge.labels(number, state).set(count)
+        if failing_schedules is not None:
+            what = "Schedules whose last due time could not start its run."
+            Gauge("schedules_failing", what, (), "planfold", registry=shared).set(failing_schedules)
         return generate_latest(self._registry) + generate_latest(shared)
 
     @contextmanager
