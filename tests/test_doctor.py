@@ -95,7 +95,7 @@ def test_every_fault_is_named_and_hides_no_other(server):
         "orders.csv: line 2 has a quote",
         "scan.pdf cannot be read",
         "runs.db cannot be written",
-        "SearXNG answered HTTP 501",
+        "SearXNG answered HTTP 404",
         "has no `rule`",
     )
 

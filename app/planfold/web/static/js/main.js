@@ -12,6 +12,7 @@ import { Inbox } from "./views/inbox.js";
 import { keyView } from "./views/key.js";
 import { RecipeList, RecipePage } from "./views/recipes.js";
 import { RunPage } from "./views/run-page.js";
+import { ScheduleList } from "./views/schedules.js";
 import { brand, sidebarView } from "./views/sidebar.js";
 import { ThreadPage } from "./views/thread-page.js";
 import { ThreadList } from "./views/threads.js";
@@ -41,6 +42,7 @@ function arrive() {
     else if (kind === "threads") page = name ? new ThreadPage(name, history) : new ThreadList();
     else if (kind === "waiting") page = new Inbox(history);
     else if (kind === "recipes") page = name ? new RecipePage(name) : new RecipeList();
+    else if (kind === "schedules") page = new ScheduleList();
     else page = { view: homeView };
     page.place = place;
   }

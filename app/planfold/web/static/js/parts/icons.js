@@ -19,6 +19,7 @@ const PATHS = {
   copy: "M6 6h7.5v7.5H6zM3.5 10h-1V2.5H10v1",
   again: "M13 8a5 5 0 1 1-1.6-3.7M12 1.8v3H9",
   recipe: "M4 2.5h8v11l-4-3-4 3z",
+  clock: `${RING}M8 4.8V8l2.2 1.4`,
   thread: "M2.5 3h11v8H7.5l-3 2.5V11h-2z",
   download: "M8 2.5v8M5 7.5l3 3 3-3M3 13.5h10",
   upload: "M8 10.5v-8M5 5.5l3-3 3 3M3 13.5h10",

@@ -9,7 +9,7 @@ import { icon } from "../parts/icons.js";
 import { go } from "../route.js";
 import { hasModel, service, startRun, toolNamed } from "../service.js";
 
-const APPROVALS = [
+export const APPROVALS = [
   ["writes", "Ask before writes"],
   ["preview", "Preview all writes"],
   ["plan", "Show the plan first"],

@@ -15,8 +15,11 @@ const PAGE = 50;
 const MOST_COUNTED = 50;
 const REFRESH_MS = 5000;
 
-export const nameOf = ({ goal, metadata }) =>
-  goal ?? (metadata?.recipe ? `Recipe ${gist(metadata.recipe)}` : "A ready plan");
+export function nameOf({ goal, metadata }) {
+  const recipe = metadata?.recipe && `Recipe ${gist(metadata.recipe)}`;
+  const schedule = metadata?.schedule && `Schedule ${gist(metadata.schedule)}`;
+  return goal ?? (recipe || schedule || "A ready plan");
+}
 
 export class History {
   /** How many runs wait for a person, as short text, or null. */

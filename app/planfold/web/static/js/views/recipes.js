@@ -46,6 +46,16 @@ export class RecipeList {
   }
 }
 
+/** The form for a recipe's parameters, with `values` filled in. */
+export function parameterFields({ params, required }, values) {
+  const needed = { type: "string", description: "Required.", isRequired: true };
+  const properties = Object.fromEntries([
+    ...Object.entries(params).map(([name, value]) => [name, { type: typeof value, default: value }]),
+    ...required.map((name) => [name, needed]),
+  ]);
+  return new Fields(values, properties, { isBlankLeftOut: true });
+}
+
 export class RecipePage {
   #task = new Task();
   #graph = new PlanGraph();
@@ -61,14 +71,7 @@ export class RecipePage {
 
   async #load() {
     const recipe = await get(recipePath(this.title));
-    const properties = Object.fromEntries([
-      ...Object.entries(recipe.params).map(([name, value]) => [name, { default: value }]),
-      ...recipe.required.map((name) => [
-        name,
-        { type: "string", description: "Required.", isRequired: true },
-      ]),
-    ]);
-    this.#fields = new Fields(recipe.params, properties, { isBlankLeftOut: true });
+    this.#fields = parameterFields(recipe, recipe.params);
     [this.#recipe, this.#preview] = [recipe, Run.of(recipe.plan)];
     this.#flows = (await call("POST", "plans/validate", { plan: recipe.plan })).flows;
   }

@@ -38,6 +38,7 @@ export function sidebarView(history, openRun, onLeave) {
     place("waiting", "person", "Waiting", waiting && h("span.tag.write", waiting)),
     place("threads", "thread", "Threads"),
     place("recipes", "recipe", "Recipes"),
+    place("schedules", "clock", "Schedules"),
     history.view(openRun),
     h(
       "footer",
