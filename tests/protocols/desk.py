@@ -24,8 +24,10 @@ async def get_order(order_id: str) -> dict:
 
 @tool(writes=True, describe=lambda order_id, amount: f"Pay back {amount:g} on {order_id}.")
 def refund(order_id: str, amount: float) -> str:
-    """Pay money back."""
+    """Pay money back. For the order L1, the bank's answer is lost."""
     PAID.append((order_id, amount))
+    if order_id == "L1":
+        raise ConnectionError("The line went dead.")
     return "paid"
 
 

@@ -109,6 +109,17 @@ def test_what_a_rule_raised_is_no_interrupt_and_cannot_be_answered(http, paid):
     assert ui.say("Hello?")["code"] == "thread_busy"
 
 
+def test_a_write_that_may_repeat_an_unknown_one_is_no_interrupt(http, paid):
+    ui = Ui(http, "trusted")
+    ui.say("Refund L1=5")
+    http.post(f"/v1/runs/{ui.of('STATE_SNAPSHOT')[-1]['snapshot']['run_id']}/cancel")
+    assert ui.say("Refund L1=5")["outcome"] == {"type": "success"}
+    (asked,) = http.get(f"/v1/threads/{ui.thread_id}").json()["runs"][-1]["waiting_for"]
+    assert (asked["kind"], asked["repeats"]["outcome"]) == ("tool", "unknown")
+    refused = ui.answer({"approved": True}, interrupt_id=asked["request_id"])
+    assert (refused["code"], paid) == ("not_yours_to_decide", [("L1", 5)])
+
+
 def test_an_input_that_is_sent_again_gets_its_first_run(http, paid):
     ui = Ui(http, "trusted")
     ui.say("Refund A1=5")

@@ -183,6 +183,33 @@ def test_a_request_that_a_client_retries_gets_its_first_run(sdk, paid, header):
     assert paid == [("A1", 5)]
 
 
+def test_a_retry_whose_first_try_never_came_gets_no_other_requests_run(sdk, monkeypatch):
+    def retried(system, **fields):
+        messages = [{"role": "system", "content": system}, *asking("My order 3?")["messages"]]
+        fields["extra_headers"] = {"X-Stainless-Retry-Count": "1"}
+        reply = sdk.chat.completions.create(model="planfold", messages=messages, **fields)
+        return reply.planfold["run_id"]
+
+    first = retried("For Ann.", user="u")
+    assert retried("For Ann.", user="u") == first
+    assert retried("For Bob.", user="u") != first
+    last = retried("For Ann.")
+    assert (shaped := retried("For Ann.", response_format={"type": "json_object"})) != last
+    monkeypatch.setattr("planfold.runs.transcripts._RETRY_SECONDS", 0)
+    assert retried("For Ann.", response_format={"type": "json_object"}) != shaped
+
+
+def test_chats_that_differ_only_in_their_system_message_share_no_thread(sdk, http):
+    ann, bob = Chat(sdk), Chat(sdk)
+    for chat, name in ((ann, "Ann"), (bob, "Bob")):
+        chat.messages.append({"role": "system", "content": f"The customer is {name}."})
+        chat.say("Where is my order 5?")
+    first = ann.run_id
+    ann.say("Thanks")
+    threads = [http.get(f"/v1/runs/{run}").json()["thread_id"] for run in (first, ann.run_id)]
+    assert threads[0] == threads[1]
+
+
 @pytest.mark.parametrize(
     ("fields", "param"),
     [

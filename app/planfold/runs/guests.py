@@ -17,7 +17,9 @@ def is_theirs(request: InputRequest) -> bool:
     is_sign_in = request.kind == "question" and request.tool is not None
     calls: list[CallNotes] = [request, *(request.writes or ())]
     is_flagged = any(call.rule is not None or call.untrusted is not None for call in calls)
-    return request.kind != "unknown_outcome" and not (is_sign_in or is_flagged)
+    earlier = (write for call in calls for write in (call.repeats, call.stands_in_for) if write)
+    is_unknown = request.kind == "unknown_outcome" or any(w.outcome == "unknown" for w in earlier)
+    return not (is_sign_in or is_flagged or is_unknown)
 
 
 def worded(request: InputRequest) -> str:

@@ -17,7 +17,7 @@ from planfold_graphs.admission import parse_request
 from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.basics.values import digest
 from planfold_graphs.contract.events import InputRequest
-from planfold_graphs.contract.fields import Usage
+from planfold_graphs.contract.fields import Usage, now
 from planfold_graphs.contract.request import Decision
 from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import ConflictError, NotFoundError
@@ -26,6 +26,8 @@ from planfold_graphs.runtime.journal import Journal
 _REFERENCE = re.compile(r"\(ref ([0-9a-f]{24})-(\d{1,9})\)\s*\Z")
 _YES_OR_NO = re.compile(r"(yes|no)[.!]*", re.IGNORECASE)
 _LOOKALIKES = 5
+# OpenAI's SDKs wait ten minutes for each of three tries.
+_RETRY_SECONDS = 1800
 
 
 class Said(NamedTuple):
@@ -83,12 +85,26 @@ class Transcript:
         if idempotency_key:
             if tried := await records.started_with(self.owner, tag + digest(idempotency_key)):
                 return Turn(tried)
-        elif is_retry and (latest := await records.tagged(self.owner, tag, 1)):
-            return Turn(latest[0])
+        elif is_retry and (tried := await self._first_try(tag)):
+            return Turn(tried)
         return Turn(await self._start(asked or await self._that_replied(earlier), idempotency_key))
 
     def _tag(self, messages: Sequence[Said]) -> str:
-        return digest(self.fields.get("agent"), self.speaker, messages)
+        # With no speaker, it may be the system message alone that says who the customer is.
+        who = self.speaker or [self.fields.get("instructions")]
+        return digest(self.fields.get("agent"), who, messages)
+
+    async def _first_try(self, tag: str) -> str | None:
+        """It may never have come, and then an older run for the same words must not answer."""
+        records = self.runs.store.runs
+        ids = await records.tagged(self.owner, tag, _LOOKALIKES)
+        for run in await records.page(self.owner, limit=len(ids), among=ids):
+            request = await records.request_of(run.id)
+            is_same = all(getattr(request, name) == value for name, value in self.fields.items())
+            age = (now() - (run.finished_at or run.created_at)).total_seconds()
+            if is_same and (age < _RETRY_SECONDS or run.status in ("queued", "running")):
+                return run.id
+        return None
 
     async def _start(self, last: Run | None, key: str | None) -> str:
         async def submit(thread_id: str, context: Any) -> str:
