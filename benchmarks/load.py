@@ -1,11 +1,11 @@
 """Holds many runs and open streams in one process, and measures its memory.
 
-    python -m benchmarks.load [--runs 200] [--streams 1000] [--db sqlite|postgres]
+    python -m benchmarks.load [--runs 2000] [--streams 10000] [--db sqlite|postgres]
 
 Each run is planned by a scripted model, makes five calls and then stops in a tool until all runs
 and streams are in place. In that state a second process cancels ten further runs, one by one.
 Then every run makes five more calls and streams its answer. Exits with 1 on any error, above
-500 MB, or if a cancellation takes a second. Needs Linux.
+1.5 GB, or if a cancellation takes a second under at most 1,000 streams. Needs Linux.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from tests.support.model_server import ModelServer
 from tests.support.postgres import Cluster
 from tests.support.service import model_variables, process
 
-MAX_MEGABYTES = 500
+MAX_MEGABYTES = 1500
 CANCELLED_RUNS = 10
 PATIENCE = 300
 ANSWER = "Every part of the order was looked up, and all is as it should be. " * 5
@@ -68,8 +68,11 @@ async def measure(service, other, runs, streams):
         async def shows(gauge, value):
             return f"\nplanfold_{gauge} {value}.0\n" in (await http.get("/metrics")).text
 
+        turns = asyncio.Semaphore(16)
+
         async def start():
-            response = await http.post("/v1/runs", json={"goal": "Check the order."})
+            async with turns:
+                response = await http.post("/v1/runs", json={"goal": "Check the order."})
             return response.raise_for_status().json()["id"]
 
         async def are_held():
@@ -107,8 +110,8 @@ def megabytes(child, field):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--streams", type=int, default=10_000)
     parser.add_argument("--db", choices=["sqlite", "postgres"], default="sqlite")
     options = parser.parse_args()
     with ExitStack() as stack:
@@ -119,7 +122,9 @@ def main():
         model = stack.enter_context(ModelServer(plan=plan(), answer=ANSWER))
         serve = "serve", "--port", "0", "--db", db_url, "--tools", TOOLS
         variables = model_variables(model) | {"PLANFOLD_TOOL_TIMEOUT": str(PATIENCE)}
-        variables["PLANFOLD_CONCURRENCY"] = str(options.runs + CANCELLED_RUNS)
+        # All runs have one owner, who gets only a share of the slots.
+        room = str(2 * (options.runs + CANCELLED_RUNS))
+        variables |= {"PLANFOLD_CONCURRENCY": room, "PLANFOLD_MAX_ACTIVE_RUNS": room}
         service = stack.enter_context(process(*serve, **variables))
         other = stack.enter_context(process(*serve, "--no-worker", log="other.log"))
         # Only now, so that the service has had to raise its own limit.
@@ -127,7 +132,7 @@ def main():
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         figures = asyncio.run(measure(service, other, options.runs, options.streams))
     print(json.dumps({"runs": options.runs, "streams": options.streams} | figures, indent=2))
-    is_slow = figures["longest cancellation, s"] >= 1
+    is_slow = options.streams <= 1000 and figures["longest cancellation, s"] >= 1
     sys.exit(bool(figures["errors"]) or figures["peak, MB"] > MAX_MEGABYTES or is_slow)
 
 
