@@ -93,7 +93,8 @@ def _put_up_unchanged(state: RunState, context: RunContext, error: Exception) ->
 
 async def _rework(state: RunState, context: RunContext, strategy: Strategy) -> None:
     reason = f"The user sent it back. {context.journal.ledger.feedback[-1]}"
+    ask = f"{reason}\nDo what they say now, and leave out what they no longer want."
     async with context.cancel_scope():
-        steps = await (strategy.rework or rest_of_plan)(state, strategy.context(context), reason)
+        steps = await (strategy.rework or rest_of_plan)(state, strategy.context(context), ask)
     needs_approval = context.request.approve == "plan" and bool(steps)
     revise_plan(state, context, steps, reason, needs_approval=needs_approval)
