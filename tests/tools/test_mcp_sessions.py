@@ -184,6 +184,9 @@ def test_an_agents_reads_wait_for_a_sign_in_and_a_refusal_ends_the_run(mcp):
         refused, run = agent.run("Look."), agent.run("Look.")
         refused = agent.resume(refused.id, refused.waiting_for[0].request_id, "reject")
         Path("signed").touch()
+        # The two were asked in either order, and the agent takes up its calls in its own.
+        for asked in refused.waiting_for:
+            refused = agent.resume(refused.id, asked.request_id, "answer", "done")
         assert [LINK in asked.question for asked in run.waiting_for] == [True, True]
         for asked in run.waiting_for:
             run = agent.resume(run.id, asked.request_id, "answer", "done")
