@@ -75,7 +75,11 @@ def rows(db_url):
     with engine.connect() as connection:
         catalog = inspect(connection)
         found = {
-            table: [str(r) for r in connection.execute(text(f'SELECT * FROM {schema}."{table}"'))]
+            # A row's own text leaves out the middle of a long value.
+            table: [
+                str(tuple(row))
+                for row in connection.execute(text(f'SELECT * FROM {schema}."{table}"'))
+            ]
             for schema in set(catalog.get_schema_names()) - {"information_schema"}
             for table in catalog.get_table_names(schema)
         }

@@ -127,6 +127,6 @@ def test_fifty_runs_at_once_and_a_second_process_meet_no_lock_error(db_url):
         ThreadPoolExecutor(50) as pool,
     ):
         ended = list(pool.map(lambda c: c.post("/v1/runs/wait", json=request), [here, there] * 25))
-    assert [response.json()["status"] for response in ended] == ["completed"] * 50
+    assert [r.text for r in ended if r.json()["status"] != "completed"] == []
     assert calls().count("b") == 50
     assert "lock" not in other.log.read_text()

@@ -10,12 +10,14 @@ from sqlalchemy import Engine, event
 from benchmarks.neighbours import call, loop
 from benchmarks.timed_tools import notes, pay, text
 from planfold.runs.feeds import Feeds
+from planfold_graphs.basics.blocking import SMALL_BYTES
 from planfold_graphs.runtime.fold import Fold
 from planfold_graphs.tools.tool import Tool
 from tests.durability.scene import decide, run_when, start, whole_stream
 from tests.support.service import serving, until
 
-PAYMENTS = loop(40, call("pay", number="${item}"))
+# Large enough to be kept between readings.
+PAYMENTS = loop(40, call("pay", number="${item}")) | {"metadata": {"note": "x" * SMALL_BYTES}}
 
 
 @pytest.fixture
