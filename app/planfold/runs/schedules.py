@@ -5,7 +5,6 @@ import json
 import logging
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from planfold.runs.cron import Cron
@@ -20,7 +19,7 @@ from planfold_graphs.errors import Error, NotFoundError, PlanfoldError, RequestE
 
 _log = logging.getLogger("planfold.schedules")
 _LONGEST_REQUEST = 100_000
-_AT_ONCE = 20
+_AT_ONCE = 32
 
 
 class Schedules:
@@ -60,9 +59,10 @@ class Schedules:
         while True:
             try:
                 due, now = await self._records.due(_AT_ONCE)
-                for stored in due:
-                    with suppress(Overtaken):
-                        await self._fire(stored, now)
+                fired = (self._fire(stored, now) for stored in due)
+                for outcome in await asyncio.gather(*fired, return_exceptions=True):
+                    if outcome and not isinstance(outcome, Overtaken):
+                        raise outcome
             except StoreError as error:
                 _log.warning("%s", error)
                 due, now = [], 0

@@ -38,7 +38,7 @@ PAGE_BYTES = 128_000
 _LISTED_METADATA = 2000
 _LISTED_GOAL = 2000
 _LISTED = set(RunSummary.model_fields)
-_START_LOCK = 0x72756E73
+START_LOCK = select(func.pg_advisory_xact_lock(0x72756E73))
 
 # Is given a new run's id in its transaction, and may refuse it with a `PlanfoldError`.
 Claim = Callable[[Connection, str], None]
@@ -193,7 +193,7 @@ class Records:
             if self._db.is_postgres:
                 # Starts take turns, so that two processes cannot both pass the checks. A lock for
                 # each owner would deadlock, since a transaction holds many starts.
-                connection.execute(select(func.pg_advisory_xact_lock(_START_LOCK)))
+                connection.execute(START_LOCK)
                 if connection.scalar(select(runs.c.id).where(runs.c.id == run.id)):
                     return run.id
             if idempotency and (earlier := _with_key(connection, owner, idempotency)):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from planfold.store.database import Database
+from planfold.store.records import START_LOCK
 from planfold.store.tables import runs, schedules
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.errors import ConflictError, Error, RequestError
@@ -99,7 +100,13 @@ class ScheduleRecords:
     async def pass_over(self, seen: StoredSchedule, next_at: int, error: Error | None) -> None:
         """Start no run: for this error or, with none, since the last run is open."""
         why = {"error": error.model_dump_json()} if error else {"skipped": seen.skipped + 1}
-        await self._db.write(lambda connection: _move_on(connection, seen, next_at=next_at, **why))
+
+        def work(connection: Connection) -> None:
+            if self._db.is_postgres:  # or two workers' batches could each hold what the other needs
+                connection.execute(START_LOCK)
+            _move_on(connection, seen, next_at=next_at, **why)
+
+        await self._db.write(work)
 
     async def _found(self, query: Any) -> list[StoredSchedule]:
         return await self._db.read(lambda c: [StoredSchedule(*row) for row in c.execute(query)])
