@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Response
+from fastapi import Body, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from pydantic.alias_generators import to_camel
 
+from planfold.api import examples
 from planfold.api.routing import Owner, Served, versioned_router
 from planfold.api.streams import data_event, streamed
 from planfold.runs import guests
@@ -68,7 +69,7 @@ class UiInput(_Camel):
 
 @router.post("/ag-ui", response_class=Response)
 async def speak_ag_ui(
-    given: UiInput,
+    given: Annotated[UiInput, Body(openapi_examples=examples.UI_INPUTS)],
     service: Served,
     owner: Owner,
     agent: Annotated[str | None, Query(description="One of the named agents.")] = None,

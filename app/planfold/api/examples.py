@@ -62,3 +62,8 @@ SCHEDULES: dict[str, Example] = {
         "value": {"cron": "0 9 * * MON", "timezone": "Europe/Paris", "request": {"plan": _PLAN}},
     },
 }
+_MESSAGE = {"role": "user", "content": "What is 17% of 2,340?"}
+CHATS: dict[str, Example] = {"chat": {"value": {"model": "planfold", "messages": [_MESSAGE]}}}
+UI_INPUTS: dict[str, Example] = {
+    "message": {"value": {"threadId": "t1", "runId": "r1", "messages": [{"id": "m1", **_MESSAGE}]}}
+}

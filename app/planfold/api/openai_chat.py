@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator
 from secrets import token_hex
 from typing import Annotated, Any, Literal
 
-from fastapi import Header, Response
+from fastapi import Body, Header, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from planfold.api import examples
 from planfold.api.problems import Refusal, status_of
 from planfold.api.routing import Owner, Served, versioned_router
 from planfold.api.streams import data_event, streamed
@@ -19,6 +20,7 @@ from planfold_graphs.contract.run import Run
 from planfold_graphs.errors import NotFoundError, PlanfoldError, RequestError
 
 router = versioned_router("OpenAI's protocol", errors=())
+router.responses |= {kind: {"description": "An error in OpenAI's shape"} for kind in ("4XX", "5XX")}
 
 _DEFAULT = "planfold"
 # What a run cannot honour, with the values that ask for nothing.
@@ -125,7 +127,7 @@ async def get_model(name: str, service: Served) -> dict[str, Any]:
 
 @router.post("/chat/completions")
 async def complete_chat(
-    chat: ChatRequest,
+    chat: Annotated[ChatRequest, Body(openapi_examples=examples.CHATS)],
     service: Served,
     owner: Owner,
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
