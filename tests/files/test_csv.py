@@ -63,6 +63,17 @@ def one_column(shop, values, mark=";"):
         (["Gate \uff11", "Gate 2"], ["Gate \uff11", "Gate 2"]),
         (["3", "n/a", "#DIV/0!"], [3, None, None]),
         (["NA", "DE"], ["NA", "DE"]),
+        (["1 234", "12 500", "\N{EN DASH}7"], [1234, 12500, -7]),
+        (["601 123 456", "722 000 111"], ["601 123 456", "722 000 111"]),
+        (["1 234,50 Kč", "-7,00 Kč"], [1234.5, -7]),
+        (["R$ 1.234,56", "R$ 80,-"], [1234.56, 80]),
+        (["EUR 1'234.50", "EUR -7.00"], [1234.5, -7]),
+        (["$(5.00)", "$ -", "$12"], [-5, None, 12]),
+        (["7,5 %", "10 %"], [0.075, 0.1]),
+        (["\u0661\u0662\u066b\u0665", "\u0664"], [12.5, 4]),
+        (["Bus 12", "INV 7"], ["Bus 12", "INV 7"]),
+        (["31. 1. 2024", "1. 2. 2024"], ["2024-01-31", "2024-02-01"]),
+        (["2024年1月31日", "2024. 10. 1."], ["2024-01-31", "2024-10-01"]),
         (["TRUE", "false"], [True, False]),
         (["9007199254740993"], [9007199254740993]),
         (["12345678901234567890123"], ["12345678901234567890123"]),
@@ -84,6 +95,9 @@ def test_a_column_is_read_in_the_one_way_that_fits(shop, values, expected):
         (["2024-01-31", "2024-02-30"], "because of '2024-02-30'"),
         (["$5", "€6"], r"mixes \$ and €"),
         (["Jan 2024", "Feb 2024"], "such as 'Jan 2024'"),
+        (["5.00 CR", "6.00"], "mixes CR and bare numbers"),
+        (["5,00 zł", "6,00 Kč"], "mixes Kč and zł"),
+        (["31 de enero de 2024", "1 de mayo de 2024"], "such as '31 de enero"),
         (["9:30", "10:15"], "such as '9:30'"),
         (["5", "open", "open", "10", "open"], "because of 'open'"),
         (["5 kg", "12 kg"], "such as '5 kg'"),
@@ -139,6 +153,7 @@ def test_a_point_is_decimal_in_a_comma_separated_file(shop):
         (",name,city\n0,Ann,Oslo\n1,Bob,Rome\n", ["column1", "name", "city"], 2),
         ("name,,city\nAnn,x,Oslo\nBob,y,Rome\n", ["name", "column2", "city"], 2),
         ("country,2023,2024\nPeru,5,6\n", ["country", "2023", "2024"], 1),
+        ("item,1,2,3,4,5,6\nx,7,9,8,7,9,8\n", ["item", *"123456"], 1),
         ("a,A,a_2\nx,y,z\n", ["a", "A_3", "a_2"], 1),
         ("name\nAnn\nBob; Al\n\nEve\nSam\n", ["name"], 4),
         ("firm,sales\nShell,5\nBP,6\nTotal,7\n", ["firm", "sales"], 3),
@@ -243,6 +258,12 @@ def test_a_date_that_is_a_number_is_not_compared_with_a_year(shop, day):
             shop.sql(f"FROM t WHERE {condition}")
     advice = str(refusal.value).partition(": ")[2].partition(" gives")[0]
     assert shop.column(f"SELECT month({advice}) FROM t WHERE salary >= 2000") == [1]
+
+
+def test_labels_that_stand_only_in_the_first_row_of_their_group_are_said_to(shop):
+    shop.save("t.csv", "region,item,n\nN,x,11\n,y,25\nS,x,41\n,y,5\n")
+    shop.sql("SELECT region, sum(n) FROM t GROUP BY region")
+    assert "may belong to the label above" in shop.notes[0]
 
 
 def test_a_guess_at_a_type_goes_with_the_result(shop):

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 from openpyxl import load_workbook
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from planfold_graphs.errors import ToolError
 from tests.files.test_formats import workbook
@@ -16,14 +18,45 @@ def test_each_kind_is_read_as_it_looks(shop, kind):
     assert shop.rows("SELECT * EXCLUDE (cost) FROM jobs") == [
         ("North", "00042", "2024-03-01", 26.5, 0.075, 100, None),
         ("North", "12345", "2024-03-02", 8.25, 0.2, None, 2),
-        ("South", "00007", "2024-03-03", 49, 0.1, 5.5, 3),
+        ("South", "00007", "2024-03-03", 49, 0.1, None, 3),
     ]
-    for told in ("percentage: 0.075 is 7.5%", "fee is in zł", "in hours", "still read: G6"):
+    for told in ("percentage: 0.075 is 7.5%", "fee is in zł", "in hours", "Struck out: G6"):
         assert told in " ".join(shop.notes)
         assert told in shop.briefing()
     with pytest.raises(ToolError, match=r"cost is text: it mixes \$ and €"):
         shop.sql("SELECT sum(cost) FROM jobs")
     assert shop.column("SHOW TABLES") == ["jobs", "jobs_Read_me"]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+def test_struck_and_raised_parts_and_marked_totals(shop, kind):
+    shutil.copy(Path(__file__).with_name("workbooks") / f"marked.{kind}", shop.folder)
+    assert shop.sql("FROM marked_Struck") == [
+        {"item": "Desk", "m^2": 2, "price": 25},
+        {"item": "[struck out: Lamp]", "m^2": None, "price": None},
+        {"item": "Rug", "m^2": 6, "price": 7},
+    ]
+    assert "Struck out: A3, B3, C3" in shop.notes[0]
+    assert shop.column("SELECT sum(n) FROM marked_Bold") == [300]
+    if kind != "xls":  # whose formulas no library reads
+        assert shop.column("SELECT sum(n) FROM marked_Filtered") == [345]
+
+
+def test_a_struck_part_of_a_text_that_is_not_shared(shop):
+    book = workbook(S=[["item", "n"], ["x", 1]])
+    book["S"]["B2"] = CellRichText(TextBlock(InlineFont(strike=True), "40"), " 25")
+    book.save(shop.folder / "t.xlsx")
+    assert shop.rows("FROM t") == [("x", 25)]
+
+
+def test_a_merged_amount_counts_once_in_the_first_column_too(shop):
+    book = workbook(S=[["n", "year", "q"], [120, 2024, 1], [None, None, 2], [5, 2025, 5]])
+    for column in "AB":
+        book["S"].merge_cells(f"{column}2:{column}3")
+    book.save(shop.folder / "t.xlsx")
+    assert shop.rows("SELECT year, sum(n), sum(q) FROM t WHERE year = 2024 GROUP BY 1") == [
+        (2024, 120, 3)
+    ]
 
 
 def test_a_name_holds_until_a_second_sheet_has_a_table(shop):

@@ -8,16 +8,26 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from planfold.tools.files.tables.cells import CODE_NAME, MISSING
+from planfold.tools.files.tables.cells import (
+    CODE_NAME,
+    CURRENCY_AFTER,
+    CURRENCY_BEFORE,
+    CURRENCY_SIGNS,
+    MISSING,
+    PERCENTAGE,
+)
 from planfold.tools.files.tables.table import literal, quote, quote_if_needed
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _SAMPLE = 200
-# East Asian keyboards type these in full width.
-_FIGURES = "0123456789+,-./:"
-_WIDE_FIGURES = "".join(chr(ord(figure) + 0xFEE0) for figure in _FIGURES)
+# East Asian keyboards type these in full width. Arabic, Persian, Devanagari, Bengali and Thai have
+# digits of their own.
+_FIGURES = "+,-./:.," + "0123456789" * 6
+_OTHER_FIGURES = "\uff0b\uff0c\uff0d\uff0e\uff0f\uff1a\u066b\u066c" + "".join(
+    chr(zero + n) for zero in (0xFF10, 0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for n in range(10)
+)
 
 
 @dataclass(frozen=True)
@@ -43,30 +53,38 @@ def _number(name: str, point: str, group: str) -> Reading:
         rf"0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(({g}\d{{3}}){{1,4}}|({_OTHER_GROUP}\d{{3}}){{1,4}})"
         rf"|[1-9]\d?({g}\d\d){{1,4}}{g}\d{{3}}"  # lakh and crore
     )
-    # With plain spaces and no decimals it could be a phone number, and 12E3 could be a code.
-    digits = (
-        rf"(({whole})({p}\d+)?|([1-9]\d{{0,2}}( \d{{3}})+)?{p}\d+"
-        rf"|\d+{p}\d+[eE][-+]?\d+|\d+[eE][-+]\d+)"
+    # 12E3 could be a code.
+    digits = rf"(({whole})({p}(\d+|-))?|{p}\d+|\d+{p}\d+[eE][-+]?\d+|\d+[eE][-+]\d+)"
+    # A word is a unit only beside cents: `Bus 12` and `4 kg` stay text.
+    cents = rf"({whole}){p}\d\d"
+    amount = (
+        rf"(({_CURRENCY}{_GAP}?{_MINUS}?)?{digits}({_GAP}?({_CURRENCY}|%))?"
+        rf"|{CURRENCY_BEFORE}{_GAP}{_MINUS}?{cents}|{cents}{_GAP}{CURRENCY_AFTER})"
     )
-    amount = f"({_CURRENCY}{_GAP}{_MINUS}?)?{digits}({_GAP}{_CURRENCY})?"
-    pattern = rf"({_MINUS}|\+)?{amount}|\({amount}\)|{amount}-"
-    bare = f"regexp_replace(regexp_replace(@, '[^-+0-9eE{point}]', '', 'g'), '^-|-$', '')"
-    sign = "CASE WHEN regexp_matches(@, '^[^0-9]*[-(\N{MINUS SIGN}]|-$') THEN -1 ELSE 1 END"
-    return Reading(name, pattern, f"({sign} * TRY_CAST(replace({bare}, ',', '.') AS DOUBLE))")
+    pattern = rf"({_MINUS}|\+)?{amount}|({_CURRENCY}{_GAP}?)?\({amount}\)|{amount}-"
+    figures = f"regexp_extract(@, '{p}?[0-9](.*[0-9])?')"
+    bare = f"replace(regexp_replace({figures}, '[^-+0-9eE{point}]', '', 'g'), ',', '.')"
+    sign = f"if(regexp_matches(@, '^[^0-9]*(\\(|{_MINUS})|[^{point}]-$'), -1, 1)"
+    scaled = f"{bare} || if(contains(@, '%'), 'e-2', '')"
+    return Reading(name, pattern, f"({sign} * TRY_CAST({scaled} AS DOUBLE))")
 
 
 def _date(name: str, pattern: str, *formats: str) -> Reading:
     times = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
     listed = ", ".join(f"'{day}{time}'" for day in formats for time in times)
-    spaced = r"regexp_replace(regexp_replace(@, '(\d)T(\d)', '\1 \2'), '[-/., ]+', ' ', 'g')"
-    time = r"(,?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( [AaPp][Mm])?)?"
+    spaced = (
+        r"regexp_replace(regexp_replace(@, '(\d)T(\d)', '\1 \2'), '[-/., 年月日년월일]+', ' ', 'g')"
+    )
+    spaced = rf"trim(regexp_replace({spaced}, '(\d)([AaPp][Mm])', '\1 \2'))"
+    time = r"(,?[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
     return Reading(name, f"({pattern}){time}", f"try_strptime({spaced}, [{listed}])")
 
 
-_CURRENCY = "[$€£¥₹]"
-_GAP = "[ \xa0\u202f]?"
-_OTHER_GROUP = "['\u2019\xa0\u202f]"
-_MINUS = "[-\N{MINUS SIGN}]"
+_CURRENCY = f"(?:[A-Z]{{1,2}}[$]|[{CURRENCY_SIGNS}])"
+_GAP = "[ \xa0\u202f]"
+_OTHER_GROUP = "['\u2019 \xa0\u2009\u202f]"
+_MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
+_UNIT = f"{_CURRENCY}|%|{CURRENCY_BEFORE}{_GAP}|{_GAP}{CURRENCY_AFTER}"
 _ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[ T]\d\d:\d\d:\d\d(\.\d+)?"
 _MONTH = r"[A-Za-z]{3,9}\.?"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -77,7 +95,7 @@ _PLAIN = Reading(
     "point", r"-?(0|[1-9]\d{0,14})(\.\d+([eE][-+]?\d+)?|[eE][-+]\d+)?", "TRY_CAST(@ AS DOUBLE)"
 )
 _POINT, _COMMA = _number("point", ".", ","), _number("comma", ",", ".")
-_DAY_FIRST = _date("day", r"\d\d?[-/.]\d\d?[-/.]\d{4}", "%d %m %Y")
+_DAY_FIRST = _date("day", r"\d\d?([-/]|\. ?)\d\d?([-/]|\. ?)\d{4}\.?", "%d %m %Y")
 _MONTH_FIRST = _date("month", r"\d\d?[-/]\d\d?[-/]\d{4}", "%m %d %Y")
 _NUMBERS = (_WHOLE, _PLAIN, _POINT, _COMMA)
 _DATES = (
@@ -85,7 +103,7 @@ _DATES = (
     Reading(
         "zoned", rf"{_ISO_DAY}{_ISO_TIME} ?(Z|[-+]\d\d(:?\d\d)?)", "TRY_CAST(@ AS TIMESTAMPTZ)"
     ),
-    _date("year", r"\d{4}[-/.]\d\d?[-/.]\d\d?", "%Y %m %d"),
+    _date("year", r"\d{4}([-/]|[.年년] ?)\d\d?([-/]|[.月월] ?)\d\d?[.日일]?", "%Y %m %d"),
     _DAY_FIRST,
     _MONTH_FIRST,
     _date(
@@ -113,7 +131,10 @@ _NEAR_MISS = re.compile(
     r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d{2,4}([ T].*)?"  # a date
     rf"|(\d\d?[-/.]|(?i:{_MONTH_NAME})[-/ ])\d{{4}}|(?i:{_MONTH_NAME})-\d\d"  # a month
     rf"|(\w+,? )?(?i:{_MONTH_NAME}) \d\d?\w*,? \d{{4}}.*|\w+, \d\d? \w+ \d{{4}}.*"  # in words
-    r"|([A-Z]{3} |\W{1,2})?(0[.,]|[1-9])[\d., ]*(%|\W?[^\W\d]{1,4}|[$€£])?"  # a quantity
+    r"|(\w+\.?,? )?\d\d?(\W+\d\d?\W|\.? ?([^\W\d]+\.? ?){1,3})(19|20)\d\d\b.{0,12}"
+    r"|[^\W\d]{3,5}\. \d{4}|\D{0,2}\d+[年년] ?\d+[月월].{0,15}"  # in other languages
+    rf"|({CURRENCY_BEFORE} |{_CURRENCY} ?|\W{{1,2}})?(0[.,]|[1-9])[\d.,'\s]*"  # a quantity
+    rf"(%|-|\W?[^\W\d]{{1,4}}\.?|{_CURRENCY})?"
 )
 
 
@@ -121,9 +142,9 @@ def cleaned(column: str) -> str:
     """SQL for a cell without its padding, and NULL for an empty one."""
     # Exports write ="007" to keep Excel from dropping the zeros.
     bare = f"""if({column} LIKE '="%"', {column}[3:-2], {column})"""
-    trimmed = f"trim(nfc_normalize({bare}), ' \t\n\xa0\u202f\u200b')"
-    narrow = f"translate({trimmed}, '{_WIDE_FIGURES}', '{_FIGURES}')"
-    tidy = f"if(regexp_full_match({trimmed}, '[ {_FIGURES}{_WIDE_FIGURES}]+'), {narrow}, {trimmed})"
+    trimmed = f"trim(nfc_normalize({bare}), ' \t\n\xa0\u202f\u200b\u200e\u200f')"
+    narrow = f"translate({trimmed}, '{_OTHER_FIGURES}', '{_FIGURES}')"
+    tidy = f"if(regexp_full_match({trimmed}, '[ +-:{_OTHER_FIGURES}]+'), {narrow}, {trimmed})"
     # Most cells need none of this, and looking is the cheaper.
     untidy = rf"regexp_matches({column}, '^[\s=]|\s$|[^[:ascii:]]')"
     return f"nullif(if({untidy}, {tidy}, {column}), '')"
@@ -237,13 +258,14 @@ class Typist:
         if reading in (_POINT, _COMMA):
             if phone := self._first(column, rf"regexp_full_match({column}, '\+\d{{7,}}')"):
                 return Column(column, note=f"is text because of {phone!r}.")
-            symbol = f"nullif(regexp_extract({column}, '{_CURRENCY}'), '')"
-            least, most = self._row(f"min({symbol}), max({symbol})")
-            if least != most:
-                return Column(column, note=f"is text: it mixes {least} and {most}.")
-            notes += [f"is in {least}"] if least else []
+            if self._are_spaced_codes(name):
+                return Column(column)
+            units = self._units(column)
+            if len(units) > 1:
+                return Column(column, note=f"is text: it mixes {units[0]} and {units[1]}.")
+            notes += [PERCENTAGE if unit == "%" else f"is in {unit}" for unit in units]
             point = "." if reading is _POINT else ","
-            if not self._first(column, f"regexp_matches({column}, '[{point}eE]')"):
+            if not self._first(column, f"regexp_matches({column}, '[{point}eE%]')"):
                 sql = f"CAST({sql} AS BIGINT)"
         if reading in _NUMBERS and reading is not _WHOLE and _VERSION_NAME.search(name):
             return Column(column)  # 1.10 is not 1.1
@@ -257,6 +279,23 @@ class Typist:
         if marker := self._db.execute(query).fetchone():
             notes.append(f"has NULL for {marker[0]!r}")
         return Column(sql, " and ".join(notes) + "." if notes else "")
+
+    def _units(self, column: str) -> list[str]:
+        """A sign may stand in the first row alone. A word such as CR, or %, changes a number."""
+        unit = f"trim(regexp_extract({column}, '{_UNIT}'), ' \xa0\u202f')"
+        [found] = self._row(f"list(DISTINCT {unit}) FILTER (WHERE {_present(column)})")
+        units = sorted(filter(None, found))
+        is_signs = all(re.fullmatch(_CURRENCY, unit) for unit in units)
+        return units if is_signs or "" not in found else [*units, "bare numbers"]
+
+    def _are_spaced_codes(self, name: str) -> bool:
+        """Phone numbers are written as 601 123 456 too, and are all of one length."""
+        column = quote(name)
+        if self._first(column, f"NOT regexp_full_match({column}, '[+0-9 ]+')"):
+            return False
+        is_short = self._first(column, f"length(replace({column}, ' ', '')) < 8")
+        is_spaced = self._first(column, f"contains({column}, ' ')")
+        return bool(is_spaced and (CODE_NAME.search(name) or not is_short))
 
     def _twins(self, column: str) -> str:
         """Two spellings of one number, such as 4000.1 and 4000.10, where all have a point."""

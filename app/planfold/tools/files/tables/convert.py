@@ -60,7 +60,7 @@ def _workbook(file: File, staging: Staging) -> list[Table]:
     def read(name: str) -> list[Table]:
         if (sheet := sheets[name]()) is None:
             return []
-        return read_grid(staging, sheet.rows, sheet.notes, has_merges=sheet.has_merges)
+        return read_grid(staging, sheet.rows, sheet.notes, marks=sheet.marks)
 
     with sheets_of(file) as sheets:
         tables = [table for name in sheets for table in _attempt(file, name, partial(read, name))]

@@ -1,4 +1,4 @@
-"""What a sheet shows beyond its values: number formats, merged cells and struck-out cells.
+"""What a sheet shows beyond its values: number formats, merged and struck-out cells, and sums.
 
 calamine reads the values of every kind of workbook, and gives none of this for all of them.
 """
@@ -17,17 +17,27 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from planfold.tools.files.tables.cells import HOURS
+from planfold.tools.files.tables.formats import runs
 
 # Top, left, bottom and right, from 0 and inclusive.
 Span = tuple[int, int, int, int]
 
 _BUILT_IN = {"9": "0%", "10": "0%", **dict.fromkeys("5678", "$0")}
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*]|\[[^]]*]|[_*].')
+_SUM = re.compile(
+    r"(?:of:)?=?\+?(?:SUM\(|SUBTOTAL\((?:10)?9[,;] ?)\[?[.$]*([A-Z]+)\$?(\d+):[.$]*\1\$?(\d+)]?\)"
+)
 
 
 class Look(NamedTuple):
     unit: str = ""  # a currency, a percent sign or the like
     digits: int = 0  # to which a whole number is padded with zeros
+
+
+class Style(NamedTuple):
+    look: Look = Look()
+    is_struck: bool = False
+    is_bold: bool = False
 
 
 @dataclass
@@ -37,12 +47,25 @@ class Looks:
     height: int = 0
     width: int = 0
     struck: list[tuple[int, int]] = field(default_factory=list)
+    bold: set[int] = field(default_factory=set)
+    # By row, the column of a formula that adds up the cells right above or below it.
+    sums: dict[int, int] = field(default_factory=dict)
+    # Of the cells that are partly struck out or raised.
+    texts: dict[tuple[int, int], str] = field(default_factory=dict)
     uncalculated: tuple[int, int] | None = None
     # By column, a byte for each row: the place of its look in `kinds`.
     columns: dict[int, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     kinds: list[Look] = field(default_factory=lambda: [Look()])
 
-    def add(self, row: int, column: int, look: Look, is_struck: bool) -> None:
+    def add_formula(self, row: int, column: int, formula: str) -> None:
+        if (found := _SUM.fullmatch(formula)) and _column(found[1]) == column:
+            top, bottom = int(found[2]) - 1, int(found[3]) - 1
+            if 0 < row - bottom <= 2 or 0 < top - row <= 2:
+                self.sums[row] = column
+
+    def add(self, row: int, column: int, look: Look, is_struck: bool, is_bold: bool) -> None:
+        if is_bold:
+            self.bold.add(row)
         if is_struck:
             self.struck.append((row, column))
         if look != self.kinds[0] and (look in self.kinds or len(self.kinds) < 256):
@@ -85,20 +108,31 @@ def xlsx_looks(archive: zipfile.ZipFile) -> Callable[[str], Looks]:
         root = ElementTree.fromstring(archive.read(paths["styles"]))
         own = root.iterfind("{*}numFmts/{*}numFmt")
         formats = _BUILT_IN | {one.get("numFmtId", ""): one.get("formatCode", "") for one in own}
-        strikes = (font.find("{*}strike") for font in root.iterfind("{*}fonts/{*}font"))
-        struck = [s is not None and s.get("val") not in ("0", "false") for s in strikes]
+        fonts = {
+            str(at): (runs.is_on(font.find("{*}strike")), runs.is_on(font.find("{*}b")))
+            for at, font in enumerate(root.iterfind("{*}fonts/{*}font"))
+        }
         for at, style in enumerate(root.iterfind("{*}cellXfs/{*}xf")):
             look = look_of(formats.get(style.get("numFmtId", ""), ""))
-            is_struck = any(struck[int(style.get("fontId", 0)) :][:1])
-            if is_struck or look != Look():
-                styles[str(at)] = look, is_struck
-    return lambda name: _scan_sheet(archive, parts[name], styles)
+            if (found := Style(look, *fonts.get(style.get("fontId", "0"), ()))) != Style():
+                styles[str(at)] = found
+    shared = runs.xlsx_shared(archive, paths.get("sharedStrings", ""))
+
+    def looks(name: str) -> Looks:
+        found = _scan_sheet(archive, parts[name], styles)
+        for place, text in runs.xlsx_texts(archive, parts[name], shared):
+            letters = place.rstrip("0123456789")
+            found.texts[int(place.removeprefix(letters)) - 1, _column(letters)] = text
+        return found
+
+    return looks
 
 
-def _scan_sheet(archive: zipfile.ZipFile, part: str, styles: dict[str, tuple[Look, bool]]) -> Looks:
+def _scan_sheet(archive: zipfile.ZipFile, part: str, styles: dict[str, Style]) -> Looks:
     looks, parser = Looks(), expat.ParserCreate()
     row = column = -1
     cell: dict[str, str] = {}
+    formula: list[str] = []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal row, column, cell
@@ -115,10 +149,16 @@ def _scan_sheet(archive: zipfile.ZipFile, part: str, styles: dict[str, tuple[Loo
                 looks.add(row, column, *style)
             if looks.uncalculated == (row, column):
                 parser.CharacterDataHandler = has_result
+            elif formula:
+                parser.CharacterDataHandler = None
+            if formula:
+                looks.add_formula(row, column, "".join(formula).strip())
+                formula.clear()
         elif tag == "row":
             row, column = int(attributes.get("r", row + 2)) - 1, -1
-        elif tag == "f" and not looks.uncalculated and cell.get("t") != "str":
-            looks.uncalculated = row, column
+        elif tag == "f" and cell.get("t") != "str":
+            looks.uncalculated = looks.uncalculated or (row, column)
+            formula[:], parser.CharacterDataHandler = [""], formula.append
         elif tag == "mergeCell":
             corners = re.findall(r"([A-Z]+)\$?(\d+)", attributes["ref"])
             (left, top), (right, bottom) = corners[0], corners[-1]
@@ -138,7 +178,6 @@ def _scan_sheet(archive: zipfile.ZipFile, part: str, styles: dict[str, tuple[Loo
 
 
 def xls_looks(path: Path) -> Callable[[str], Looks]:
-
     import xlrd
 
     options = {"formatting_info": True, "on_demand": True, "ragged_rows": True}
@@ -152,11 +191,36 @@ def xls_looks(path: Path) -> Callable[[str], Looks]:
                 if cell.value != "":
                     style = book.xf_list[cell.xf_index]
                     look = look_of(book.format_map[style.format_key].format_str or "")
-                    found.add(row, column, look, book.font_list[style.font_index].struck_out)
+                    font = book.font_list[style.font_index]
+                    text = None
+                    if starts := sheet.rich_text_runlist_map.get((row, column)):
+                        starts = [(0, style.font_index)] * bool(starts[0][0]) + starts
+                        text = runs.as_read(runs.xls_runs(cell.value, starts, book.font_list))
+                    if text is not None:
+                        found.texts[row, column] = text
+                    found.add(row, column, look, font.struck_out, font.weight > 500)
         book.unload_sheet(name)
         return found
 
     return looks
+
+
+class _OdsStyles(NamedTuple):
+    struck: set[str]
+    raised: set[str]
+    bold: set[str]
+
+    def add(self, style: Any) -> None:
+        said = {key.rpartition("}")[2]: value for part in style for key, value in part.items()}
+        name = _attribute(style.attrib, "name")
+        if any(
+            said.get(f"text-line-through-{part}", "none") != "none" for part in ("style", "type")
+        ):
+            self.struck.add(name)
+        if re.match("super|[1-9]", said.get("text-position", "")):
+            self.raised.add(name)
+        if said.get("font-weight") == "bold":
+            self.bold.add(name)
 
 
 def ods_looks(archive: zipfile.ZipFile, most_cells: int) -> dict[str, Looks]:
@@ -164,7 +228,7 @@ def ods_looks(archive: zipfile.ZipFile, most_cells: int) -> dict[str, Looks]:
     from lxml import etree
 
     sheets: dict[str, Looks] = {}
-    struck: set[str] = set()
+    styles = _OdsStyles(set(), set(), set())
     looks, row = Looks(), 0
     tags = ("{*}style", "{*}table", "{*}table-row")
     with archive.open("content.xml") as stream:
@@ -172,16 +236,14 @@ def ods_looks(archive: zipfile.ZipFile, most_cells: int) -> dict[str, Looks]:
             if element.tag.endswith("}table"):
                 sheets[_attribute(element.attrib, "name")], looks, row = looks, Looks(), 0
             elif element.tag.endswith("}style"):
-                lines = (_attribute(part.attrib, "text-line-through-style") for part in element)
-                if any(line not in ("", "none") for line in lines):
-                    struck.add(_attribute(element.attrib, "name"))
+                styles.add(element)
             else:
-                row = _scan_ods_row(element, row, looks, struck, most_cells)
+                row = _scan_ods_row(element, row, looks, styles, most_cells)
                 element.clear()
     return sheets
 
 
-def _scan_ods_row(element: Any, top: int, looks: Looks, struck: set[str], most_cells: int) -> int:
+def _scan_ods_row(element: Any, top: int, looks: Looks, styles: _OdsStyles, most_cells: int) -> int:
     """Gives the number of the next row."""
     bottom, right = top + int(_attribute(element.attrib, "number-rows-repeated") or 1), 0
     for cell in element:
@@ -194,11 +256,16 @@ def _scan_ods_row(element: Any, top: int, looks: Looks, struck: set[str], most_c
         rows, columns = (int(said.get(f"number-{n}-spanned", 1)) for n in ("rows", "columns"))
         if rows * columns > 1:
             looks.merged.append((top, left, top + rows - 1, left + columns - 1))
-        look, is_struck = _ods_look(said, cell), said.get("style-name") in struck
-        if (is_struck or look != Look()) and looks.height * looks.width <= most_cells:
+        looks.add_formula(top, left, said.get("formula", ""))
+        if cell.find("{*}p/{*}span") is not None:
+            text = runs.as_read(runs.ods_runs(cell, styles.struck, styles.raised))
+            looks.texts |= {} if text is None else {(top, left): text}
+        name = said.get("style-name")
+        style = Style(_ods_look(said, cell), name in styles.struck, name in styles.bold)
+        if style != Style() and looks.height * looks.width <= most_cells:
             for row in range(top, bottom):
                 for column in range(left, right):
-                    looks.add(row, column, look, is_struck)
+                    looks.add(row, column, *style)
     return bottom
 
 

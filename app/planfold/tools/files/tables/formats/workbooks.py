@@ -14,7 +14,7 @@ from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, Shee
 
 from planfold.tools.files.failures import require_unpacked_size
 from planfold.tools.files.folder import File
-from planfold.tools.files.tables.cells import HOURS, UNIT, Cells, Covered, Row
+from planfold.tools.files.tables.cells import HOURS, UNIT, Cells, Covered, Marks, Row, kind
 from planfold.tools.files.tables.formats.looks import Look, Looks, ods_looks, xls_looks, xlsx_looks
 from planfold_graphs.errors import ToolError
 
@@ -29,7 +29,7 @@ _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 @dataclass(frozen=True)
 class Sheet:
     rows: Iterator[Row]
-    has_merges: bool
+    marks: Marks
     notes: list[str]
 
 
@@ -80,11 +80,22 @@ def _sheet(book: CalamineWorkbook, about: Any, looks_of: Callable[[str], Looks])
     if values.start is None:
         return None
     notes = [] if about.visible == SheetVisibleEnum.Visible else ["Its sheet is hidden."]
-    if looks.struck:
-        places = ", ".join(_address(*place) for place in looks.struck[:5])
-        notes.append(f"{len(looks.struck)} cell(s) are struck out, and are still read: {places}.")
-    rows = _rows(values.iter_rows(), values.start[1], looks)
-    return Sheet(_with_merges(rows, values.start[1], looks), bool(looks.merged), notes)
+    if struck := [place for place in looks.struck if place not in looks.texts]:
+        notes.append(
+            f"Struck out: {_addresses(struck)}. Such a number or date is NULL, and such text is "
+            "marked as [struck out: ...]."
+        )
+    if looks.texts:
+        places = _addresses(list(looks.texts))
+        notes.append(f"In {places}, struck-out words are left out and ^ marks raised ones.")
+    left = values.start[1]
+    marks = Marks(
+        bold={row + 1 for row in looks.bold},
+        sums={row + 1: column - left for row, column in looks.sums.items()},
+        has_merges=bool(looks.merged),
+    )
+    rows = _as_marked(_rows(values.iter_rows(), left, looks), left, struck, looks.texts)
+    return Sheet(_with_merges(rows, left, looks), marks, notes)
 
 
 def _require_size(*sheets: Looks) -> None:
@@ -107,6 +118,20 @@ def _rows(values: Iterator[list[Any]], left: int, looks: Looks) -> Iterator[Row]
             if row < len(marks) and marks[row] and at < len(cells):
                 cells[at] = _as_shown(found[at], cells[at], looks.kinds[marks[row]])
         yield row + 1, cells
+
+
+def _as_marked(
+    rows: Iterator[Row], left: int, struck: list[tuple[int, int]], texts: dict[tuple[int, int], str]
+) -> Iterator[Row]:
+    changed: dict[int, list[int]] = defaultdict(list)
+    for row, column in (*struck, *texts):
+        changed[row + 1].append(column)
+    for line, cells in rows:
+        for column in changed.get(line, ()):
+            if 0 <= (at := column - left) < len(cells) and cells[at]:
+                marked = f"[struck out: {cells[at]}]" if kind(cells[at]) == "text" else ""
+                cells[at] = texts.get((line - 1, column), marked)
+        yield line, cells
 
 
 def _with_merges(rows: Iterator[Row], margin: int, looks: Looks) -> Iterator[Row]:
@@ -153,6 +178,11 @@ def _as_shown(value: Any, text: str, look: Look) -> str:
     if type(value) not in (int, float):
         return text
     return text + UNIT + look.unit if look.unit else text.zfill(look.digits * text.isdigit())
+
+
+def _addresses(places: list[tuple[int, int]]) -> str:
+    more = f" and {len(places) - 5} more cells" if len(places) > 5 else ""
+    return ", ".join(_address(*place) for place in places[:5]) + more
 
 
 def _address(row: int, column: int) -> str:

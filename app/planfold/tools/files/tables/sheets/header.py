@@ -33,7 +33,11 @@ def find_header(head: list[Row]) -> Header:
     at = _lowest_level(head, _past_preamble(head, _position(head)))
     header = Header(head[at][1], list(map(_name, head[at][1])), head[:at], head[at + 1 :])
     signs = _signs_of_data(head, at)
-    if _is_data(head, at) or (signs > 1 and signs * 2 >= filled(header.cells)):
+    numbers = [cell.strip() for cell in header.cells if is_value(cell)]
+    is_counting = len(numbers) > 5 and numbers == [str(n + 1) for n in range(len(numbers))]
+    if (_is_data(head, at) and not is_counting) or (
+        signs > 1 and signs * 2 >= filled(header.cells)
+    ):
         header.cells = header.names = [""] * max(len(cells) for _, cells in head)
         header.below = head[at:]
         header.notes.append("There is no header row, so the columns are numbered.")

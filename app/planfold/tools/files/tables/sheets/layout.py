@@ -6,6 +6,7 @@ from itertools import chain, islice, pairwise
 
 from planfold.tools.files.tables.cells import (
     CODE_NAME,
+    YEAR,
     Cells,
     Covered,
     Row,
@@ -24,6 +25,8 @@ from planfold_graphs.errors import ToolError
 _HEAD_ROWS = 60
 _FOOTER_ROWS = 5
 _MOST_TABLES = 50
+# A line that is drawn under a header or over a total.
+_RULE = re.compile(r" *[-=_]{3,} *")
 
 
 def layouts(rows: Iterator[Row], *, has_merges: bool = False) -> Iterator["Layout"]:
@@ -50,14 +53,15 @@ class Layout:
         self._first_column = [cells[0] for _, cells in header.below if filled(cells) > 1]
         self._short_line = 0
         self._merged_amounts: dict[str, int] = {}
+        self._merged_keys: dict[str, int] = {}
         self.notes = header.notes
         self.unnamed = [not name for name in header.names]
         self.names = [name or f"column{at}" for at, name in enumerate(header.names, 1)]
         # The rows of the next table that have been read.
         self.rest: list[Row] = []
 
-    def body(self) -> Iterator[Cells]:
-        """The data rows, each as wide as the header."""
+    def body(self) -> Iterator[tuple[object, ...]]:
+        """The data rows, each after its line number and as wide as the header."""
         header, width = self._header.cells, len(self.names)
         is_narrow = self.unnamed.count(False) < 2
         head = self._head[:3]
@@ -75,6 +79,8 @@ class Layout:
                 break
             if cells == header and width > 1:  # files that were joined repeat their header
                 self._leave_out(held, "above a repeated header")
+            elif _RULE.match(cells[0]) and all(_RULE.fullmatch(c) for c in cells if c):
+                continue
             elif (
                 (is_apart or len(cells) < width or not cells[-1])
                 and not is_narrow
@@ -84,10 +90,11 @@ class Layout:
                 held.append(row)
             else:
                 if held:
-                    yield from (self._fit(*one) for one in held)
+                    yield from ((one[0], *self._fit(*one)) for one in held)
                     held.clear()
                 last = cells
-                yield self._fit(line, cells) if self._has_merges or len(cells) != width else cells
+                is_ready = len(cells) == width and not self._has_merges
+                yield line, *(cells if is_ready else self._fit(line, cells))
         self._leave_out(held, "below the table")
         self._note_doubts()
 
@@ -137,20 +144,43 @@ class Layout:
                     self._merged_amounts.setdefault(self.names[at], line)
                 else:
                     cells[at] = cell.text
+                    if kind(cell.text) == "number":
+                        self._merged_keys.setdefault(self.names[at], line)
         return cells
 
     def _is_amount(self, text: str, at: int, cells: Cells) -> bool:
         """A merged label holds for each of its rows, and a merged amount counts once."""
         if kind(text) != "number" or re.match(r"0\d", text) or CODE_NAME.search(self.names[at]):
             return False
+        column = [cell for _, row in self._header.below for cell in row[at : at + 1] if cell]
+        column = [cell for cell in column if kind(cell) == "number"]
+        if not all(map(str.isdigit, [text, *column])) or all(c.endswith("00") for c in column):
+            return True
         others = (getattr(cell, "text", cell) for cell in cells[at + 1 :])
-        is_first = all(self.unnamed[:at])
-        return not (is_first and text.isdigit() and any(kind(c) == "number" for c in others))
+        is_key = all(self.unnamed[:at]) and any(kind(cell) == "number" for cell in others)
+        is_series = len(set(map(len, column))) == 1 or column == sorted(column, key=int)
+        return not ((is_key and is_series) or all(map(YEAR.fullmatch, column)))
+
+    def _has_unsaid_labels(self) -> bool:
+        """A pivot table, or a sheet that was saved as CSV, names each group in its first row."""
+        rows = [cells for _, cells in self._header.below if filled(cells) > 1]
+        given = [bool(getattr(cells[0], "text", cells[0]).strip()) for cells in rows]
+        return bool(given) and given[0] and given[:-1].count(False) * 4 >= len(given)
 
     def _note_doubts(self) -> None:
         if self._short_line:
             first = self._short_line
             self.notes.append(f"Rows with too few cells end in NULL; the first is line {first}.")
+        if self._has_unsaid_labels():
+            self.notes.append(
+                f"{quote_if_needed(self.names[0])} is NULL in some rows, which may belong to the "
+                "label above them. A sum by that column leaves them under NULL."
+            )
+        for name, line in self._merged_keys.items():
+            self.notes.append(
+                f"A number in {quote_if_needed(name)} that is merged over rows was taken for their "
+                f"label, and is repeated, as in line {line}. A sum of that column counts it twice."
+            )
         for name, line in self._merged_amounts.items():
             self.notes.append(
                 f"A number in {quote_if_needed(name)} that is merged over rows stands in the first "

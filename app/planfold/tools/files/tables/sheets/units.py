@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from planfold.tools.files.tables.cells import HOURS, UNIT
+from planfold.tools.files.tables.cells import HOURS, PERCENTAGE, UNIT
 from planfold.tools.files.tables.columns import Column
 from planfold.tools.files.tables.table import literal, quote, quote_if_needed
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _MARK = f"chr({ord(UNIT)})"
-_MEANINGS = {"%": "is shown as a percentage: 0.075 is 7.5%", HOURS: "is a duration, in hours"}
+_MEANINGS = {"%": PERCENTAGE, HOURS: "is a duration, in hours"}
 
 
 def take_units(
