@@ -1,8 +1,8 @@
 """planfold inside your own program."""
 
 import json
-from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from planfold.text import read_text
 from planfold_graphs.admission import parse_decision, parse_request
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event, parse_event
-from planfold_graphs.contract.reports import AgentInfo, ModelCall, PlanReport, Thread, ThreadPage
+from planfold_graphs.contract.reports import AgentInfo, ModelCall, PlanReport, Thread, ThreadPage, Upload
 from planfold_graphs.contract.request import DecisionKind, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan
@@ -43,7 +43,8 @@ class Agent:
     until they have ended or, in a thread, until that is deleted.
 
     The keywords of `run`, `stream` and `plan` are the fields of a request, such as `plan`,
-    `thread_id`, `approve` and `limits`. A `plan` may also be the path of a plan file.
+    `thread_id`, `approve` and `limits`. A `plan` may also be the path of a plan file, and `files`
+    holds ids of uploads or `Path` objects.
     """
 
     def __init__(
@@ -74,9 +75,7 @@ class Agent:
         return wait_for(self.arun(goal, **request))
 
     async def arun(self, goal: str | None = None, **request: Any) -> Run:
-        runs = self._host.here()
-        with outside_callers_graph():
-            run = await runs.submit(self._request(goal, request))
+        runs, run = self._host.here(), await self._submit(goal, request)
         async with self._host.minding(run.id):
             return await runs.settled(run.id)
 
@@ -85,9 +84,7 @@ class Agent:
         return iterate(self.astream(goal, **request))
 
     async def astream(self, goal: str | None = None, **request: Any) -> AsyncGenerator[Event]:
-        runs = self._host.here()
-        with outside_callers_graph():
-            run = await runs.submit(self._request(goal, request))
+        runs, run = self._host.here(), await self._submit(goal, request)
         async with self._host.minding(run.id), aclosing(runs.until_settled(run.id)) as frames:
             async for frame in frames:
                 yield parse_event(json.loads(frame.json))
@@ -139,8 +136,8 @@ class Agent:
         return wait_for(self.aplan(goal, **request))
 
     async def aplan(self, goal: str, **request: Any) -> Plan:
-        with outside_callers_graph():
-            plan = (await self._host.here().plan(self._request(goal, request))).plan
+        async with self._asking(goal, request) as asked:
+            plan = (await self._host.here().plan(asked)).plan
         assert plan is not None
         return plan
 
@@ -158,15 +155,37 @@ class Agent:
         **request: Any,
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
-        asked = self._request(request.pop("goal", None), {**request, "plan": plan})
-        history, thread_id = NO_HISTORY, asked.thread_id
-        if thread_id:
-            history = wait_for(self._store.turns.history(None, thread_id))
-        added, removed = several(add), several(remove)
+        changes: Any = {"add": several(add), "remove": several(remove), "optimise": optimise}
+        goal, fields = request.pop("goal", None), {**request, "plan": plan}
+
+        async def with_the_store() -> PlanReport:
+            async with self._asking(goal, fields) as asked:
+                return await self._host.here().edit(asked, None, **changes)
+
+        if fields.get("thread_id") or fields.get("files"):
+            return wait_for(with_the_store())
         with outside_callers_graph():
-            return check_plan(
-                asked, self._engine, history, add=added, remove=removed, optimise=optimise
-            )
+            return check_plan(self._request(goal, fields), self._engine, **changes)
+
+    def upload(self, path: str | Path) -> Upload:
+        """Store a file, whose `id` any number of runs can have in their `files`."""
+        return wait_for(self.aupload(path))
+
+    async def aupload(self, path: str | Path) -> Upload:
+        return await self._host.here().files.add_path(Path(path))
+
+    def delete_file(self, file_id: str) -> None:
+        wait_for(self.adelete_file(file_id))
+
+    async def adelete_file(self, file_id: str) -> None:
+        await self._host.here().files.delete(None, file_id)
+
+    def artifact(self, run_id: str, name: str) -> bytes:
+        """The content of one of a run's `artifacts`."""
+        return wait_for(self.aartifact(run_id, name))
+
+    async def aartifact(self, run_id: str, name: str) -> bytes:
+        return await (await self._host.having(run_id)).files.artifact_bytes(run_id, name)
 
     def threads(self, *, limit: int = 50, cursor: str | None = None) -> ThreadPage:
         """A page of threads, the last used first. Its `next` is the `cursor` of the one after."""
@@ -216,6 +235,16 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _submit(self, goal: str | None, fields: dict[str, Any]) -> Run:
+        async with self._asking(goal, fields) as asked:
+            return await self._host.here().submit(asked)
+
+    @asynccontextmanager
+    async def _asking(self, goal: str | None, fields: dict[str, Any]) -> AsyncIterator[RunRequest]:
+        async with self._host.here().files.uploading(fields) as ready:
+            with outside_callers_graph():
+                yield self._request(goal, ready)
 
     def _request(self, goal: str | None, fields: dict[str, Any]) -> RunRequest:
         return parse_request({"goal": goal, **self._with_plan_read(fields)})

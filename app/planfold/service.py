@@ -10,7 +10,7 @@ from planfold.config.assembly import assemble
 from planfold.config.settings import Settings
 from planfold.config.storage import open_store
 from planfold.runs.queues import open_queue
-from planfold.runs.retention import expire_runs
+from planfold.runs.retention import expire_files, expire_runs
 from planfold.runs.schedules import Schedules
 from planfold.runs.service import Runs
 from planfold.runs.webhooks import Sender
@@ -55,6 +55,7 @@ class Service:
                     self.add_chore(Sender(self.store, webhook).work())
                 if days := self.settings.retention_days:
                     self.add_chore(expire_runs(self.store, days))
+                self.add_chore(expire_files(self.store, self.settings.retention_days))
                 yield
         finally:
             await self.drain()

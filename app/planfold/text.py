@@ -17,20 +17,32 @@ _WORD = re.compile(r"(?:\w|[^\0-\x7f]){1,20}")
 logger = logging.getLogger(__name__)
 
 
-def read_text(path: Path) -> str:
-    """The text of a file. Raises `ConfigError`, naming the file and the cause."""
+def opened(path: Path) -> io.BufferedReader:
+    """Raises `ConfigError`, naming the file and the cause."""
     try:
         if path.is_dir():
             raise ConfigError(f"{path} is a folder. Give the path of a file.")
-        source = DecodedText(io.BytesIO(path.read_bytes()), str(path))
+        return path.open("rb")
     except FileNotFoundError:
         raise ConfigError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a file. Raises `ConfigError`."""
+    with opened(path) as file:
+        source = DecodedText(io.BytesIO(file.read()), str(path))
     text = "".join(source)
     for note in source.notes:
         logger.warning("%s: %s", path, note)
     return text
+
+
+def opened_to_upload(path: Path) -> io.BufferedReader:
+    if path.is_fifo() or path.is_char_device():
+        raise ConfigError(f"{path} is a pipe or a device. Save it as a file with an extension.")
+    return opened(path)
 
 
 def decode_text(data: bytes, name: str, encoding: str | None = None, errors: str = "strict") -> str:

@@ -167,9 +167,13 @@ def scoped(
     except ValidationError as error:
         reason = explain(error.errors(), strategy.options.model_fields)
         raise RequestError(f"The options of {strategy.name}: {reason}") from None
+    if request.files and config.file_store is None:
+        raise RequestError("`files` names uploads, and there is no store of them here.")
+    config = config.with_files(request.files)
+    # An agent may list tools that only some of its runs have.
+    known = config.every_tool if request.agent else config.tools_with(request.memory)
     for name in request.tools or ():
-        # An agent may list `remember`, which only some of its runs have.
-        if name not in config.tools_with(request.memory or request.agent):
+        if name not in known:
             hint = suggest(name, config.tools) or " `tools` can only narrow the server's tools."
             raise RequestError(f"There is no tool {name}.{hint}", code="unknown_tool")
     request = request.model_copy(update={"limits": _limits(request, strategy, config.ceilings)})
@@ -201,7 +205,9 @@ def check_decision(
     if kind == "answer" and asked.kind == "question" and value is None:
         raise RequestError("`answer` needs the answer in `value`.")
     if kind == "edit" and asked.kind == "plan":
-        bounds = STRATEGIES[request.strategy].bounds(config, request, history)
+        bounds = STRATEGIES[request.strategy].bounds(
+            config.with_files(request.files), request, history
+        )
         _check_edited_plan(value, run, bounds)
         if not config.for_request(request).models and _needs_a_model(parse_plan(value)):
             raise NoModelError(_NO_MODEL)
@@ -229,7 +235,7 @@ def _check_edited_preview(edits: Any, asked: InputRequest, config: EngineConfig)
 
 def _check_arguments(args: Any, tool: str, config: EngineConfig, place: str = "") -> None:
     try:
-        if found := config.tools_with(memory="any").get(tool):
+        if found := config.every_tool.get(tool):
             found.checked(args)
     except ToolError as error:
         raise RequestError(f"{place}{error}", code=error.code) from None

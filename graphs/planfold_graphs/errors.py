@@ -79,6 +79,17 @@ class ConflictError(RequestError):
     code = "conflict"
 
 
+class TooLargeError(RequestError):
+    """An upload is over the limit."""
+
+    code = "too_large"
+
+    @classmethod
+    def of_upload(cls, name: str, most_bytes: int) -> "TooLargeError":
+        fix = "Split it or gzip it, or raise the setting `max_upload_mb`."
+        return cls(f"{name} is over the limit of {most_bytes / 1e6:,g} MB. {fix}")
+
+
 class BusyError(RequestError):
     """The owner has too many runs in hand. The same request may succeed later."""
 

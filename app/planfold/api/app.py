@@ -11,6 +11,7 @@ from pydantic.json_schema import models_json_schema
 from planfold.api import (
     ag_ui,
     catalog,
+    files,
     mcp_route,
     memories,
     openai_chat,
@@ -43,7 +44,7 @@ def create_app(service: Service) -> FastAPI:
     )
     settings = service.settings
     app.state.service, app.state.keys = service, Keys(settings.api_keys)
-    for routes in (runs, threads, plans, recipes, schedules, memories, catalog, probes):
+    for routes in (runs, files, threads, plans, recipes, schedules, memories, catalog, probes):
         app.include_router(routes.router)
     for protocol in (openai_chat, ag_ui):
         app.include_router(protocol.router)

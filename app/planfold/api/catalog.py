@@ -10,9 +10,11 @@ router = versioned_router("catalog")
 
 
 @router.get("/tools")
-async def list_tools(service: Served) -> list[ToolInfo]:
-    """The tools that a run may use."""
-    return [ToolInfo.of(tool) for tool in service.engine.tools.values()]
+async def list_tools(service: Served, with_files: bool = False) -> list[ToolInfo]:
+    """The tools that a run may use, or one that has `files`."""
+    engine = service.engine
+    tools = {**engine.tools, **engine.tools_for_uploads} if with_files else engine.tools
+    return [ToolInfo.of(tool) for tool in tools.values()]
 
 
 @router.get("/strategies")
@@ -35,4 +37,5 @@ async def describe_service(service: Served, owner: Owner) -> ServiceInfo:
         owner=owner,
         models={role: model.name for role, model in service.engine.models.items()},
         ceilings=service.engine.ceilings,
+        max_upload_bytes=service.engine.max_upload_bytes,
     )

@@ -50,15 +50,5 @@ async def edit_plan(
     edit: Annotated[PlanEdit, Body(openapi_examples=examples.EDITS)], service: Served, owner: Owner
 ) -> PlanReport:
     """Remove steps, add steps or optimise, and validate the result."""
-    request = await service.runs.threads.continued(edit, owner)
-    history = await service.store.turns.history(owner, edit.thread_id)
-    return await in_thread(
-        lambda: check_plan(
-            request,
-            service.engine,
-            history,
-            add=edit.add,
-            remove=edit.remove,
-            optimise=edit.optimise,
-        )
-    )
+    changes = edit.model_dump(include={"add", "remove", "optimise"})
+    return await service.runs.edit(edit, owner, **changes)

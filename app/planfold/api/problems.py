@@ -40,6 +40,7 @@ class Refusal(PlanfoldError):
 _STATUSES = (
     (errors.NotFoundError, 404),
     (errors.ConflictError, 409),
+    (errors.TooLargeError, 413),
     (errors.BusyError, 429),
     (errors.RequestError | errors.BudgetError, 422),
     (errors.ModelError, 502),

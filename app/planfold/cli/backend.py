@@ -51,7 +51,7 @@ async def plan_in(path: Path, backend: Backend) -> Any:
     from planfold_graphs.errors import Issue, PlanError
 
     text = decode_text(sys.stdin.buffer.read(), "stdin") if str(path) == "-" else read_text(path)
-    tools: Any = {tool.name: tool for tool in await backend.tools()}
+    tools: Any = {tool.name: tool for tool in await backend.tools(with_files=True)}
     try:
         return read_plan(text, tools)
     except PlanError as error:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-from planfold.cli.lines import answer_of, call_of, ending_of, line_for
+from planfold.cli.lines import answer_of, call_of, ending_of, files_of, line_for
 from planfold.cli.plan_text import counted
 from planfold.cli.terminal import one_line, printable
 from planfold.cli.write_table import WriteTable
@@ -53,6 +53,8 @@ class ChatView:
         self.note(*WriteTable(run).lines())
         if run.status != "completed" and run.stop_reason not in HANDED_BACK:
             self.note(*ending_of(run), "")
+        else:
+            self.note(*files_of(run))
 
     def note(self, *lines: str) -> None:
         for line in lines:

@@ -42,6 +42,7 @@ class Chat:
             while True:
                 if message := self._read("> "):
                     await self._see_through(await self._backend.start(message, **self._fields))
+                    self._fields.pop("files", None)  # the thread has them now
         if self._last and self._last.waiting_for:
             self._view.note("A request is left open.")
         if self._last or earlier:

@@ -84,6 +84,8 @@ def line_for(event: Event) -> str | None:
             return f"{event.step_id or event.kind} waits: {event.question}"
         case events.InputReceived():
             return f"{event.step_id or event.kind} decided: {event.decision}"
+        case events.ArtifactMade():
+            return f"{event.step_id} made {event.name}"
         case events.WriteHeld():
             return f"{event.step_id} held: {call_of(event.tool, event.args)}"
         case events.PreviewChecking():
@@ -121,6 +123,11 @@ def answer_of(run: Run) -> list[str]:
     return [printable(run.answer) if isinstance(run.answer, str) else as_json(run.answer), ""]
 
 
+def files_of(run: Run) -> list[str]:
+    made = ", ".join(f"{one.name} ({one.bytes:,} bytes)" for one in run.artifacts)
+    return [printable(f"Made {made}: planfold runs show {run.id} --save FOLDER")] if made else []
+
+
 def ending_of(run: Run) -> list[str]:
     """How the run ended and what it took, or how to go on with it."""
     usage = run.usage
@@ -136,6 +143,7 @@ def ending_of(run: Run) -> list[str]:
     lines = [f"{state}{reason}: {', '.join(facts)}, {run.id}"]
     if run.error:
         lines.append(printable(run.error.message))
+    lines += files_of(run)
     for asked in run.waiting_for:
         lines.append(one_line(asked.question))
         lines += [f"  {line}" for line in (*notes_on(asked), *preview_lines(asked))]

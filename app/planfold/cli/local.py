@@ -1,8 +1,8 @@
 """Runs in this process, behind the client's methods, so that commands work on either."""
 
 import json
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,7 @@ from planfold_graphs.contract.reports import (
     ThreadPage,
     ToolInfo,
 )
-from planfold_graphs.contract.request import DecisionKind
+from planfold_graphs.contract.request import DecisionKind, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.contract.schedules import Schedule
 from planfold_graphs.drafting import check_plan, write_plan
@@ -64,9 +64,19 @@ class Local:
         return Memories(self.service.store.items, None)
 
     async def start(self, goal: str | None = None, **request: Any) -> Run:
-        asked = parse_request({"goal": goal, **request})
-        self._assembly.load_models()
-        return await self.service.submit(asked)
+        async with self._asking(goal=goal, **request) as asked:
+            self._assembly.load_models()
+            return await self.service.submit(asked)
+
+    @asynccontextmanager
+    async def _asking(self, **fields: Any) -> AsyncIterator[RunRequest]:
+        """Without `files`, it opens no database."""
+        files = self.service.files.uploading(fields) if "files" in fields else nullcontext(fields)
+        async with files as ready:
+            yield parse_request(ready)
+
+    async def artifact(self, run_id: str, name: str) -> bytes:
+        return await self.service.files.artifact_bytes(run_id, name)
 
     async def take_up(self, run_id: str) -> None:
         """Make sure that this process can go on with a run, and do so if it was cut off."""
@@ -77,7 +87,8 @@ class Local:
         needed = {step.tool for step in steps if isinstance(step, ToolStep)}
         needed |= {asked.tool for asked in run.waiting_for if asked.tool}
         request = (await self.service.store.runs.load(run_id)).request
-        if missing := sorted(needed - self.engine.tools_with(request.memory).keys()):
+        tools = self.engine.with_files(request.files).tools_with(request.memory)
+        if missing := sorted(needed - tools.keys()):
             fix = "Give the --tools, --files or --mcp that it started with."
             raise ConfigError(f"The run needs the tools {', '.join(missing)}. {fix}")
         engine = self.engine.for_request(request)
@@ -130,12 +141,12 @@ class Local:
         await self.service.threads.delete(None, thread_id)
 
     async def plan(self, goal: str, **request: Any) -> Plan:
-        asked = parse_request({"goal": goal, **request})
-        self._assembly.load_models()
-        if asked.memory or asked.thread_id:
-            plan = (await self.service.plan(asked)).plan
-        else:
-            plan = (await write_plan(without_secrets_elsewhere(asked), self.engine)).plan
+        async with self._asking(goal=goal, **request) as asked:
+            self._assembly.load_models()
+            if asked.memory or asked.thread_id or asked.files:
+                plan = (await self.service.plan(asked)).plan
+            else:
+                plan = (await write_plan(without_secrets_elsewhere(asked), self.engine)).plan
         assert plan is not None
         return plan
 
@@ -148,11 +159,11 @@ class Local:
         optimise: bool = False,
         **request: Any,
     ) -> PlanReport:
-        asked = parse_request({"plan": plan, **request})
-        history = NO_HISTORY
-        if asked.thread_id:
-            history = await self.service.store.turns.history(None, asked.thread_id)
-        return check_plan(asked, self.engine, history, add=add, remove=remove, optimise=optimise)
+        changes: Any = {"add": add, "remove": remove, "optimise": optimise}
+        async with self._asking(plan=plan, **request) as asked:
+            if asked.thread_id or asked.files:
+                return await self.service.edit(asked, None, **changes)
+            return check_plan(asked, self.engine, **changes)
 
     async def recipes(self) -> list[RecipeSummary]:
         return (await self.service.recipes.list(None)).recipes
@@ -196,8 +207,9 @@ class Local:
     async def delete_memory(self, name: str, *, block: str | None, lesson: str | None) -> None:
         await self._memories.delete(name, block, lesson)
 
-    async def tools(self) -> list[ToolInfo]:
-        return [ToolInfo.of(tool) for tool in self.engine.tools.values()]
+    async def tools(self, *, with_files: bool = False) -> list[ToolInfo]:
+        more = self.engine.tools_for_uploads if with_files else {}
+        return [ToolInfo.of(tool) for tool in {**self.engine.tools, **more}.values()]
 
     async def strategies(self) -> list[StrategyInfo]:
         return [strategy.info() for strategy in STRATEGIES.values()]

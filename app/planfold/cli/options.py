@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
+Save = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Save the files that the run makes here.")
+]
 RunId = Annotated[str, typer.Argument(help="A run's id, as `planfold runs list` shows it.")]
 _Db = Annotated[str | None, Option(metavar="URL", help="sqlite:///file.db or postgresql://...")]
 # Taken all the same, so that a script can give every command the same options.
@@ -162,8 +165,11 @@ def _conversation_options(
     agent: Annotated[
         str | None, Option(metavar="NAME", help="A named agent. See `planfold agents`.")
     ] = None,
+    upload: Annotated[
+        list[Path] | None, Option("--file", metavar="PATH", help="A file to upload for it. Repeatable.")
+    ] = None,
 ) -> dict[str, Any]:
-    return _given(thread_id=thread, instructions=instructions, agent=agent)
+    return _given(thread_id=thread, instructions=instructions, agent=agent, files=upload or None)
 
 
 def _running_options(

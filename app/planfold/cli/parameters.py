@@ -26,7 +26,7 @@ async def fit_parameters(request: dict[str, Any], plan: Any, backend: Backend) -
         steps = (parse_plan(plan) if plan else (await backend.recipe(request["recipe"])).plan).steps
     except PlanError:  # the request reports it
         return
-    schemas = {tool.name: tool.parameters for tool in await backend.tools()}
+    schemas = {tool.name: tool.parameters for tool in await backend.tools(with_files=True)}
     for name, text in params.texts.items():
         value = json_or_text(text)
         is_number = type(value) in (int, float)

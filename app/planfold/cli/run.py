@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import Json, engine_options, load, remote_option, run_options, taking
+from planfold.cli.options import Json, Save, engine_options, load, remote_option, run_options, taking
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings
@@ -27,6 +27,7 @@ def run(
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema for the answer.")
     ] = None,
+    save: Save = None,
     json: Json = False,
 ) -> None:
     """Run a goal or a plan, with live progress.
@@ -47,20 +48,27 @@ def run(
         await fit_parameters(fields, ready, backend)
         return (await backend.start(goal, plan=ready, **fields)).id
 
-    see_through(load(options, url), start, as_json=json)
+    see_through(load(options, url), start, as_json=json, save=save)
 
 
 def see_through(
-    settings: "Settings", begin: Callable[[Backend], Awaitable[str]], *, as_json: bool
+    settings: "Settings", begin: Callable[[Backend], Awaitable[str]], *, as_json: bool, save: Path | None = None
 ) -> None:
     """Show the run whose id `begin` gives, until it ends or must be left waiting, and exit."""
     from planfold.cli import terminal
     from planfold.cli.following import follow
+    from planfold.cli.saving import prepare, save_artifacts
+
+    if save:
+        prepare(save)
 
     progress = sys.stderr if as_json else sys.stdout
 
     async def work(backend: Backend) -> Any:
-        return await follow(backend, await begin(backend), progress)
+        ended = await follow(backend, await begin(backend), progress)
+        if save:
+            await save_artifacts(backend, ended, save)
+        return ended
 
     with _children_print_to_stderr() if as_json else nullcontext():
         ended = on_backend(settings, work, with_models=True)

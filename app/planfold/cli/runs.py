@@ -8,6 +8,7 @@ from planfold.cli.backend import Backend, on_backend
 from planfold.cli.options import (
     Json,
     RunId,
+    Save,
     engine_options,
     json_or_text,
     load,
@@ -54,14 +55,21 @@ def list_runs(
 
 @app.command()
 @taking(settings=store_options)
-def show(run_id: RunId, settings: "Settings", json: Json = False) -> None:
+def show(run_id: RunId, settings: "Settings", save: Save = None, json: Json = False) -> None:
     """Show a run's steps, answer and writes. The JSON has whole outputs."""
     from planfold.cli.lines import answer_of, ending_of, step_summary
+    from planfold.cli.saving import save_artifacts
     from planfold.cli.terminal import as_json, print_table, printable
     from planfold.cli.write_table import WriteTable
     from planfold.endings import step_state
 
-    run = on_backend(settings, lambda backend: backend.get(run_id))
+    async def fetch(backend: Backend) -> Any:
+        found = await backend.get(run_id)
+        if save:
+            await save_artifacts(backend, found, save)
+        return found
+
+    run = on_backend(settings, fetch)
     if json:
         print(as_json(run))
         return
@@ -105,6 +113,7 @@ def resume(
         str | None,
         Option(metavar="JSON|TEXT", help="The new plan, arguments or edits; feedback; an answer."),
     ] = None,
+    save: Save = None,
     json: Json = False,
 ) -> None:
     """Go on with a run that waits or was cut off. Give the model and tools that it started with."""
@@ -129,7 +138,7 @@ def resume(
             await backend.resume(run_id, request or waiting[0], decision, given, wait=False)
         return run_id
 
-    see_through(load(options, url), go_on, as_json=json)
+    see_through(load(options, url), go_on, as_json=json, save=save)
 
 
 def _needs_name(asked: "InputRequest") -> bool:

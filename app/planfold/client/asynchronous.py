@@ -1,12 +1,15 @@
 """The client, with a method for each route."""
 
+import os
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
 from planfold.client.connection import Connection, route
 from planfold.formats.recipe_files import recipe_as_yaml, recipe_in_yaml
+from planfold.text import opened_to_upload
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event
 from planfold_graphs.contract.reports import (
@@ -21,11 +24,13 @@ from planfold_graphs.contract.reports import (
     Thread,
     ThreadPage,
     ToolInfo,
+    Upload,
+    UploadPage,
 )
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.contract.run import Run
 from planfold_graphs.contract.schedules import Schedule, ScheduleList
-from planfold_graphs.errors import RequestError
+from planfold_graphs.errors import RequestError, TooLargeError
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.recipes.model import Recipe, RecipeList, RecipeSummary
 
@@ -55,7 +60,7 @@ class AsyncClient:
         secrets = request.get("secrets")
         if isinstance(secrets, dict) and not all(isinstance(v, str) for v in secrets.values()):
             raise RequestError("`secrets`: each value must be a plain string.")
-        body = {"goal": goal, **request}
+        body = {"goal": goal, **await self._uploaded(request)}
         return Run.model_validate(await self._call("POST", route("runs"), body, headers=headers))
 
     async def run(self, /, goal: str | None = None, **request: Any) -> Run:
@@ -132,6 +137,31 @@ class AsyncClient:
         calls = await self._call("GET", route("runs", run_id, "model-calls"))
         return [*map(ModelCall.model_validate, calls)]
 
+    async def upload(self, path: str | Path, *, transient: bool = False) -> Upload:
+        """Store a file, for `files`. A `transient` one is deleted with the last run that has it."""
+        with opened_to_upload(path := Path(path)) as content:
+            most = (await self.info()).max_upload_bytes
+            if most and os.fstat(content.fileno()).st_size > most:
+                raise TooLargeError.of_upload(path.name, most)
+            form: Any = {"files": {"file": (path.name, content)}, "params": {"transient": transient}}
+            made = await self._call("POST", route("files"), repeatable=transient, **form)
+        return Upload.model_validate(made)
+
+    async def files(self, *, limit: int = 100, cursor: str | None = None) -> UploadPage:
+        """A page of your uploads, newest first. Its `next` is the `cursor` of the one after."""
+        return UploadPage.model_validate(await self._page("files", limit, cursor=cursor))
+
+    async def file(self, file_id: str) -> bytes:
+        return (await self._connection.send("GET", route("files", file_id))).content
+
+    async def delete_file(self, file_id: str) -> None:
+        await self._call("DELETE", route("files", file_id), repeatable=False)
+
+    async def artifact(self, run_id: str, name: str) -> bytes:
+        """The content of one of a run's `artifacts`."""
+        path = route("runs", run_id, "artifacts", name)
+        return (await self._connection.send("GET", path)).content
+
     async def threads(self, *, limit: int = 50, cursor: str | None = None) -> ThreadPage:
         """A page of threads, the last used first. Its `next` is the `cursor` of the one after."""
         return ThreadPage.model_validate(await self._page("threads", limit, cursor=cursor))
@@ -145,13 +175,13 @@ class AsyncClient:
 
     async def plan(self, /, goal: str, **request: Any) -> Plan:
         """Plan without executing. `run(goal, plan=...)` then runs it."""
-        body = {"goal": goal, **request}
+        body = {"goal": goal, **await self._uploaded(request)}
         report = await self._call("POST", route("plans"), body, repeatable=False, timeout=None)
         return Plan.model_validate(report["plan"])
 
     async def validate(self, /, plan: Any = None, **request: Any) -> PlanReport:
         """Every issue of a plan or `recipe` or, if it has none, its complexity and its chart."""
-        body = {"plan": plan, **request}
+        body = {"plan": plan, **await self._uploaded(request)}
         return PlanReport.model_validate(await self._call("POST", route("plans", "validate"), body))
 
     async def edit(
@@ -166,7 +196,7 @@ class AsyncClient:
     ) -> PlanReport:
         """Remove steps by id, add steps, merge identical read-only ones, and check the result."""
         changes = {"remove": several(remove), "add": several(add), "optimise": optimise}
-        body = {"plan": plan, **changes, **request}
+        body = {"plan": plan, **changes, **await self._uploaded(request)}
         return PlanReport.model_validate(await self._call("POST", route("plans", "edit"), body))
 
     async def recipes(self) -> list[RecipeSummary]:
@@ -230,8 +260,9 @@ class AsyncClient:
         part += [] if lesson is None else ["lessons", lesson]
         await self._call("DELETE", route("memories", name, *part), repeatable=False)
 
-    async def tools(self) -> list[ToolInfo]:
-        return [*map(ToolInfo.model_validate, await self._call("GET", route("tools")))]
+    async def tools(self, *, with_files: bool = False) -> list[ToolInfo]:
+        found = await self._call("GET", route("tools"), params={"with_files": with_files})
+        return [*map(ToolInfo.model_validate, found)]
 
     async def strategies(self) -> list[StrategyInfo]:
         return [*map(StrategyInfo.model_validate, await self._call("GET", route("strategies")))]
@@ -250,6 +281,16 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _uploaded(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Text in `files` is an id, and never a path: it may come from a program's own users."""
+        given = request.get("files")
+        given = [given] if isinstance(given, os.PathLike) else given
+        if not isinstance(given, list | tuple):
+            return request
+        paths = dict.fromkeys(one for one in given if isinstance(one, os.PathLike))
+        ids = {path: (await self.upload(Path(path), transient=True)).id for path in paths}
+        return {**request, "files": [ids[one] if isinstance(one, os.PathLike) else one for one in given]}
 
     async def _page(self, name: str, limit: int, **filters: str | None) -> Any:
         query = {"limit": limit, **{key: value for key, value in filters.items() if value}}

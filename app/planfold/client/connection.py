@@ -20,7 +20,7 @@ _ERRORS: dict[int, type[PlanfoldError]] = {
     403: ConfigError,
     404: errors.NotFoundError,
     409: errors.ConflictError,
-    413: RequestError,
+    413: errors.TooLargeError,
     422: RequestError,
     429: errors.BusyError,
 }
@@ -68,6 +68,11 @@ class Connection:
         self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **request: Any
     ) -> Any:
         """The JSON of the response. A request that is not `repeatable` arrives once at most."""
+        return self._json(await self.send(method, path, body, repeatable=repeatable, **request))
+
+    async def send(
+        self, method: str, path: str, body: Any = None, *, repeatable: bool = True, **request: Any
+    ) -> httpx2.Response:
         try:
             content = None if body is None else to_json(body)
         except PydanticSerializationError as error:
@@ -77,7 +82,7 @@ class Connection:
             try:
                 response = await self._http.request(method, path, content=content, **request)
                 self._check(response)
-                return self._json(response)
+                return response
             except UnicodeEncodeError as error:
                 raise RequestError(f"The request is not valid text: {error}.") from None
             except (httpx2.TransportError, Unavailable) as error:

@@ -1,9 +1,10 @@
 """Puts an engine together from the settings: its models, its tools and the operator's rules."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, get_args
 
 from planfold.config.importing import imported, tools_in
@@ -11,13 +12,15 @@ from planfold.config.masking import register_secrets
 from planfold.config.settings import Settings, environment
 from planfold.models import ModelOptions, is_local, open_model
 from planfold_graphs.admission import scoped
+from planfold_graphs.basics.limits import MB
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import ConfigError, RequestError
 from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS
-from planfold_graphs.runtime.config import CEILINGS, EngineConfig, ModelChoice, PlanCheck
+from planfold_graphs.runtime.config import CEILINGS, EngineConfig, ModelChoice, PlanCheck, UploadTools
 from planfold_graphs.runtime.rules import Rulebook
+from planfold_graphs.tools.file_store import FileStore
 from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -56,25 +59,26 @@ def assemble(
     register_secrets(settings, (models or {}).values())
     opened = open_models(settings, models or {}) if with_models else {}
     plan_checks = [*map(_check, settings.checks), *checks]
-    toolset = _tools(settings, tools_in([settings.tools, tools]))
+    own = tools_in([settings.tools, tools])
+    toolset = _tools(settings, own)
     mcp = None
     if settings.mcp:
         from planfold.tools.mcp import McpServers
 
         mcp = McpServers(settings.mcp, environ=environment())
-        toolset |= {tool.name: tool for tool in mcp.connect(taken=toolset)}
+        theirs = mcp.connect(taken={n: t for n, t in toolset.items() if not t.makes_artifact})
+        toolset |= {tool.name: tool for tool in theirs}
+        own = [*own, *theirs]
         for server, problem in mcp.problems.items():
             _log.warning("The tools of the MCP server %s are missing: %s", server, problem)
-    for name, tool in toolset.items():
-        if any(fnmatchcase(name, pattern) for pattern in settings.untrusted_tools):
-            # A briefing would show its data to a planner that counts as having read nothing.
-            toolset[name] = replace(tool, untrusted=True, briefing=None)
     named = {agent.model for agent in settings.agents.values() if agent.model and with_models}
     engine = EngineConfig(
         **_choice(opened, settings),
         agents=settings.agents,
         agent_models={name: _choice(_for_every_role(name, settings), settings) for name in named},
-        tools=toolset,
+        tools=_marked(toolset.values(), settings),
+        upload_tools=_upload_tools(settings, taken={tool.name for tool in own}),
+        max_upload_bytes=round(settings.max_upload_mb * MB),
         instructions=settings.instructions.strip(),
         checks=plan_checks,
         rules=Rulebook([settings.rules]),
@@ -94,6 +98,33 @@ def assemble(
         assembly.close()
         raise
     return assembly
+
+
+def _marked(tools: Iterable[Tool], settings: Settings) -> dict[str, Tool]:
+    marked = {tool.name: tool for tool in tools}
+    for name, tool in marked.items():
+        if any(fnmatchcase(name, pattern) for pattern in settings.untrusted_tools):
+            # A briefing would show its data to a planner that counts as having read nothing.
+            marked[name] = replace(tool, untrusted=True, briefing=None)
+    return marked
+
+
+def _upload_tools(settings: Settings, taken: Collection[str]) -> UploadTools:
+    @lru_cache(maxsize=256)
+    def tools(store: FileStore | None, ids: tuple[str, ...]) -> dict[str, Tool]:
+        from planfold.tools.artifacts import MAKERS
+        from planfold.tools.files import upload_tools
+
+        readers = upload_tools(
+            store,
+            ids,
+            folder=settings.files,
+            cache_folder=settings.data_folder / "cache",
+            encoding=settings.files_encoding,
+        )
+        return _marked((tool for tool in (*readers, *MAKERS) if tool.name not in taken), settings)
+
+    return lambda store, ids: tools(store, tuple(ids))
 
 
 def _choice(models: Mapping[Role, Model], settings: Settings) -> ModelChoice:
@@ -150,7 +181,7 @@ def _model_options(settings: Settings) -> ModelOptions:
 
 def _check_specialists(engine: EngineConfig) -> None:
     for name, specialist in engine.specialists.items():
-        for unknown in (tool for tool in specialist.tools or () if tool not in engine.tools):
+        for unknown in (tool for tool in specialist.tools or () if tool not in engine.tools and tool not in engine.tools_for_uploads):
             hint = suggest(unknown, engine.tools)
             raise ConfigError(f"The specialist {name} names {unknown}, which is no tool.{hint}")
 
@@ -168,8 +199,10 @@ def _check_agents(engine: EngineConfig) -> None:
 
 def _check_patterns(settings: Settings, engine: EngineConfig) -> None:
     """A misspelt name would guard nothing."""
-    tools = engine.tools_with(memory="any")
     rules = [*settings.rules, *(rule for agent in engine.agents.values() for rule in agent.rules)]
+    if not (rules or settings.untrusted_tools):
+        return
+    tools = engine.every_tool
     patterns = [("A rule", rule.tool) for rule in rules]
     for who, pattern in [*patterns, *(("`untrusted_tools`", n) for n in settings.untrusted_tools)]:
         if not any(fnmatchcase(name, pattern) for name in tools):
@@ -224,6 +257,10 @@ def _built_in(settings: Settings) -> list[Tool]:
         from planfold.tools.files import write_tool
 
         tools.append(write_tool(settings.output_folder))
+    if settings.files or {"export", "chart"} & {*settings.builtin_tools}:
+        from planfold.tools.artifacts import MAKERS
+
+        tools += [tool for tool in MAKERS if settings.files or tool.name in settings.builtin_tools]
     if settings.fetch:
         from planfold.tools.fetch import fetch_tool
 

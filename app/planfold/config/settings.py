@@ -26,6 +26,7 @@ from pydantic import (
 
 from planfold.text import known_encoding, read_text
 from planfold.webhook import Webhook, distinct
+from planfold_graphs.basics.limits import UPLOAD_MB
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import NAME_PATTERN, Limits
 from planfold_graphs.errors import ConfigError
@@ -101,7 +102,7 @@ class Settings(BaseModel):
     instructions: str = ""
 
     tools: Names = []
-    builtin_tools: Annotated[list[Literal["calculate", "now", "python"]], Listed] = [
+    builtin_tools: Annotated[list[Literal["calculate", "now", "python", "export", "chart"]], Listed] = [
         "calculate",
         "now",
         "python",
@@ -109,6 +110,7 @@ class Settings(BaseModel):
     tool_timeout: PositiveFloat = 120
     files: Place | None = None
     files_encoding: Annotated[str, AfterValidator(known_encoding)] | None = None
+    max_upload_mb: PositiveFloat = UPLOAD_MB
     output_folder: Place | None = None
     mcp: Place | None = None
     fetch: bool = False

@@ -9,6 +9,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from planfold.runs.service import Runs
 from planfold.store import Store
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.errors import NotFoundError
 from planfold_graphs.runtime.config import EngineConfig
@@ -79,9 +80,10 @@ class Host:
             is_unwanted = self._store.database.is_in_memory and run_id not in self._callers
             is_over = is_unwanted and await runs.status(run_id) in ENDED
             if is_over and not await self._store.turns.has(run_id):
-                await (self._keep(run_id) if may_return else self._store.runs.delete(run_id))
+                has_files = await in_thread(lambda: self._store.files.artifacts_of(run_id))
+                await (self._keep if may_return or has_files else self._store.erase)(run_id)
 
     async def _keep(self, run_id: str) -> None:
         self._kept[run_id] = None
         if len(self._kept) > _MOST_KEPT:
-            await self._store.runs.delete(self._kept.popitem(last=False)[0])
+            await self._store.erase(self._kept.popitem(last=False)[0])

@@ -8,7 +8,7 @@ from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.errors import RequestError
 from planfold_graphs.recipes.model import Recipe
 
-_FIELDS = ("description", "params", "plan")
+_FIELDS = ("description", "params", "files", "plan")
 
 
 def recipe_as_yaml(recipe: Recipe) -> str:

@@ -1,5 +1,6 @@
 """Saving and finding recipes, and running them by name. Another owner's is not found."""
 
+from planfold.runs.files import Files
 from planfold.store import Store
 from planfold.store.records import Stored
 from planfold_graphs.basics.blocking import in_thread
@@ -17,12 +18,14 @@ from planfold_graphs.runtime.config import EngineConfig
 
 
 class Recipes:
-    def __init__(self, engine: EngineConfig, store: Store) -> None:
-        self._engine, self._store = engine, store
+    def __init__(self, engine: EngineConfig, store: Store, files: Files) -> None:
+        self._engine, self._store, self._files = engine, store, files
 
     async def save(self, owner: str | None, name: str, source: RecipeSource) -> Recipe:
         """Takes it that the caller may see the run. Raises `RequestError`."""
         checked_name(name, "recipe")
+        if source.files:
+            await self._files.find(owner, source.files)
         run = await self._store.runs.load(source.run_id) if source.run_id else None
         saved = await in_thread(lambda: _made(source, run, self._engine))
         await self._store.recipes.put(owner, name, saved)
@@ -45,7 +48,14 @@ class Recipes:
         if request.recipe is None:
             return request
         saved = await self._saved(owner, request.recipe)
-        tools = self._engine.tools_with(request.memory)
+        if saved.files and not request.files:
+            try:
+                theirs = request.model_copy(update={"files": saved.files})
+                request = await self._files.attached(theirs, owner)
+            except NotFoundError as error:
+                fix = "Give the run `files` of its own, or save the recipe again."
+                raise NotFoundError(f"The recipe {request.recipe} needs an upload. {error} {fix}") from None
+        tools = self._engine.with_files(request.files).tools_with(request.memory)
         return await in_thread(lambda: saved.applied_to(request, tools))
 
     async def check(self, request: RunRequest, owner: str | None) -> PlanReport:
@@ -68,13 +78,13 @@ class Recipes:
 
 
 def _made(source: RecipeSource, stored: Stored | None, engine: EngineConfig) -> SavedRecipe:
-    # Which memory `remember` adds to is for each run to say.
-    tools = engine.tools_with(memory="any")
+    tools, files = engine.every_tool, source.files
     plan, goal, inherited = source.plan, None, {}
     if stored:
         if not (run := stored.folded()).has_ended:
             raise ConflictError(f"The run {run.id} is {run.status}. Save it once it has ended.")
         goal, inherited = run.goal, stored.request.params
+        files = run.files if files is None else files
         given = [*inherited.values(), *source.params.values()]
         plan = steps_that_worked(run, stored.entries, tools, given)
     # The operator's checks need a request, so they are made when the recipe is run.
@@ -88,4 +98,5 @@ def _made(source: RecipeSource, stored: Stored | None, engine: EngineConfig) -> 
         params={name: value for name, value in inherited.items() if name in used} | defaults,
         plan=validated(steps, bounds),
         tools=reliances(steps, tools),
+        files=files or [],
     )

@@ -1,9 +1,10 @@
-"""Deletes the runs that ended longer ago than the operator keeps them."""
+"""Deletes the runs and the uploads that are older than the operator keeps them."""
 
 import asyncio
 import logging
 
 from planfold.store import Store
+from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.errors import StoreError
 
 _log = logging.getLogger("planfold.runs")
@@ -22,3 +23,17 @@ async def expire_runs(store: Store, days: float) -> None:
         except StoreError as error:
             _log.warning("%s", error)
         await asyncio.sleep(min(max(seconds / 10, 0.1), 60))
+
+
+async def expire_files(store: Store, days: float | None) -> None:
+    """Go on until cancelled. An upload that a run, a recipe or a schedule has is kept."""
+    seconds = None if days is None else days * 86400
+    while True:
+        await asyncio.sleep(60 if seconds is None else min(max(seconds / 10, 0.1), 60))
+        try:
+            if old := await in_thread(lambda: store.files.expired(seconds)):
+                await store.erase_files(old)
+                _log.info("Deleted %d uploads that nothing needs", len(old))
+            await in_thread(store.files.drop_stale_copies)
+        except StoreError as error:
+            _log.warning("%s", error)

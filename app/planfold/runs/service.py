@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from planfold.runs.feeds import Feeds
+from planfold.runs.files import Files
 from planfold.runs.queues import Queue
 from planfold.runs.readings import Readings
 from planfold.runs.recipes import Recipes
@@ -31,7 +32,7 @@ from planfold_graphs.contract.fields import ENDED
 from planfold_graphs.contract.reports import ModelCall, PlanReport, RunPage
 from planfold_graphs.contract.request import Decision, RunRequest
 from planfold_graphs.contract.run import Run
-from planfold_graphs.drafting import write_plan
+from planfold_graphs.drafting import check_plan, write_plan
 from planfold_graphs.errors import ConflictError, NotFoundError, StoreError
 from planfold_graphs.runtime.config import EngineConfig
 from planfold_graphs.runtime.model_calls import model_calls
@@ -43,12 +44,13 @@ class Runs:
     """Belongs to one event loop. Without a `queue`, runs are worked on here and at once."""
 
     def __init__(self, engine: EngineConfig, store: Store) -> None:
-        engine = replace(engine, store=store.items)
+        engine = replace(engine, store=store.items, file_store=store.files)
         self.engine, self.store = engine, store
         self.feeds = Feeds(store.runs)
         self.readings = Readings(store.runs)
         self.worker = Worker(engine, store, self.feeds)
-        self.recipes = Recipes(engine, store)
+        self.files = Files(store, engine.max_upload_bytes)
+        self.recipes = Recipes(engine, store, self.files)
         self.threads = Threads(store, self.worker)
         self.queue: Queue | None = None
         # Queued and running runs that one owner may have.
@@ -96,19 +98,28 @@ class Runs:
 
     async def admitted(self, request: RunRequest, owner: str | None) -> RunRequest:
         """The request as it would run. Raises `RequestError` or `NoModelError`."""
-        request = await self.recipes.resolved(await self.threads.continued(request, owner), owner)
+        request = await self.recipes.resolved(await self.continued(request, owner), owner)
         # Only a ready plan is checked against the thread's steps here.
         thread_id = None if request.plan is None else request.thread_id
         history = await self.store.turns.history(owner, thread_id)
         return await in_thread(lambda: admit(request, self.engine, history))
 
+    async def continued(self, request: RunRequest, owner: str | None) -> RunRequest:
+        """The request with what it takes from its thread. Raises `RequestError`."""
+        return await self.files.attached(await self.threads.continued(request, owner), owner)
+
     async def plan(self, request: RunRequest, owner: str | None = None) -> PlanReport:
-        request = await self.threads.continued(request, owner)
+        request = await self.continued(request, owner)
         history = await self.store.turns.history(owner, request.thread_id)
         return await write_plan(without_secrets_elsewhere(request), self.engine, owner, history)
 
     async def check(self, request: RunRequest, owner: str | None = None) -> PlanReport:
-        return await self.recipes.check(await self.threads.continued(request, owner), owner)
+        return await self.recipes.check(await self.continued(request, owner), owner)
+
+    async def edit(self, request: RunRequest, owner: str | None, **changes: Any) -> PlanReport:
+        request = await self.continued(request, owner)
+        history = await self.store.turns.history(owner, request.thread_id)
+        return await in_thread(lambda: check_plan(request, self.engine, history, **changes))
 
     async def owner_of(self, run_id: str) -> str | None:
         """Raises `NotFoundError`. The other methods take it that the caller may see the run."""

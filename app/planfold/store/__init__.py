@@ -1,12 +1,15 @@
 """SQL lives only here. One set of queries serves SQLite and Postgres."""
 
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from secrets import token_hex
 
 from sqlalchemy import Connection, delete, false, insert, update
 
 from planfold.store.database import Database
 from planfold.store.deliveries import Deliveries
+from planfold.store.files import Files
 from planfold.store.items import Items
 from planfold.store.leases import LEASE_SECONDS, Leases
 from planfold.store.recipes import RecipeRecords
@@ -17,6 +20,8 @@ from planfold.store.tickets import Tickets
 from planfold.store.turns import Turns
 from planfold.store.vault import Vault
 from planfold.webhook import Webhook
+from planfold_graphs.basics.blocking import in_thread
+from planfold_graphs.basics.values import digest
 
 
 class Store:
@@ -26,6 +31,7 @@ class Store:
         lease_seconds: float = LEASE_SECONDS,
         vault: Vault | None = None,
         webhooks: Sequence[Webhook] = (),
+        cache: Path | None = None,
     ) -> None:
         """Open the database and migrate it. Raises `ConfigError`."""
         self.database = Database(url)
@@ -37,13 +43,22 @@ class Store:
         self.schedules = ScheduleRecords(self.database)
         self.deliveries = Deliveries(self.database, webhooks)
         self.leases = Leases(self.database, lease_seconds, self.deliveries)
+        # Several databases may share a cache, and each deletes the copies that it does not know.
+        own = cache and cache.resolve() / f"uploads-{digest(str(self.database.url))}"
+        self.files = Files(self.database, None if self.database.is_in_memory else own)
         self.tickets = Tickets(self.database, self.leases) if self.database.is_postgres else None
 
     async def erase(self, *run_ids: str) -> None:
         """Remove all trace of runs that have ended."""
         if self.tickets:
             await self.tickets.remove_all(run_ids)
+        transient = await in_thread(lambda: self.files.transient_in(run_ids))
         await self.runs.delete(*run_ids)
+        await self.erase_files(transient and await in_thread(lambda: self.files.unused(transient)))
+
+    async def erase_files(self, ids: list[str]) -> None:
+        for id_ in ids:
+            await in_thread(partial(self.files.delete, id_))
         await self.database.scrub()
 
     async def try_writing(self) -> None:
@@ -59,3 +74,4 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
+        self.files.close()

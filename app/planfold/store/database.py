@@ -84,7 +84,9 @@ class Database:
 
     async def read(self, work: Work[T], *, is_urgent: bool = False) -> T:
         """An urgent read does not queue behind others, such as a thousand streams catching up."""
+        return await asyncio.wrap_future(self.read_soon(work, is_urgent=is_urgent))
 
+    def read_soon(self, work: Work[T], *, is_urgent: bool = False) -> "Future[T]":
         deadline = time.monotonic() + _PATIENCE_TO_READ
 
         def patiently() -> T:
@@ -98,7 +100,7 @@ class Database:
                 time.sleep(_RETRY_SECONDS)
 
         readers = self._urgent if is_urgent else self._readers
-        return await asyncio.wrap_future(readers.submit(patiently))
+        return readers.submit(patiently)
 
     async def write(self, work: Work[T], *, is_prompt: bool = False) -> T:
         """A prompt write is one that a caller waits for, so a service soon gives it up."""

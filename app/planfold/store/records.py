@@ -14,12 +14,13 @@ from sqlalchemy import (
     delete,
     func,
     insert,
+    literal,
     select,
     update,
 )
 
 from planfold.store.database import Database
-from planfold.store.tables import decisions, entries, requests, runs, secrets, turns
+from planfold.store.tables import decisions, entries, files, requests, run_files, runs, secrets, turns
 from planfold.store.turns import next_turn
 from planfold_graphs.basics.blocking import SMALL_BYTES, in_thread_if, in_thread_if_large
 from planfold_graphs.basics.values import shrink, size_up_to, to_json
@@ -207,6 +208,9 @@ class Records:
             connection.execute(_ADD_REQUEST, asked)
             if turn:
                 connection.execute(insert(turns), {"run_id": run.id, **turn})
+            if request.files:
+                kept = select(literal(run.id), files.c.id).where(files.c.id.in_(request.files))
+                connection.execute(insert(run_files).from_select(["run_id", "file_id"], kept))
             if sealed_secrets:
                 connection.execute(insert(secrets), {"run_id": run.id, "sealed": sealed_secrets})
             return run.id
@@ -361,9 +365,10 @@ class Records:
 
 
 def _with_writes(finished: Frame, connection: Connection, run_id: str) -> Frame:
-    """The first release stored `run.finished` without `writes`."""
+    """The first release stored `run.finished` without `writes` and `artifacts`."""
     if "writes" in (event := json.loads(finished.json)):
         return finished
+    event["artifacts"] = []
     writes = _rows(connection, run_id).parsed().folded().writes
     event["writes"] = [write.for_event().model_dump(mode="json") for write in writes]
     return finished._replace(json=to_json(event))

@@ -1,6 +1,6 @@
 """The stored format. A change here needs a migration in `migrations/versions`."""
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, LargeBinary, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
 metadata = MetaData()
 
@@ -125,6 +125,39 @@ deliveries = Table(
     Column("failing_since", Double),
     Column("error", Text),
     Index("deliveries_by_time", "webhook", "due_at"),
+)
+
+files = Table(
+    "files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    # Null until all its parts are stored.
+    Column("bytes", BigInteger),
+    # The run whose artifact it is. Null for an upload.
+    Column("made_by", Text, ForeignKey("runs.id", ondelete="CASCADE")),
+    # Whether it is deleted with the last run that has it.
+    Column("is_transient", Boolean, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("files_by_maker", "made_by", "owner", "id"),
+)
+
+file_parts = Table(
+    "file_parts",
+    metadata,
+    Column("file_id", Text, ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The uploads that each run can read.
+run_files = Table(
+    "run_files",
+    metadata,
+    Column("run_id", Text, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("file_id", Text, ForeignKey("files.id", ondelete="CASCADE"), primary_key=True),
+    Index("runs_by_file", "file_id"),
 )
 
 # LangGraph's store, which holds memories.

@@ -170,8 +170,10 @@ def _assembled() -> EngineConfig:
     os.environ.update(environment())
     assembly = assemble(load_settings())
     assembly.load_models()
+    # Studio has no store for the files that a run would make.
+    tools = {name: tool for name, tool in assembly.engine.tools.items() if not tool.makes_artifact}
     # Nothing may run ahead of a breakpoint before the executor.
-    return replace(assembly.engine, early_start=False)
+    return replace(assembly.engine, tools=tools, early_start=False)
 
 
 graph = build_graph(_bind, StudioState, input_schema=StudioInput).compile(name="planfold")

@@ -13,3 +13,5 @@ STUCK_CALLS = 32
 PATTERN_SECONDS = 0.5
 # That one value may have to be tried against, through `anyOf`, `$ref` and the like.
 SCHEMA_BRANCHES = 5000
+FILES_A_RUN = 100
+UPLOAD_MB = 500

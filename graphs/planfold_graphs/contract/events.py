@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from planfold_graphs.contract import fields
-from planfold_graphs.contract.fields import Citation, Open, Record, Write, if_set
+from planfold_graphs.contract.fields import Artifact, Citation, Open, Record, Write, if_set
 from planfold_graphs.contract.request import DecisionKind
 from planfold_graphs.errors import Error
 from planfold_graphs.plan.model import Plan, Step
@@ -61,6 +61,7 @@ class RunFinished(CutEvent):
     answer: Any = None
     citations: list[Citation] = []
     writes: list[Write] = []
+    artifacts: list[Artifact] = []
     usage: fields.Usage
     error: Error | None = None
 
@@ -176,6 +177,12 @@ class ToolReturned(CutEvent):
     output: Any = None
     notes: list[str] | None = if_set()
     error: Error | None = if_set()
+
+
+class ArtifactMade(Artifact, Event):
+    """The run has made a file, which takes the place of an earlier one of its name."""
+
+    type: Literal["artifact.made"] = "artifact.made"
 
 
 class ModelStarted(Event):

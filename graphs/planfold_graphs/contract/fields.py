@@ -94,6 +94,15 @@ class Citation(Record):
     source: str | None = None
 
 
+class Artifact(Record):
+    """A file that the run has made."""
+
+    name: str
+    media_type: str
+    bytes: int
+    step_id: str
+
+
 class Write(Record):
     """A call of a tool that writes, and what came of it."""
 

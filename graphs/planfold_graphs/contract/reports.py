@@ -87,6 +87,17 @@ class ThreadPage(Record):
     next: str | None = Field(description="Give it as `cursor` for more; null at the end.")
 
 
+class Upload(Record):
+    id: str
+    name: str
+    bytes: int
+
+
+class UploadPage(Record):
+    files: list[Upload]
+    next: str | None = Field(description="Give it as `cursor` for more; null at the end.")
+
+
 class AgentInfo(Record):
     """What is null is left to the request."""
 
@@ -104,6 +115,7 @@ class ServiceInfo(Record):
     owner: str | None = Field(description="Whose key this is; null on a service without keys.")
     models: dict[str, str] = Field(description="By role. Empty if only ready plans can run.")
     ceilings: Annotated[Limits, Open] = Field(description="The most that `limits` may ask for.")
+    max_upload_bytes: int | None = None
 
 
 class Lesson(Record):

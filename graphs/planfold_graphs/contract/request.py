@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from planfold_graphs.basics.limits import FILES_A_RUN
 from planfold_graphs.errors import RequestError
 from planfold_graphs.plan.model import Names, Plan
 
@@ -71,6 +72,7 @@ class RunRequest(BaseModel):
     instructions: str = Field("", description="Rules and tone, after the operator's.")
     agent: str | None = Field(None, description="One of the service's named agents.")
     cite: bool = Field(True, description="Whether the answer's text has citation marks.")
+    files: Names | None = Field(None, max_length=FILES_A_RUN, description="The ids of uploads.")
     # No dump has them, so that nothing stores or shows them by mistake.
     secrets: dict[str, str] = Field({}, exclude=True, repr=False, description="For tools alone.")
 

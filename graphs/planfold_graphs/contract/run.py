@@ -8,6 +8,7 @@ from pydantic import Field
 from planfold_graphs.contract.events import InputRequest
 from planfold_graphs.contract.fields import (
     ENDED,
+    Artifact,
     Citation,
     Open,
     Record,
@@ -79,13 +80,15 @@ class Run(RunSummary):
     answer: Any = None
     citations: list[Citation] = []
     writes: list[Write] = []
+    files: list[str] = Field(default=[], description="The ids of the uploads that it can read.")
+    artifacts: list[Artifact] = []
     waiting_for: list[InputRequest] = []
 
     @classmethod
     def of(cls, request: RunRequest, **known: Any) -> "Run":
         """The run before its first entry."""
         echoed = {"goal", "strategy", "metadata", "thread_id", "agent"}
-        return cls(**request.model_dump(include=echoed), **known)
+        return cls(**request.model_dump(include=echoed), files=request.files or [], **known)
 
 
 def is_top_level(path: str) -> bool:

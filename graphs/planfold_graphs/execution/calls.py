@@ -8,6 +8,7 @@ from planfold_graphs.basics.blocking import in_thread_if_large
 from planfold_graphs.basics.values import digest, sentences
 from planfold_graphs.contract.events import Event, StepRetrying, StepStarted, ToolCalled
 from planfold_graphs.errors import Error, SignInError, StepError, ToolError, rejection
+from planfold_graphs.execution.artifacts import record_artifact, rows_left_out
 from planfold_graphs.execution.owed import prepares_for, require_made, still_awaited
 from planfold_graphs.execution.screening import screen, summary_of
 from planfold_graphs.execution.work import AgentTurn, StepWork
@@ -65,6 +66,7 @@ async def _invoke(
         metadata=request.metadata,
         secrets=dict(request.secrets),
         idempotency_key=digest(run_id, key),
+        file_store=context.config.file_store,
     )
     value = await invoke(tool, args, about, timeout_s or context.config.tool_timeout_s)
     notes += notes_of(about)
@@ -86,6 +88,13 @@ class Invocation:
 
     async def result(self, fault: StepError | None = None) -> Any:
         """The tool's value. Raises `StepError`: `fault`, if the arguments could not be read."""
+        output = await self._output(fault)
+        if self._tool.makes_artifact:
+            record_artifact(self._work, output)
+            self.notes = [*self.notes, *rows_left_out(self._work, self.args)]
+        return output
+
+    async def _output(self, fault: StepError | None) -> Any:
         tries = 0
         while self._journal.find(keys.call_attempt(self._key, tries + 1)):
             tries += 1

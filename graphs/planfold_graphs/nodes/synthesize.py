@@ -87,6 +87,7 @@ def finish(state: RunState, context: RunContext, answer: Any = None) -> Update:
             answer=answer,
             citations=citations,
             writes=[write.for_event() for write in journal.run.writes],
+            artifacts=journal.run.artifacts,
             usage=usage.model_copy(
                 update={"tool_calls": usage.tool_calls + journal.uncounted_calls}
             ),

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from planfold_graphs.basics.limits import FILES_A_RUN
 from planfold_graphs.contract.fields import Open, Record
-from planfold_graphs.plan.model import Plan
+from planfold_graphs.plan.model import Names, Plan
 
 
 class RecipeSource(BaseModel):
@@ -22,6 +23,9 @@ class RecipeSource(BaseModel):
     )
     at: dict[str, str | list[str]] = Field(
         {}, description="For a parameter, the only places that it takes, such as `s2.courier`."
+    )
+    files: Names | None = Field(
+        None, max_length=FILES_A_RUN, description="The ids of uploads. By default, the run's."
     )
 
     @model_validator(mode="after")
@@ -40,6 +44,7 @@ class RecipeSummary(Record):
 
 class Recipe(RecipeSummary):
     plan: Annotated[Plan, Open]
+    files: list[str] = Field(default=[], description="For a run that has no files of its own.")
 
 
 class RecipeList(Record):

@@ -40,6 +40,7 @@ class SavedRecipe(BaseModel):
     params: dict[str, Any] = {}
     plan: Plan
     tools: dict[str, Reliance]
+    files: list[str] = []
 
     def shown(self, name: str) -> Recipe:
         required = [used for used in parameters_of(self.plan.steps) if used not in self.params]
@@ -49,6 +50,7 @@ class SavedRecipe(BaseModel):
             params=self.params,
             required=required,
             plan=self.plan,
+            files=self.files,
         )
 
     def applied_to(self, request: RunRequest, tools: Mapping[str, Tool]) -> RunRequest:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from planfold_graphs.basics.limits import MB, UPLOAD_MB
 from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.contract.request import Limits, RunRequest
 from planfold_graphs.errors import Issue, RequestError
@@ -14,6 +15,7 @@ from planfold_graphs.plan.model import KINDS, Plan
 from planfold_graphs.runtime.agents import NamedAgent
 from planfold_graphs.runtime.memory import REMEMBER, remember_tool
 from planfold_graphs.runtime.rules import Rulebook
+from planfold_graphs.tools.file_store import FileStore
 from planfold_graphs.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 
 # An operator's own rule. It gives an issue, or a message, for each thing that a plan breaks.
 PlanCheck = Callable[[Plan, RunRequest], Iterable[Issue | str] | None]
+
+# The tools of a run that has these uploads. Given none, they are only to be looked at.
+UploadTools = Callable[[FileStore | None, Sequence[str]], Mapping[str, Tool]]
 
 CEILINGS = Limits(
     max_plan_steps=1000,
@@ -77,6 +82,9 @@ class EngineConfig:
     tool_timeout_s: float = 120
     # Where memories are kept.
     store: "BaseStore | None" = None
+    file_store: FileStore | None = None
+    upload_tools: UploadTools | None = None
+    max_upload_bytes: int = UPLOAD_MB * MB
 
     def agent(self, name: str) -> NamedAgent:
         if name not in self.agents:
@@ -85,14 +93,30 @@ class EngineConfig:
         return self.agents[name]
 
     def for_request(self, request: RunRequest) -> "EngineConfig":
-        """With the model, the rules and the instructions of the request and its agent."""
+        """With the files, the model, the rules and the instructions of the request and its agent."""
+        tools = self.with_files(request.files).tools
         agent = self.agent(request.agent) if request.agent is not None else NamedAgent()
         rules = Rulebook([*self.rules.lists, agent.rules])
-        denials = rules.denials(self.tools if request.tools is None else request.tools)
+        denials = rules.denials(tools if request.tools is None else request.tools)
         parts = (self.instructions, agent.instructions, request.instructions, denials)
         instructions = "\n\n".join(filter(None, map(str.strip, parts)))
         models = self.agent_models.get(agent.model, ModelChoice())
-        return replace(self, instructions=instructions, rules=rules, **models)
+        return replace(self, tools=tools, instructions=instructions, rules=rules, **models)
+
+    def with_files(self, ids: Sequence[str] | None) -> "EngineConfig":
+        """With the tools of a run that has these uploads."""
+        if not (ids and self.upload_tools):
+            return self
+        return replace(self, tools={**self.tools, **self.upload_tools(self.file_store, ids)})
+
+    @property
+    def tools_for_uploads(self) -> Mapping[str, Tool]:
+        return self.upload_tools(None, ()) if self.upload_tools else {}
+
+    @property
+    def every_tool(self) -> Mapping[str, Tool]:
+        """With those that only a run with uploads or a memory has."""
+        return {**self.tools_with(memory="any"), **self.tools_for_uploads}
 
     def tools_with(self, memory: str | None) -> Mapping[str, Tool]:
         """The tools of a run that names this memory. An operator's own `remember` wins."""

@@ -2,6 +2,7 @@
 
 from planfold_graphs.contract import events
 from planfold_graphs.contract.events import InputRequest
+from planfold_graphs.contract.fields import Artifact
 from planfold_graphs.contract.run import Run, StepResult, is_top_level, prefix_of
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import with_repair
@@ -55,6 +56,9 @@ class Fold:
                 step.status = "waiting"
                 if step.kind == "tool":
                     step.tool, step.args = event.tool, entry.whole
+            case events.ArtifactMade():
+                made = Artifact(**event.model_dump(include=set(Artifact.model_fields)))
+                run.artifacts = [*(one for one in run.artifacts if one.name != made.name), made]
             case events.PreviewChecking():
                 self._start_over(event.step_ids)
             case events.RunFinished():

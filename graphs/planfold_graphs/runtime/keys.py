@@ -34,6 +34,8 @@ request = "request/{}".format
 decision = "decision/{}".format
 
 MEMORY = "memory"
+# By a file's name and version.
+artifact = "artifact/{}/{}".format
 
 
 def at(state: RunState, name: str) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from planfold_graphs.tools.file_store import FileStore
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolContext:
@@ -18,3 +20,5 @@ class ToolContext:
     idempotency_key: str = ""
     # What the tool adds here stays beside its result: what it guessed, or left out.
     notes: list[str] = field(default_factory=list)
+    # For the built-in tools.
+    file_store: FileStore | None = field(default=None, repr=False, compare=False)

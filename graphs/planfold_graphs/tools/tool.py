@@ -38,6 +38,8 @@ class Tool:
     untrusted: bool = False
     # Whether a call with an untrusted argument asks a person, although it is no write.
     keeps_its_input: bool = False
+    # Whether its result is an `Artifact`, which the run then lists.
+    makes_artifact: bool = False
     # Gives a sentence about a call, for the person who is asked.
     describe: Callable[..., Any] | None = None
     # The shape of the result, where it is known. It lets a planner refer to the right fields.

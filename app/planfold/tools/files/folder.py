@@ -97,8 +97,11 @@ class Folder:
             return alike[0]
         if os.path.isdir(self.root / relative):  # noqa: PTH112 (Path raises on a long name)
             raise ToolError(f"{name!r} is a folder. list_files shows what it holds.")
-        hint = suggest(relative, files) or " list_files shows the files."
-        raise ToolError(f"There is no file {name!r}.{hint}")
+        raise self.no_such_file(name)
+
+    def no_such_file(self, name: str) -> ToolError:
+        hint = suggest(name, [file.name for file in self.files()]) or " list_files shows the files."
+        return ToolError(f"There is no file {name!r}.{hint}")
 
     def _walk(self, directory: str, prefix: str) -> Iterator[File]:
         # A folder that cannot be opened, or a file that has just gone, does not stop the others.

@@ -46,10 +46,12 @@ class Catalog:
         small and has an empty row or column, or if a `wanted` name may be one of its tables.
         """
         stems = {stem for name in map(fold, wanted) for stem in (name, name.rpartition("_")[0])}
+        held: dict[str, Copies] = {}  # of two folders' files with one name, the first one's
         found = [
             NamedTable(claims, copies, file, position)
             for copies in self.folders
             for file in copies.files()
+            if held.setdefault(fold(file.name), copies) is copies
             for position, claims in enumerate(_claims(file, _tables(copies, file, stems)))
         ]
         rivals = Counter(name for entry in found for name in set(map(fold, entry.claims)))
