@@ -20,14 +20,20 @@ from planfold.text import read_text
 from planfold_graphs.admission import parse_decision, parse_request
 from planfold_graphs.basics.values import several
 from planfold_graphs.contract.events import Event, parse_event
-from planfold_graphs.contract.reports import AgentInfo, ModelCall, PlanReport, Thread, ThreadPage, Upload
+from planfold_graphs.contract.reports import (
+    AgentInfo,
+    ModelCall,
+    PlanReport,
+    Thread,
+    ThreadPage,
+    Upload,
+)
 from planfold_graphs.contract.request import DecisionKind, RunRequest
 from planfold_graphs.contract.run import Run
 from planfold_graphs.drafting import check_plan
 from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan
 from planfold_graphs.runtime.config import PlanCheck
-from planfold_graphs.runtime.history import NO_HISTORY
 
 _MODEL_SETTINGS = ("model", *(f"{role}_model" for role in ROLES))
 # Easily taken for the model's. The first two are settings of the command line, and would be unused.

@@ -34,6 +34,7 @@ from tests.durability.scene import (
 from tests.support.model_server import ModelServer, prompt_of
 from tests.support.receiver import Receiver
 from tests.support.service import serving, until
+from tests.uploads import calls as uploads
 
 # The line that the first release's call left in the tools' log, with its idempotency key.
 STOCK_CALL = "stock e3bee0d49e0c6d100da0b8dd"
@@ -104,6 +105,7 @@ def test_the_first_format_opens_and_its_runs_go_on(old_url):
         finished = whole_stream(client, completed)[-1]
         assert finished["answer"] == "LEDGER"
         assert finished["writes"] == get(completed)["writes"] == [STAMP]
+        assert finished["artifacts"] == get(completed)["artifacts"] == []
         assert writes_of(get(looping)) == [
             *[("ann", "made"), ("bob", "made")],
             *[("ann", "pending"), ("dee", "pending")],
@@ -146,6 +148,8 @@ def test_the_first_format_opens_and_its_runs_go_on(old_url):
         by_recipe = start(client, {"recipe": "lookup", "params": {"what": "till"}})
         assert run_when(client, by_recipe, "completed")["answer"] == "TILL"
         assert client.get("/v1/memories/notes").json()["lessons"][0]["text"] == "Pay on Mondays."
+        files = [uploads.upload(client)]
+        assert uploads.run(client, plan=uploads.QUERY, files=files)["answer"] == uploads.SUMS
 
 
 def test_the_first_format_gains_schedules_and_webhooks(old_url):

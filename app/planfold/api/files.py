@@ -48,7 +48,9 @@ async def upload_file(
     service: Served,
     owner: Owner,
     response: Response,
-    transient: Annotated[bool, Query(description="Delete it with the last run that has it.")] = False,
+    transient: Annotated[
+        bool, Query(description="Delete it with the last run that has it.")
+    ] = False,
 ) -> Upload:
     """Store a file, for the `files` of your requests."""
     files = service.runs.files

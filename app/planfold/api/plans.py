@@ -8,10 +8,8 @@ from pydantic import Field
 from planfold.api import examples
 from planfold.api.problems import documented
 from planfold.api.routing import Owner, Served, versioned_router
-from planfold_graphs.basics.blocking import in_thread
 from planfold_graphs.contract.reports import PlanReport
 from planfold_graphs.contract.request import RunRequest
-from planfold_graphs.drafting import check_plan
 from planfold_graphs.plan.model import Names
 
 router = versioned_router("plans")

@@ -39,7 +39,6 @@ from planfold_graphs.errors import ConfigError
 from planfold_graphs.plan.model import Plan, ToolStep, walk
 from planfold_graphs.recipes.model import Recipe, RecipeSummary
 from planfold_graphs.runtime.config import EngineConfig
-from planfold_graphs.runtime.history import NO_HISTORY
 from planfold_graphs.runtime.memory import Memories
 from planfold_graphs.strategies import STRATEGIES
 

@@ -166,7 +166,8 @@ def _conversation_options(
         str | None, Option(metavar="NAME", help="A named agent. See `planfold agents`.")
     ] = None,
     upload: Annotated[
-        list[Path] | None, Option("--file", metavar="PATH", help="A file to upload for it. Repeatable.")
+        list[Path] | None,
+        Option("--file", metavar="PATH", help="A file to upload for it. Repeatable."),
     ] = None,
 ) -> dict[str, Any]:
     return _given(thread_id=thread, instructions=instructions, agent=agent, files=upload or None)

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Exit, Option
 
 from planfold.cli.backend import Backend, on_backend, plan_in
-from planfold.cli.options import Json, Save, engine_options, load, remote_option, run_options, taking
+from planfold.cli.options import (
+    Json,
+    Save,
+    engine_options,
+    load,
+    remote_option,
+    run_options,
+    taking,
+)
 
 if TYPE_CHECKING:
     from planfold.config.settings import Settings
@@ -52,7 +60,11 @@ def run(
 
 
 def see_through(
-    settings: "Settings", begin: Callable[[Backend], Awaitable[str]], *, as_json: bool, save: Path | None = None
+    settings: "Settings",
+    begin: Callable[[Backend], Awaitable[str]],
+    *,
+    as_json: bool,
+    save: Path | None = None,
 ) -> None:
     """Show the run whose id `begin` gives, until it ends or must be left waiting, and exit."""
     from planfold.cli import terminal

@@ -14,7 +14,9 @@ def prepare(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise ConfigError(f"--save needs a folder, and {folder} cannot be one: {error.strerror}.") from None
+        raise ConfigError(
+            f"--save needs a folder, and {folder} cannot be one: {error.strerror}."
+        ) from None
 
 
 async def save_artifacts(backend: Backend, run: Run, folder: Path) -> None:

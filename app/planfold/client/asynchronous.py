@@ -143,7 +143,10 @@ class AsyncClient:
             most = (await self.info()).max_upload_bytes
             if most and os.fstat(content.fileno()).st_size > most:
                 raise TooLargeError.of_upload(path.name, most)
-            form: Any = {"files": {"file": (path.name, content)}, "params": {"transient": transient}}
+            form: Any = {
+                "files": {"file": (path.name, content)},
+                "params": {"transient": transient},
+            }
             made = await self._call("POST", route("files"), repeatable=transient, **form)
         return Upload.model_validate(made)
 
@@ -290,7 +293,10 @@ class AsyncClient:
             return request
         paths = dict.fromkeys(one for one in given if isinstance(one, os.PathLike))
         ids = {path: (await self.upload(Path(path), transient=True)).id for path in paths}
-        return {**request, "files": [ids[one] if isinstance(one, os.PathLike) else one for one in given]}
+        return {
+            **request,
+            "files": [ids[one] if isinstance(one, os.PathLike) else one for one in given],
+        }
 
     async def _page(self, name: str, limit: int, **filters: str | None) -> Any:
         query = {"limit": limit, **{key: value for key, value in filters.items() if value}}

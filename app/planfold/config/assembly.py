@@ -18,7 +18,13 @@ from planfold_graphs.contract.request import RunRequest
 from planfold_graphs.errors import ConfigError, RequestError
 from planfold_graphs.llm.model import Model, Role
 from planfold_graphs.plan.model import KINDS
-from planfold_graphs.runtime.config import CEILINGS, EngineConfig, ModelChoice, PlanCheck, UploadTools
+from planfold_graphs.runtime.config import (
+    CEILINGS,
+    EngineConfig,
+    ModelChoice,
+    PlanCheck,
+    UploadTools,
+)
 from planfold_graphs.runtime.rules import Rulebook
 from planfold_graphs.tools.file_store import FileStore
 from planfold_graphs.tools.tool import Tool
@@ -181,7 +187,11 @@ def _model_options(settings: Settings) -> ModelOptions:
 
 def _check_specialists(engine: EngineConfig) -> None:
     for name, specialist in engine.specialists.items():
-        for unknown in (tool for tool in specialist.tools or () if tool not in engine.tools and tool not in engine.tools_for_uploads):
+        for unknown in (
+            tool
+            for tool in specialist.tools or ()
+            if tool not in engine.tools and tool not in engine.tools_for_uploads
+        ):
             hint = suggest(unknown, engine.tools)
             raise ConfigError(f"The specialist {name} names {unknown}, which is no tool.{hint}")
 

@@ -102,7 +102,9 @@ class Settings(BaseModel):
     instructions: str = ""
 
     tools: Names = []
-    builtin_tools: Annotated[list[Literal["calculate", "now", "python", "export", "chart"]], Listed] = [
+    builtin_tools: Annotated[
+        list[Literal["calculate", "now", "python", "export", "chart"]], Listed
+    ] = [
         "calculate",
         "now",
         "python",

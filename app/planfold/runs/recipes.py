@@ -54,7 +54,9 @@ class Recipes:
                 request = await self._files.attached(theirs, owner)
             except NotFoundError as error:
                 fix = "Give the run `files` of its own, or save the recipe again."
-                raise NotFoundError(f"The recipe {request.recipe} needs an upload. {error} {fix}") from None
+                raise NotFoundError(
+                    f"The recipe {request.recipe} needs an upload. {error} {fix}"
+                ) from None
         tools = self._engine.with_files(request.files).tools_with(request.memory)
         return await in_thread(lambda: saved.applied_to(request, tools))
 

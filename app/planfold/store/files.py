@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Executable, Row, Select, delete, exists, s
 
 from planfold.store.database import Database
 from planfold.store.local_copies import LocalCopies
-from planfold.store.tables import entries, file_parts, files, recipes, run_files, turns
+from planfold.store.tables import entries, file_parts, files, recipes, run_files, schedules, turns
 from planfold_graphs.basics.values import digest
 from planfold_graphs.contract.reports import Upload
 from planfold_graphs.errors import StoreError, ToolError
@@ -32,6 +32,7 @@ _UPLOADS = select(files.c.id, files.c.name, files.c.bytes).where(
 _IS_UNUSED = (
     ~exists().where(run_files.c.file_id == files.c.id),
     ~exists().where(recipes.c.owner == files.c.owner, recipes.c.recipe.contains(files.c.id)),
+    ~exists().where(schedules.c.owner == files.c.owner, schedules.c.request.contains(files.c.id)),
 )
 
 
@@ -48,7 +49,7 @@ class Files:
 
     def keep(self, owner: str | None, run_id: str, name: str, content: IO[bytes]) -> str:
         content.seek(0)
-        checksum = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+        checksum = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
         row = {"owner": owner or "", "name": name, "made_by": run_id, "is_transient": False}
         id_ = f"artifact_{digest(run_id, name, checksum)}"
         self._store({"id": id_, **row}, content)
@@ -82,7 +83,9 @@ class Files:
     def copies(self, ids: Sequence[str]) -> list[LocalCopy]:
         found = {upload.id: upload for upload in self._uploads(_UPLOADS.where(files.c.id.in_(ids)))}
         for gone in (id_ for id_ in ids if id_ not in found):
-            raise ToolError(f"The upload {gone} has been deleted, so the run's files are not whole.")
+            raise ToolError(
+                f"The upload {gone} has been deleted, so the run's files are not whole."
+            )
         return [self._copies.of(found[id_], self.parts(id_, found[id_].bytes)) for id_ in ids]
 
     def cache_of(self, ids: Sequence[str]) -> Path:
@@ -101,7 +104,7 @@ class Files:
         """By name: the event that last told of each, with its `id`."""
         query = select(entries.c.event, entries.c.data).order_by(entries.c.seq)
         rows = self._read(query.filter_by(run_id=run_id, type="artifact.made"))
-        made = (json.loads(event) | json.loads(data) for event, data in rows)
+        made = (json.loads(row.event) | json.loads(row.data) for row in rows)
         return {one["name"]: one for one in made}
 
     def transient_in(self, run_ids: Collection[str]) -> list[str]:
@@ -115,7 +118,9 @@ class Files:
     def expired(self, seconds: float | None) -> list[str]:
         age = self._db.now - files.c.created_at
         is_old = (files.c.is_transient | files.c.bytes.is_(None)) & (age > _GRACE_SECONDS)
-        is_old = is_old if seconds is None else is_old | (files.c.bytes.is_not(None) & (age > seconds))
+        is_old = (
+            is_old if seconds is None else is_old | (files.c.bytes.is_not(None) & (age > seconds))
+        )
         return self._ids(select(files.c.id).where(_IS_UPLOAD, is_old, *_IS_UNUSED))
 
     def delete(self, id_: str) -> None:

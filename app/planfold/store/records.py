@@ -20,7 +20,16 @@ from sqlalchemy import (
 )
 
 from planfold.store.database import Database
-from planfold.store.tables import decisions, entries, files, requests, run_files, runs, secrets, turns
+from planfold.store.tables import (
+    decisions,
+    entries,
+    files,
+    requests,
+    run_files,
+    runs,
+    secrets,
+    turns,
+)
 from planfold.store.turns import next_turn
 from planfold_graphs.basics.blocking import SMALL_BYTES, in_thread_if, in_thread_if_large
 from planfold_graphs.basics.values import shrink, size_up_to, to_json

@@ -1,6 +1,18 @@
 """The stored format. A change here needs a migration in `migrations/versions`."""
 
-from sqlalchemy import BigInteger, LargeBinary, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 metadata = MetaData()
 

@@ -93,7 +93,7 @@ class EngineConfig:
         return self.agents[name]
 
     def for_request(self, request: RunRequest) -> "EngineConfig":
-        """With the files, the model, the rules and the instructions of the request and its agent."""
+        """With the files, model, rules and instructions of the request and its agent."""
         tools = self.with_files(request.files).tools
         agent = self.agent(request.agent) if request.agent is not None else NamedAgent()
         rules = Rulebook([*self.rules.lists, agent.rules])

@@ -1,6 +1,6 @@
 """Where uploads and artifacts are kept, as tools see it. Its methods block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -25,7 +25,7 @@ class LocalCopy(NamedTuple):
     path: Path
 
 
-class FileStore(Protocol):
+class FileStore(Hashable, Protocol):
     def copies(self, ids: Sequence[str]) -> list[LocalCopy]:
         """Raises `ToolError` if one of these uploads has been deleted."""
 

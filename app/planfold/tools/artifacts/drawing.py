@@ -81,7 +81,7 @@ def _bars(axes: Axes, points: Points, labels: list[str], names: list[str]) -> li
     across.set_ticks(range(len(labels)), labels)
     across.set_label_text(names[0])
     _as_values(up, names[1], points)
-    axes.margins(**{"y" if is_upright else "x": 0.12})
+    (axes.set_ymargin if is_upright else axes.set_xmargin)(0.12)
     if not is_upright:
         axes.set_ylim(len(labels) - 0.4, -0.6)
         up.set_major_locator(MaxNLocator(5, integer=_are_whole(points), steps=[1, 2, 5, 10]))

@@ -78,7 +78,9 @@ def _reading_tools(sources: Callable[[], Sources]) -> list[Tool]:
 
     return [
         tool(list_files),
-        replace(tool(read_file), briefing=partial(in_thread, lambda: _name_documents(sources().folder))),
+        replace(
+            tool(read_file), briefing=partial(in_thread, lambda: _name_documents(sources().folder))
+        ),
         tool(search_files),
         replace(
             tool(sql),
@@ -93,7 +95,12 @@ def write_tool(folder: Path) -> Tool:
         raise ConfigError(f"{folder} is a file. Name a folder for write_file to write into.")
     root = folder.resolve()
 
-    def write_file(path: str, content: str | Artifact, overwrite: bool = False, context: ToolContext | None = None) -> Written:
+    def write_file(
+        path: str,
+        content: str | Artifact,
+        overwrite: bool = False,
+        context: ToolContext | None = None,
+    ) -> Written:
         """Save text, or the result of export or chart, as a file in the output folder."""
         return write(root, path, content, context or ToolContext(), overwrite=overwrite)
 

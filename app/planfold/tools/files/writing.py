@@ -18,7 +18,9 @@ class Written(TypedDict):
     bytes: int
 
 
-def write(root: Path, name: str, content: str | Artifact, context: ToolContext, *, overwrite: bool) -> Written:
+def write(
+    root: Path, name: str, content: str | Artifact, context: ToolContext, *, overwrite: bool
+) -> Written:
     path = confine(root, name)
     data = _bytes(content, path.suffix.lower(), context)
     try:
