@@ -110,7 +110,9 @@ def test_rows_that_a_model_copied_in_part_are_noted():
     export = Call("export", {"rows": [{"n": 0}, {"n": 1}], "name": "n.csv"})
     model = ScriptedModel(steps={"a": [Call("numbers"), export, "Done."]})
     with Agent(model, [numbers], **MAKERS) as agent:
-        ended = agent.run(plan={"steps": [{"id": "a", "kind": "agent", "goal": "Export the numbers"}]})
+        ended = agent.run(
+            plan={"steps": [{"id": "a", "kind": "agent", "goal": "Export the numbers"}]}
+        )
     assert ended.steps["a"].notes == ["It holds only 2 of the 500 rows of a."]
     assert [(made.name, made.step_id) for made in ended.artifacts] == [("n.csv", "a")]
 

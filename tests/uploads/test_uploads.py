@@ -194,12 +194,18 @@ def test_retention_takes_only_the_uploads_that_nothing_needs(db_url):
         yearly = {"cron": "0 0 1 7 *", "request": {"plan": QUERY, "files": [due]}}
         client.put("/v1/schedules/yearly", json=yearly)
         run(client, plan=QUERY, files=[ended])
-        asked = run(client, plan={"steps": [{"id": "a", "kind": "ask", "question": "Go on?"}]}, files=[waiting])
+        asked = run(
+            client,
+            plan={"steps": [{"id": "a", "kind": "ask", "question": "Go on?"}]},
+            files=[waiting],
+        )
         source = run(client, plan=QUERY, files=[saved])
         client.put("/v1/recipes/sums", json={"run_id": source["id"]})
     with serving(db=db_url, retention_days=SECOND) as client:
         until(
-            lambda: kept() == {waiting, saved, due} and len(client.get("/v1/runs").json()["runs"]) == 1
+            lambda: (
+                kept() == {waiting, saved, due} and len(client.get("/v1/runs").json()["runs"]) == 1
+            )
         )
         assert run(client, recipe="sums")["answer"] == SUMS
         client.delete(f"/v1/runs/{asked['id']}")
