@@ -66,7 +66,7 @@ def test_the_examples_are_accepted(http):
         http.request(method, path, json=example["value"]).status_code
         for path, methods in http.get("/openapi.json").json()["paths"].items()
         for method, operation in methods.items()
-        if "requestBody" in operation and "{" not in path
+        if "requestBody" in operation and "{" not in path and path != "/v1/files"
         for example in operation["requestBody"]["content"]["application/json"]["examples"].values()
     ]
 

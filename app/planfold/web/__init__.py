@@ -17,7 +17,7 @@ _OWN_FILES_ONLY = (
 )
 _POLICY = (
     *_OWN_FILES_ONLY,
-    "img-src 'self'",
+    "img-src 'self' data:",
     # With no policy allowed, the browser refuses every way of turning text into markup.
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",

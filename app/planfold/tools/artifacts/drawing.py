@@ -25,6 +25,8 @@ _STYLE: dict[Any, Any] = {
     # The same rows give the same file.
     "svg.hashsalt": "planfold",
     "date.converter": "concise",
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.12,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,

@@ -55,6 +55,7 @@ export async function call(method, path, data, headers) {
 
 export const get = (path) => call("GET", path);
 export const threadPath = (id) => `threads/${encodeURIComponent(id)}`;
+export const filePath = (id) => `files/${encodeURIComponent(id)}`;
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
 
 /** The newest `most` runs that pass the filters, as one page. */

@@ -6,6 +6,7 @@ import { Task, button, iconButton } from "./parts/controls.js";
 import { closeDialog, dialogView } from "./parts/dialog.js";
 import { go, route } from "./route.js";
 import { meetService, service } from "./service.js";
+import { hasFiles } from "./views/attachments.js";
 import { History } from "./views/history.js";
 import { homeView } from "./views/home.js";
 import { Inbox } from "./views/inbox.js";
@@ -92,5 +93,13 @@ function onShortcut(event) {
 
 addEventListener("hashchange", arrive);
 addEventListener("keydown", onShortcut);
+// A file that misses the form must not take the console's place.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    if (event.defaultPrevented || !hasFiles(event) || event.target.type === "file") return;
+    event.preventDefault();
+    event.dataTransfer.dropEffect = "none";
+  });
+}
 mount(document.getElementById("console"), view);
 meeting.run(start);

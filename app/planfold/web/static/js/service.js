@@ -5,16 +5,17 @@ import { call, get } from "./api.js";
 import { randomName } from "./names.js";
 import { go, runLink } from "./route.js";
 
-export const service = { info: null, tools: [], strategies: [], agents: [] };
+export const service = { info: null, tools: [], toolsWithFiles: [], strategies: [], agents: [] };
 
 // A start whose response was lost is sent again under the same key, and so runs once.
 let unanswered = null;
 
 export async function meetService() {
-  // Alone first, so that a missing key is one refusal and not four.
+  // Alone first, so that a missing key is one refusal and not five.
   const info = await get("info");
-  const [tools, strategies, agents] = await Promise.all(["tools", "strategies", "agents"].map(get));
-  Object.assign(service, { info, tools, strategies, agents });
+  const lists = ["tools", "tools?with_files=true", "strategies", "agents"];
+  const [tools, toolsWithFiles, strategies, agents] = await Promise.all(lists.map(get));
+  Object.assign(service, { info, tools, toolsWithFiles, strategies, agents });
   access.isRefused = false;
 }
 

@@ -100,8 +100,8 @@ export function copyButton(label, text) {
   return navigator.clipboard && iconButton("copy", label, copy);
 }
 
-export function download(name, text) {
-  const href = URL.createObjectURL(new Blob([text]));
+export function download(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href));
 }

@@ -52,6 +52,7 @@ export class Run {
   story = [];
   nodes = new Map();
   queue = [];
+  artifacts = [];
   text = "";
   /** What had been written of the answer when the run was cancelled. */
   cutOff = "";
@@ -177,6 +178,9 @@ export class Run {
         // To send one call back is to send back all that is left of its plan.
         if (event.decision === "revise") this.#withdraw(() => true, event.at);
         return event.step_id && this.#goOn(this.#touch(event.step_id));
+      case "artifact.made":
+        this.artifacts = this.artifacts.filter(({ name }) => name !== event.name);
+        return this.artifacts.push(event);
       case "queue.updated":
         return (this.queue = event.tasks);
       case "answer.delta":

@@ -1,13 +1,14 @@
 // The form that starts a run. It sends only what it shows, and never widens an agent.
 
-import { h } from "../dom.js";
+import { classes, h } from "../dom.js";
 import { count, gist, words } from "../format.js";
 import { checkedName } from "../names.js";
 import { Task, bound, button, field, select, submitOnModifiedEnter } from "../parts/controls.js";
 import { Fields } from "../parts/fields.js";
 import { icon } from "../parts/icons.js";
 import { go } from "../route.js";
-import { hasModel, service, startRun, toolNamed } from "../service.js";
+import { hasModel, service, startRun } from "../service.js";
+import { Attachments } from "./attachments.js";
 
 export const APPROVALS = [
   ["writes", "Ask before writes"],
@@ -44,6 +45,9 @@ export class Composer {
   /** What an earlier run was given that has no control of its own. */
   #others;
   #panel;
+  #attachments = new Attachments(() => this.#tickFileTools());
+  /** Whether the run will have files from its thread. */
+  inheritsFiles = false;
 
   constructor({ isMessage = false } = {}) {
     this.#isMessage = isMessage;
@@ -51,7 +55,12 @@ export class Composer {
   }
 
   /** Start over from a request. */
-  fill({ tools = null, limits = {}, options, ...request }) {
+  fill({ files, ...request }) {
+    this.#attachments.fill(files);
+    this.#choose(request);
+  }
+
+  #choose({ tools = null, limits = {}, options, ...request }) {
     const hasControl = ([name, value]) =>
       [...CHOICES, ...MORE].includes(name) && typeof value === "string";
     const fields = Object.entries(request);
@@ -67,6 +76,12 @@ export class Composer {
     this.#draft.goal = goal;
   }
 
+  #tickFileTools() {
+    const isNew = ({ name }) => !service.tools.some((tool) => tool.name === name);
+    const added = service.toolsWithFiles.filter(isNew).map(({ name }) => name);
+    this.#tools &&= [...new Set([...this.#tools, ...added])];
+  }
+
   /** The choices as they will hold: the person's where the agent allows them, or else its own. */
   #settled(keptAgent) {
     const draft = this.#draft;
@@ -74,7 +89,10 @@ export class Composer {
     const agent = service.agents.find((one) => one.name === name) ?? {};
     const approvals = APPROVALS.filter(([one]) => AS_STRICT[agent.approve]?.includes(one) ?? true);
     // The service does not list every tool, such as that of a run's memory.
-    const known = new Set([...service.tools.map((tool) => tool.name), ...(this.#tools ?? [])]);
+    const hasFiles = this.inheritsFiles || !this.#attachments.isEmpty;
+    const listed = (hasFiles ? service.toolsWithFiles : service.tools).map((tool) => tool.name);
+    const isForFiles = (name) => service.toolsWithFiles.some((tool) => tool.name === name);
+    const known = new Set([...listed, ...(this.#tools ?? []).filter((one) => !isForFiles(one))]);
     const offered = [...known].filter((tool) => agent.tools?.includes(tool) ?? true);
     const chosen = {
       agent: name,
@@ -98,6 +116,7 @@ export class Composer {
   }
 
   async #submit(start, keptAgent) {
+    const files = await this.#attachments.ids();
     const draft = this.#draft;
     const { chosen, strategy } = this.#settled(keptAgent);
     const { goal } = draft;
@@ -109,7 +128,9 @@ export class Composer {
       ...Object.fromEntries(given),
       options: this.#options(strategy).values(),
       limits: this.#limits.values(),
+      ...(files.length && { files }),
     });
+    this.#attachments.handOver(files);
     // A conversation keeps its choices, and any next message that has been begun.
     if (!this.#isMessage) this.fill({});
     else if (draft.goal === goal) draft.goal = "";
@@ -133,7 +154,7 @@ export class Composer {
     const tag = ([name, text]) => h("li", h("b", words(name)), " ", gist(text, 80));
     const clear = () => {
       const kept = CHOICES.map((name) => [name, this.#draft[name]]);
-      this.fill(Object.fromEntries(kept.filter(([, value]) => value)));
+      this.#choose(Object.fromEntries(kept.filter(([, value]) => value)));
     };
     return (
       tags.length > 0 &&
@@ -179,12 +200,19 @@ export class Composer {
     const someOf = chosen.tools ? `${chosen.tools.length} of ` : "";
     return h(
       "form.composer",
-      { onsubmit, onkeydown: submitOnModifiedEnter },
+      {
+        onsubmit,
+        onkeydown: submitOnModifiedEnter,
+        class: classes({ dropping: this.#attachments.isDraggedOver }),
+        ...this.#attachments.dropZone,
+      },
       h(
         "div.panel",
         h("textarea.goal", goal),
+        this.#attachments.listView(),
         h(
           "div.choices",
+          this.#attachments.pickerView(),
           (keptAgent || agents.size > 1) &&
             choice("agent", "Agent", chosen.agent ?? "", [...agents]),
           choice("strategy", "Strategy", strategy.name, strategies),
@@ -215,12 +243,13 @@ export class Composer {
         this.#shutAway(settled),
       ),
       !isMessage && h("p.hint", agent.description || strategy.description),
+      this.#attachments.refusalsView(),
       this.#task.view(),
     );
   }
 
   #toolChoice(name, offered) {
-    const { description, effect } = toolNamed(name) ?? {};
+    const { description, effect } = service.toolsWithFiles.find((one) => one.name === name) ?? {};
     const oninput = ({ target }) => {
       const others = (this.#tools ?? offered).filter((tool) => tool !== name);
       const ticked = target.checked ? [...others, name] : others;

@@ -10,6 +10,7 @@ import { Fields } from "../parts/fields.js";
 import { go } from "../route.js";
 import { Run } from "../run/fold.js";
 import { startRun } from "../service.js";
+import { RunFiles } from "./files.js";
 import { flowView } from "./call-notes.js";
 import { editYaml, recipeLink, recipePath } from "./recipe-dialogs.js";
 
@@ -62,6 +63,7 @@ export class RecipePage {
   #recipe = null;
   #fields;
   #preview;
+  #files = new RunFiles();
   #flows = [];
 
   constructor(name) {
@@ -73,7 +75,8 @@ export class RecipePage {
     const recipe = await get(recipePath(this.title));
     this.#fields = parameterFields(recipe, recipe.params);
     [this.#recipe, this.#preview] = [recipe, Run.of(recipe.plan)];
-    this.#flows = (await call("POST", "plans/validate", { plan: recipe.plan })).flows;
+    const { plan, files } = recipe;
+    this.#flows = (await call("POST", "plans/validate", { plan, files })).flows;
   }
 
   #start = async () => {
@@ -113,6 +116,7 @@ export class RecipePage {
         iconButton("trash", "Delete the recipe", remove),
       ),
       this.#recipe.description && h("p.lead", this.#recipe.description),
+      this.#files.givenView(this.#recipe.files),
       h(
         "form.panel",
         { onsubmit: () => this.#task.run(this.#start), onkeydown: submitOnModifiedEnter },

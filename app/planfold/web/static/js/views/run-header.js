@@ -6,7 +6,7 @@ import { compact, count, dollars, duration, gist } from "../format.js";
 import { pill } from "../parts/controls.js";
 import { threadLink } from "../route.js";
 
-export function headerView(run, name, actions, { thread_id: thread, agent }) {
+export function headerView(run, name, actions, { thread_id: thread, agent }, files) {
   const { usage } = run;
   const steps = [...run.steps.values()].filter(
     (step) => step.cause !== "not_taken" && !step.isRemoved,
@@ -36,5 +36,6 @@ export function headerView(run, name, actions, { thread_id: thread, agent }) {
           : meter("cost", dollars(cost)),
       ),
     ),
+    files,
   );
 }

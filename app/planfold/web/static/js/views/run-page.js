@@ -17,6 +17,7 @@ import { answerView, stepAnchor } from "./answer.js";
 import { Cancelling } from "./cancelling.js";
 import { composeAgain } from "./composer.js";
 import { dropSettledCards } from "./decisions.js";
+import { RunFiles } from "./files.js";
 import { nameOf } from "./history.js";
 import { nodeView, stepView } from "./inspector.js";
 import { saveAsRecipe } from "./recipe-dialogs.js";
@@ -38,6 +39,7 @@ export class RunPage {
   #timeline = new Timeline();
   #activity = new Activity();
   #writes = new Writes();
+  #files = new RunFiles();
   #task = new Task();
   #leaving = new AbortController();
   #history;
@@ -199,9 +201,10 @@ export class RunPage {
         earlierVersion,
         showLatest,
       }));
+    const given = this.#files.givenView(this.request?.files);
     return h(
       "div.run",
-      headerView(run, this.#name, this.#actions(), this.request ?? {}),
+      headerView(run, this.#name, this.#actions(), this.request ?? {}, given),
       h(
         "div.notices",
         !this.#isLinked && offlineView(),
@@ -221,6 +224,7 @@ export class RunPage {
           "div.outcome",
           this.#requests.view(requests),
           answerView(run, this.#cite, this.#wholeView),
+          this.#files.madeView(run.id, run.artifacts),
         ),
         details || this.#activity.view(run, this.#stepLink),
       ),

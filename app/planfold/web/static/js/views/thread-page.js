@@ -16,6 +16,7 @@ import { answerView, stepAnchor } from "./answer.js";
 import { Cancelling } from "./cancelling.js";
 import { Composer } from "./composer.js";
 import { dropSettledCards } from "./decisions.js";
+import { RunFiles } from "./files.js";
 import { nameOf } from "./history.js";
 import { RequestList } from "./request-list.js";
 import { tally } from "./writes.js";
@@ -33,6 +34,7 @@ export class ThreadPage {
   #requests = new RequestList();
   /** By run, the answers that were cut off while this page watched. */
   #cutOff = new Map();
+  #files = new RunFiles();
   #loading = new Task();
   #leaving = new AbortController();
   #answers = new WeakMap();
@@ -68,6 +70,8 @@ export class ThreadPage {
       }
       this.#isLoaded = true;
       const last = this.#thread.runs.at(-1);
+      const composer = composers.get(this.#thread.id);
+      if (composer) composer.inheritsFiles = last?.files.length > 0;
       if (!last || last.finished_at) this.run = null;
       else if (last.id !== this.run?.id) this.#follow(new Run(last.id));
     });
@@ -134,7 +138,7 @@ export class ThreadPage {
       h(
         "ol.turns",
         { "aria-label": "Conversation" },
-        runs.slice(hidden).map((run) => this.#turn(run)),
+        runs.slice(hidden).map((run, at) => this.#turn(run, runs[hidden + at - 1])),
       ),
       !this.#isLinked && offlineView(),
       this.#cancelling?.notice(),
@@ -143,7 +147,7 @@ export class ThreadPage {
     );
   }
 
-  #turn(stored) {
+  #turn(stored, previous) {
     const live = stored.id === this.run?.id && this.run;
     const asked = (request) => ({ run: live, request, stepLink: this.#stepLink });
     const { writes } = live ? (live.ending ?? { writes: [] }) : stored;
@@ -156,8 +160,10 @@ export class ThreadPage {
       "li",
       { key: stored.id },
       h("p.said", nameOf(stored)),
+      this.#files.givenView(stored.files.filter((id) => !previous?.files.includes(id))),
       live && this.#requests.view([...live.requests.values()].map(asked)),
       live ? answerView(live, this.#cite, asItIs) : this.#answerOf(stored),
+      this.#files.madeView(stored.id, (live || stored).artifacts),
       h(
         "div.facts",
         pill(live?.seq ? live.state : stateOf(stored)),
