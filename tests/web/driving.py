@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from planfold import tool
 
 
-def call(step_id, name, **args):
+def call(step_id, name, /, **args):
     return {"id": step_id, "tool": name, "args": args}
 
 

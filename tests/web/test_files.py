@@ -72,7 +72,7 @@ def test_a_report_on_uploads_goes_from_the_keyboard_to_a_schedule(page, serve, m
     model.script.update(plan=REPORT, answer="The workbook and the chart are ready [rows].")
     api = serve(model, output_folder="out")
     page.goto(api.url)
-    page.get_by_label("Goal").fill(
+    page.get_by_label("Goal", exact=True).fill(
         "Revenue by country for last quarter, as a workbook and a bar chart"
     )
     with page.expect_file_chooser() as chooser:
