@@ -67,18 +67,19 @@ def test_a_report_on_uploads_goes_from_the_keyboard_to_a_schedule(page, serve, m
     with closing(
         sqlite3.connect(f"file:{data_path('chinook/chinook.sqlite')}?immutable=1", uri=True)
     ) as db:
-        sums = "SELECT BillingCountry, sum(Total) FROM Invoice WHERE InvoiceDate >= '2025-10' GROUP BY 1"
-        expected = dict(db.execute(sums))
+        sums = "SELECT BillingCountry, sum(Total) FROM Invoice WHERE InvoiceDate >= ? GROUP BY 1"
+        expected = dict(db.execute(sums, ["2025-10"]))
     model.script.update(plan=REPORT, answer="The workbook and the chart are ready [rows].")
     api = serve(model, output_folder="out")
+    page.on("filechooser", lambda chooser: chooser.set_files(tables))
     page.goto(api.url)
     page.get_by_label("Goal", exact=True).fill(
         "Revenue by country for last quarter, as a workbook and a bar chart"
     )
-    with page.expect_file_chooser() as chooser:
-        page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
-    chooser.value.set_files(tables)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Attach")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("list", name="Attached files")).to_contain_text("Track.csv")
     page.keyboard.press("Control+Enter")
     press(page, "Approve")
     expect_run(page, "completed")
@@ -86,6 +87,10 @@ def test_a_report_on_uploads_goes_from_the_keyboard_to_a_schedule(page, serve, m
     expect(page.get_by_role("img", name="The chart revenue.svg")).to_have_js_property(
         "naturalWidth", 768
     )
+    press(page, "Enlarge revenue.svg")
+    expect(page.get_by_role("dialog").get_by_role("img", name="The chart")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download revenue.xlsx").press("Enter")
     download.value.save_as(download.value.suggested_filename)

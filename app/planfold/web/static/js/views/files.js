@@ -4,6 +4,7 @@ import { filePath, get, runPath, send } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { size } from "../format.js";
 import { Task, download } from "../parts/controls.js";
+import { openDialog } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 
 const MOST_PICTURES = 8;
@@ -37,6 +38,8 @@ export const fileLabel = ({ name, bytes }, state, symbol = "clip") => [
   h("bdi", name),
   h("small", state || (bytes != null && size(bytes))),
 ];
+
+const save = async (path, { name }) => download(name, await (await send("GET", path)).blob());
 
 /** One page's files, with the pictures that it has loaded. */
 export class RunFiles {
@@ -73,12 +76,11 @@ export class RunFiles {
   #saver(path, file, symbol) {
     if (!this.#tasks.has(path)) this.#tasks.set(path, new Task());
     const task = this.#tasks.get(path);
-    const save = async () => download(file.name, await (await send("GET", path)).blob());
     const props = {
       type: "button",
       "aria-label": `Download ${file.name}`,
       "aria-busy": task.isBusy,
-      onclick: () => task.run(save),
+      onclick: () => task.run(() => save(path, file)),
     };
     return [h("button.file", props, fileLabel(file, null, symbol)), task.view()];
   }
@@ -97,6 +99,12 @@ export class RunFiles {
       });
     }
     const { src, task } = this.#pictures.get(version);
-    return src ? h("img", { key: made.name, src, alt: `The chart ${made.name}` }) : task.view();
+    if (!src) return task.view();
+    const image = () => h("img.drawing", { src, alt: `The chart ${made.name}` });
+    const submit = () => save(path, made);
+    const onclick = () =>
+      openDialog({ title: made.name, action: "Download", body: image, submit, isWide: true });
+    const props = { type: "button", key: made.name, "aria-label": `Enlarge ${made.name}`, onclick };
+    return h("button.picture", props, image());
   }
 }
