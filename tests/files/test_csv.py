@@ -250,10 +250,12 @@ def test_two_spellings_of_a_number_are_codes_only_in_a_series(shop, values, firs
     assert one_column(shop, values)[0] == first
 
 
-@pytest.mark.parametrize("day", [45306, 20230115, 1705276800])
-def test_a_date_that_is_a_number_is_not_compared_with_a_year(shop, day):
-    shop.save("t.csv", f"order_date,salary\n{day},45306\n")
-    for condition in ("order_date >= 2024", "order_date BETWEEN 2023 AND 2024"):
+@pytest.mark.parametrize(
+    ("name", "day"), [("order_date", 45306), ("päivä", 45306), ("d", 20230115), ("at_", 1705276800)]
+)
+def test_a_date_that_is_a_number_is_not_compared_with_a_year(shop, name, day):
+    shop.save("t.csv", f"{name},salary\n{day},45306\n")
+    for condition in (f"{name} >= 2024", f"{name} BETWEEN 2023 AND 2024"):
         with pytest.raises(ToolError, match="cannot be compared with a year") as refusal:
             shop.sql(f"FROM t WHERE {condition}")
     advice = str(refusal.value).partition(": ")[2].partition(" gives")[0]

@@ -59,6 +59,12 @@ def test_a_merged_amount_counts_once_in_the_first_column_too(shop):
     ]
 
 
+def test_numbers_that_are_typed_as_text_settle_each_other_and_stored_ones_do_not(shop):
+    workbook(S=[["a", "b", "c"], [0.5, "1.234,5", "1.200"]]).save(shop.folder / "t.xlsx")
+    workbook(S=[["a", "c"], [0.5, "1.200"]]).save(shop.folder / "u.xlsx")
+    assert shop.rows("SELECT t.c, u.c FROM t, u") == [(1200, "1.200")]
+
+
 def test_a_name_holds_until_a_second_sheet_has_a_table(shop):
     orders, remarks = [["item", "n"], ["Pen", 3]], [["Made by", "Ann"], ["Source", "The till"]]
     workbook(Sheet=orders, **{"Read me": remarks}).save(shop.folder / "orders.xlsx")

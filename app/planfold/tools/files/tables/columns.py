@@ -191,11 +191,14 @@ class Typist:
         one_locale: bool = False,
         point_is_usual: bool = False,
     ) -> dict[str, Column]:
-        """With `one_locale`, a column that can be read only one way settles the others."""
+        """A column that can be read only one way settles the others.
+
+        Without `one_locale` a plain number does not, since the format may have stored it as one.
+        """
         readings = (*_NUMBERS, *_DATES, _TRUTH) if numbers else _DATES
         findings = {name: self._examine(quote(name), readings) for name in names}
-        shown = {f.reading.name for f in findings.values() if f.reading and f.decisive}
-        shown = shown if one_locale else set()
+        clear = (f.reading for f in findings.values() if f.reading and f.decisive)
+        shown = {reading.name for reading in clear if one_locale or reading is not _PLAIN}
         columns = {}
         for name, finding in findings.items():
             guess = ""

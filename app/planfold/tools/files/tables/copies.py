@@ -14,7 +14,7 @@ from planfold_graphs.basics.values import digest
 from planfold_graphs.errors import ToolError
 
 # Raise this when a file would be read differently, so that cached copies are not used.
-_READER_VERSION = 6
+_READER_VERSION = 7
 _MANIFEST = TypeAdapter(list[Table])
 
 

@@ -60,17 +60,15 @@ class Staging:
     def described(self, path: Path) -> Table:
         source = f"read_parquet({literal(path)}, hive_partitioning = false)"
         columns = self.types(source)
-        dated = [
-            n for n, kind in columns.items() if NUMBER.fullmatch(kind) and _DATE_NAME.search(n)
-        ]
-        notes = {name: note for name in dated if (note := self._date_note(source, name))}
+        numbers = [name for name, kind in columns.items() if NUMBER.fullmatch(kind)]
+        notes = {name: note for name in numbers if (note := self._date_note(source, name))}
         return Table(
             parquet=path.name,
             columns=columns,
             rows=self.count(source),
             samples=samples(self.db, source, columns),
-            column_notes=notes,
-            date_numbers=list(notes),
+            column_notes={name: note for name, note in notes.items() if _DATE_NAME.search(name)},
+            date_numbers=notes,
         )
 
     def types(self, source: str = "raw") -> dict[str, str]:

@@ -33,8 +33,8 @@ class Table:
     column_notes: dict[str, str] = field(default_factory=dict)
     # Columns that look like numbers or dates but had to stay text.
     doubtful: list[str] = field(default_factory=list)
-    # Columns that are named like dates, and hold numbers too large for a year.
-    date_numbers: list[str] = field(default_factory=list)
+    # Columns whose numbers may stand for dates, and how to convert each.
+    date_numbers: dict[str, str] = field(default_factory=dict)
     # Columns that SQLite compares without regard to case.
     caseless: list[str] = field(default_factory=list)
     # The totals that were left out, and their labels.

@@ -37,13 +37,20 @@ def refuse_doubtful_ranking(nodes: list[Syntax], tables: list[Table]) -> None:
 
 def refuse_years_against_numbers(nodes: list[Syntax], tables: list[Table]) -> None:
     """Every count of days is greater than 2024, and so is every year that is written 20230101."""
-    notes = {
-        fold(name): table.column_notes[name] for table in tables for name in table.date_numbers
+    notes = {fold(name): note for table in tables for name, note in table.date_numbers.items()}
+    named = {
+        fold(n)
+        for t in tables
+        for n, note in t.date_numbers.items()
+        if note in t.column_notes.get(n, "")
     }
     for node in nodes:
         sides = [side for side in map(node.get, _SIDES) if isinstance(side, dict)]
-        if str(node.get("type")).startswith("COMPARE_") and any(map(_is_year, sides)):
-            for name in notes.keys() & map(_column, sides):
+        years = [constant(side) for side in sides if _is_year(side)]
+        if str(node.get("type")).startswith("COMPARE_") and years:
+            # A round number may as well be an amount, unless the column is named like a date.
+            is_round = all(year.endswith(("00", "50")) for year in years)
+            for name in (named if is_round else notes.keys()) & set(map(_column, sides)):
                 raise ToolError(f"{notes[name]} It cannot be compared with a year as it is.")
 
 
