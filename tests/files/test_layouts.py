@@ -4,6 +4,8 @@ from email.message import EmailMessage
 
 import pytest
 from docx import Document
+from docx.oxml import OxmlElement
+from docx.oxml.ns import qn
 from pptx import Presentation
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
@@ -17,6 +19,8 @@ from tests.files.test_documents import save_drawn_pdf
         ("<s>40</s> 25", "[struck out: 40] 25"),
         ('<b style="text-decoration: line-through">40</b> 25', "[struck out: 40] 25"),
         ("<style>.was {text-decoration:line-through}</style><i class=was>4</i>", "[struck out: 4]"),
+        ("<style>#was {text-decoration:line-through}</style><i id=was>4</i>", "[struck out: 4]"),
+        ('<b hidden>9</b><b style="display:none">8</b>5', "[hidden: 9] [hidden: 8] 5"),
         ("10<sup>2</sup> m", "10^2 m"),
         ("<table><tr><td colspan=2>a<td>1<tr><td>b<td>c<td>2</table>", "a |  | 1\nb | c | 2"),
         ("<table><tr><td>a<td rowspan=2>9<tr><td>b</table>", "a | 9\nb | (merged with above)"),
@@ -36,6 +40,14 @@ def test_word_repeats_a_label_that_spans_rows_and_follows_styles(shop):
     table.cell(0, 1).text, table.cell(1, 1).text = "5", "12"
     document.save(shop.folder / "a.docx")
     assert shop.read_file("a.docx")["text"] == "[struck out: No refunds]\nNorth | 5\nNorth | 12"
+
+
+def test_word_marks_a_figure_that_is_raised_by_its_position(shop):
+    document = Document()
+    shift = OxmlElement("w:position", {qn("w:val"): "8"})
+    document.add_paragraph("250").add_run("1").element.get_or_add_rPr().append(shift)
+    document.save(shop.folder / "a.docx")
+    assert shop.read_file("a.docx")["text"] == "250^1"
 
 
 def test_slides_give_their_tables_charts_and_notes(shop):
@@ -86,6 +98,15 @@ def test_a_ruled_table_in_a_pdf_goes_by_its_rules(shop):
     rules += [f"20 {y} m 295 {y} l S" for y in (150, 195, 215)]
     save_drawn_pdf(shop.folder / "a.pdf", " ".join([LEDGER, *rules]))
     assert shop.read_file("a.pdf")["text"] == "Entry | Debit | Credit\nRent | 120 |\nSale |  | 300"
+
+
+def test_a_label_that_spans_rows_of_a_pdf_holds_for_each(shop):
+    words = placed((22, 190, "North"), (102, 200, "Air"), (202, 200, "12"))
+    words += " " + placed((102, 180, "Sea"), (202, 180, "5"))
+    rules = [f"{x} 175 m {x} 215 l S" for x in (20, 100, 200, 295)]
+    rules += [f"{x} {y} m 295 {y} l S" for x, y in ((20, 175), (100, 195), (20, 215))]
+    save_drawn_pdf(shop.folder / "a.pdf", " ".join([words, *rules]))
+    assert shop.read_file("a.pdf")["text"] == "North | Air | 12\nNorth | Sea | 5"
 
 
 def test_cells_under_no_heading_keep_their_place(shop):

@@ -71,7 +71,7 @@ class Hit(TypedDict):
 class Index:
     def __init__(self, folder: Folder, cache: Path) -> None:
         self._folder = folder
-        self._path = cache / f"search-2{folder.encoding or ''}.sqlite"
+        self._path = cache / f"search-3{folder.encoding or ''}.sqlite"
 
     def search(self, query: str, limit: int, notes: list[str]) -> list[Hit]:
         if not 1 <= limit <= MAX_HITS:

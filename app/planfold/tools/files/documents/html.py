@@ -16,12 +16,13 @@ _BLOCK = re.compile(
 )
 _STRUCK = re.compile(r"text-decoration[\w-]*\s*:[^;]*line-through", re.I)
 _RAISED = re.compile(r"vertical-align\s*:\s*super", re.I)
+_HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 # Stands for white space that shows as one space, and as none at the ends of a line.
 _SPACE = "\ufdd4"
 
 
 class _Style(NamedTuple):
-    struck_classes: frozenset[str]
+    struck_names: frozenset[str]  # as selectors: `.class` and `#id`
     is_struck: bool = False
     is_raised: bool = False
     keeps_spaces: bool = False
@@ -41,18 +42,19 @@ def html_text(page: str) -> str:
 
 
 def _struck(root: Any) -> frozenset[str]:
-    """The classes that the page's own style sheets strike through."""
+    """The classes and ids that the page's own style sheets strike through."""
     rules = "".join(sheet.text or "" for sheet in root.iter("style")).split("}")
     selectors = (rule.rpartition("{")[0] for rule in rules if _STRUCK.search(rule))
-    return frozenset(re.findall(r"\.([\w-]+)\s*(?:,|$)", ",".join(selectors)))
+    return frozenset(re.findall(r"([.#][\w-]+)\s*(?:,|$)", ",".join(selectors)))
 
 
 def _within(element: Any, outer: _Style) -> _Style:
-    css, classes = element.get("style", ""), element.get("class", "").split()
+    css = element.get("style", "")
+    names = [f"#{element.get('id')}", *(f".{name}" for name in element.get("class", "").split())]
     is_struck = element.tag in ("s", "strike", "del") or bool(_STRUCK.search(css))
     return _Style(
-        outer.struck_classes,
-        outer.is_struck or is_struck or not outer.struck_classes.isdisjoint(classes),
+        outer.struck_names,
+        outer.is_struck or is_struck or not outer.struck_names.isdisjoint(names),
         outer.is_raised or element.tag == "sup" or bool(_RAISED.search(css)),
         outer.keeps_spaces or element.tag == "pre",
     )
@@ -70,6 +72,10 @@ def _text(element: Any, outer: _Style) -> str:
             parts.append(_text(child, style))
         parts.append(_run(child.tail, style))
     text = "".join(parts) + (f"\n{table_text(rows)}" if rows else "")
+    # A tab or a folded section is hidden only until it is opened, so it is kept, and marked.
+    is_hidden = element.get("hidden") is not None or _HIDDEN.search(element.get("style", ""))
+    if is_hidden and (words := text.strip(f"{_SPACE} \n")):
+        text = f"{_SPACE}[hidden: {words}]{_SPACE}"
     return f"\n{text}\n" if _BLOCK.fullmatch(element.tag) else text
 
 

@@ -87,7 +87,10 @@ def _text(element: Any, styles: dict[str, Format], inherited: Format) -> str:
     own = _format(element)
     run = inherited | styles.get(own.get("rStyle", ""), {}) | own
     is_struck = any(run.get(name, "0") not in _OFF for name in ("strike", "dstrike"))
-    is_raised = run.get("vertAlign") == "superscript" or run.get("baseline", "0")[0] not in "0-"
+    # Word also shifts text to align it, by a point or two: `position` is in half points.
+    is_shifted = re.fullmatch(r"[5-9]|[1-9]\d", run.get("position", "")) and len(inner) < 5
+    is_lifted = bool(is_shifted) or run.get("baseline", "0")[0] not in "0-"
+    is_raised = is_lifted or run.get("vertAlign") == "superscript"
     is_hidden = run.get("vanish", "0") not in _OFF
     return "" if is_hidden else marked(inner, is_struck=is_struck, is_raised=is_raised)
 

@@ -20,6 +20,7 @@ from planfold_graphs.errors import ToolError
 
 Word = dict[str, Any]
 Line = list[Word]
+Box = tuple[float, float, float, float]  # left, top, right and bottom
 
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdcf\ufe70-\ufefc]")
 _LEFT_TO_RIGHT = re.compile(r"[A-Za-z\d]+(?:[ .,:/-][A-Za-z\d]+)*")
@@ -82,22 +83,56 @@ def _page_text(page: Any) -> str:
     letter = max(median(word["size"] for word in upright) * 0.42, 1)
     tables = page.find_tables() if len(page.edges) < _MOST_EDGES else []
     texts = []
-    for rules, group in groupby(lines, lambda line: _rules(line, tables)):
-        if rules:
-            texts.append(table_text(_between(rules, line, strokes) for line in group).rstrip("\n"))
+    for table, group in groupby(lines, lambda line: _table_around(line, tables)):
+        if table:
+            texts.append(table_text(_ruled(table.cells, list(group), strokes)).rstrip("\n"))
             continue
         rows = (_runs(line, strokes) for line in group)
         texts += [_set_out(block, letter) for block in _blocks(list(rows))]
     return "\n".join([*texts, turned]).rstrip()
 
 
-def _rules(line: Line, tables: list[Any]) -> list[float]:
-    """Where the columns part, if the line is in a ruled table."""
+def _table_around(line: Line, tables: list[Any]) -> Any:
+    """The ruled table that the line is in, if it has several columns."""
     for table in tables:
         left, top, right, bottom = table.bbox
         if all(left < w["x1"] and w["x0"] < right and top < w["bottom"] < bottom + 2 for w in line):
-            return sorted({cell[0] for cell in table.cells})[1:]
-    return []
+            return table if len({cell[0] for cell in table.cells}) > 1 else None
+    return None
+
+
+def _ruled(boxes: list[Box], lines: list[Line], strokes: list[Word]) -> list[list[Cell]]:
+    """Line by line, since rows may have no rules between them. With merged cells, box by box."""
+    lefts, tops = sorted({box[0] for box in boxes}), sorted({box[1] for box in boxes})
+    by_line = [_between(lefts[1:], line, strokes) for line in lines]
+    if len(boxes) == len(lefts) * len(tops):
+        return by_line
+    inside = {box: [part for line in lines if (part := _within(box, line))] for box in boxes}
+    is_whole = sum(len(part) for parts in inside.values() for part in parts) == sum(map(len, lines))
+    # Several amounts in one box are rows of their own.
+    has_rows = any(
+        sum(not any(map(str.isalpha, "".join(w["text"] for w in part))) for part in parts) > 1
+        for parts in inside.values()
+    )
+    if has_rows or not is_whole:
+        return by_line
+    rows: dict[float, list[Cell]] = {top: [] for top in tops}
+    for box in sorted(boxes):
+        left, top, right, bottom = box
+        text = " ".join(run.text for part in inside[box] for run in _runs(part, strokes))
+        spans = sum(left <= x < right for x in lefts), sum(top <= y < bottom for y in tops)
+        rows[top].append(Cell(text, *spans))
+    return list(rows.values())
+
+
+def _within(box: Box, line: Line) -> Line:
+    left, top, right, bottom = box
+    return [
+        word
+        for word in line
+        if left <= (word["x0"] + word["x1"]) / 2 < right
+        and top <= (word["top"] + word["bottom"]) / 2 < bottom
+    ]
 
 
 def _between(rules: list[float], line: Line, strokes: list[Word]) -> list[Cell]:
