@@ -9,7 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from planfold import Agent, Client, PlanfoldError
+from planfold import Agent, Client, PlanfoldError, tool
 from planfold.store import Store
 from planfold.testing import ScriptedModel
 from tests.support.service import serving, until
@@ -267,3 +267,15 @@ def test_rules_and_agents_hold_for_the_tools_that_only_uploads_bring():
         assert read["steps"]["r"]["error"]["code"] == "denied"
         asked = run(client, plan=REPORT, files=files, agent="analyst", approve="none")
         assert asked["waiting_for"][0]["untrusted"] == ["content"]
+
+
+def test_a_tool_of_the_operators_keeps_its_name_and_uploads_can_still_be_read(tmp_path):
+    @tool
+    def sql(query: str) -> str:
+        return "The warehouse"
+
+    (sales := tmp_path / "sales.csv").write_bytes(SALES)
+    steps = plan(step("own", "sql", query=""), {**QUERY["steps"][0], "tool": "uploads_sql"})
+    with Agent(tools=[sql]) as agent:
+        ended = agent.run(plan=steps, files=[sales])
+    assert (ended.steps["own"].output, ended.answer) == ("The warehouse", SUMS)

@@ -49,4 +49,5 @@ async def edit_plan(
 ) -> PlanReport:
     """Remove steps, add steps or optimise, and validate the result."""
     changes = edit.model_dump(include={"add", "remove", "optimise"})
-    return await service.runs.edit(edit, owner, **changes)
+    request = await service.runs.threads.continued(edit, owner)
+    return await service.runs.edit(request, owner, **changes)

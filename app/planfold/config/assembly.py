@@ -128,6 +128,8 @@ def _upload_tools(settings: Settings, taken: Collection[str]) -> UploadTools:
             cache_folder=settings.data_folder / "cache",
             encoding=settings.files_encoding,
         )
+        # The operator's own `sql` or `read_file` knows nothing of uploads.
+        readers = [replace(t, name=f"uploads_{t.name}") if t.name in taken else t for t in readers]
         return _marked((tool for tool in (*readers, *MAKERS) if tool.name not in taken), settings)
 
     return lambda store, ids: tools(store, tuple(ids))

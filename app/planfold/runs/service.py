@@ -117,7 +117,7 @@ class Runs:
         return await self.recipes.check(await self.continued(request, owner), owner)
 
     async def edit(self, request: RunRequest, owner: str | None, **changes: Any) -> PlanReport:
-        request = await self.continued(request, owner)
+        request = await self.files.attached(request, owner)
         history = await self.store.turns.history(owner, request.thread_id)
         return await in_thread(lambda: check_plan(request, self.engine, history, **changes))
 
