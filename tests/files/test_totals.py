@@ -62,6 +62,7 @@ def save(shop, text):
         ("x,u,11/y,v,22/Yht,,33/Laatija,Matti,", 2, 33),
         ("x,11/y,22/z,14/-----,---/Yht,47", 3, 47),
         ("x,N,10/y,N,20/z,S,7/w,S,8/N,,30/S,,15", 4, 45),
+        ("Sever,12/x,3/y,3/z,6/Jih,4/w,4/Východ,14/u,7/v,7/Dohromady,30", 6, 30),
         (GROUPS, 2400, 30 * sum(range(80))),
         (f"{LONG}Yekun,,7497", 2500, 7497),
         (f"{LONG}Ara,,7497\n{LONG}Ara,,7497\nYekun,,14994", 5000, 14994),

@@ -117,8 +117,26 @@ def _families(rows: list[Lines]) -> list[frozenset[Lines]]:
         for label in {row.texts.get(column) for row in (*rows[:2], *rows[-2:], *largest)} - {None}:
             if len(alike := {row for row in singles if row.texts.get(column) == label}) > 1:
                 families.append(alike | lacking)
+    for outer, body in ((rows[-1], rows[:-1]), (rows[0], rows[1:])):
+        families += [_heads(ordered, outer) for ordered in (body, body[::-1])]
     narrow = (frozenset(one) for one in families[1:] if len(one) * 3 <= len(rows) * 2)
     return [frozenset(singles), *dict.fromkeys(narrow)]
+
+
+def _heads(rows: list[Lines], grand: Lines) -> set[Lines]:
+    """If `grand` is half of the rows: those that part them into groups, each after its total."""
+    at = max(range(len(grand.sums)), key=lambda at: abs(grand.sums[at]))
+    if abs(sum(row.sums[at] for row in rows) - 2 * grand.sums[at]) > 0.001:
+        return set()
+    heads, owed = set(), 0.0
+    for row in rows:
+        if abs(owed) > 0.001:
+            owed -= row.sums[at]
+        else:
+            heads.add(row)
+            owed = row.sums[at]
+    is_grouped = 1 < len(heads) < len(rows) / 2 and all(row.line for row in heads)
+    return heads if is_grouped and abs(owed) <= 0.001 else set()
 
 
 class _Looks:
