@@ -1,6 +1,7 @@
 """Keeps the developer's own settings, keys and history, and other tests', out of every test."""
 
 import contextlib
+import gc
 import os
 
 import pytest
@@ -13,9 +14,15 @@ SETTINGS = ("PLANFOLD_", "OPENAI_", "AZURE_OPENAI_", "LANGSMITH_", "LANGCHAIN_",
 
 
 def pytest_configure():
+    # At its default, the collector takes a sixth of the suite's time.
+    gc.set_threshold(20_000, 10, 10)
     for name in list(os.environ):
         if name.startswith(SETTINGS) and not name.startswith("PLANFOLD_TEST_"):
             del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
