@@ -35,7 +35,8 @@ studio: .venv/has-dev model ## Open the graph in LangGraph Studio
 		LANGGRAPH_CLI_NO_ANALYTICS=1 $(BIN)/langgraph dev $(ARGS)
 
 test: .venv/has-dev ## Run the tests, which need no key and no model
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	@$(BIN)/python -m compileall -q app graphs # once, and not in each process that a test starts
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 interop: .venv/has-dev ## Test AG-UI and MCP with their own clients in Node 22
 	npm install --silent --no-package-lock --prefix .venv/node $(NODE_CLIENTS)

@@ -166,7 +166,7 @@ def with_size():
         small, large = costs_of_a_step(width, [200] * 10 + [10_000], rounds=2).values()
         cpu, size = (after / before for before, after in zip(small, large, strict=True))
         print(
-            f"From 200 to 10,000 steps, {width} wide, each: CPU {small[0]:.2f} to {large[0]:.2f} ms "
+            f"From 200 to 10,000 steps, {width} wide: CPU {small[0]:.2f} to {large[0]:.2f} ms "
             f"({cpu:.2f}), bytes {small[1]:,.0f} to {large[1]:,.0f} ({size:.2f})"
         )
         growths += [cpu, size]

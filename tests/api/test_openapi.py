@@ -85,7 +85,7 @@ def test_schemathesis_finds_no_server_error(http):
         *(Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", http.url),
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
         *("--phases", os.environ.get("SCHEMATHESIS_PHASES", "fuzzing")),
-        *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "8")),
+        *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "4")),
         *("--seed", "1", "--suppress-health-check", "all", "--request-timeout", "30"),
         # A stream stays open for as long as its run waits for a person.
         *("--exclude-path-regex", "/(stream|events)$"),

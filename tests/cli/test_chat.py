@@ -102,7 +102,7 @@ def test_at_a_terminal_ctrl_c_cancels_a_turn_and_a_killed_chat_is_picked_up():
             terminal.expect("cancelled")
             terminal.answer("> ", "Refund it")
             terminal.expect("what to change> ")
-            terminal.child.send_signal(signal.SIGINT)
+            terminal.interrupt_prompt()
             terminal.expect("cancelled")
             terminal.answer("> ", "Where is it?")
             assert terminal.answer("> ", "Still there?").count("It is in Lyon") == 1

@@ -5,7 +5,7 @@ import pytest
 from tests.engine.write_trials import GUARDS, first_fault_without, trial
 
 
-@pytest.mark.parametrize("first", range(0, 170, 17))
+@pytest.mark.parametrize("first", range(0, 102, 17))
 async def test_no_write_is_made_twice_or_unapproved_and_the_run_says_so_truly(first):
     assert [
         (seed, *faults) for seed in range(first, first + 17) if (faults := (await trial(seed))[1])

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -59,6 +60,12 @@ class Terminal:
         shown = self.expect(prompt)
         os.write(self._descriptor, f"{typed}\n".encode())
         return shown
+
+    def interrupt_prompt(self):
+        """Python does not notice a Ctrl-C that comes between its prompt and its read."""
+        self.child.send_signal(signal.SIGINT)
+        while not select.select([self._descriptor], [], [], 5)[0]:
+            self.child.send_signal(signal.SIGINT)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The `planfold` command."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -73,6 +74,8 @@ def _options(
 
 def main() -> None:
     """Exits with 2 where the usage, the configuration or the plan must change."""
+    # At its default, the collector takes a good part of the time that imports and runs take.
+    gc.set_threshold(10_000, 10, 10)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -99,6 +99,5 @@ def _run_for_many(main: Coroutine[Any, Any, None]) -> None:
     sys.setswitchinterval(0.0002)
     # What is loaded by now stays for good, so no collection needs to look through it.
     gc.freeze()
-    gc.set_threshold(10_000, 10, 10)
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(main)
