@@ -17,11 +17,12 @@ from planfold_graphs.strategy import Strategy
 GraphNode = Callable[[RunState, RunContext, Strategy], Awaitable[Update]]
 
 
-def after_planning(state: RunState) -> Literal["executor", "synthesize"]:
+# LangGraph would give each plain function a trip to a thread.
+async def after_planning(state: RunState) -> Literal["executor", "synthesize"]:
     return "synthesize" if state.stop else "executor"
 
 
-def after_judging(state: RunState) -> Literal["executor", "replan", "synthesize"]:
+async def after_judging(state: RunState) -> Literal["executor", "replan", "synthesize"]:
     match state.verdict and state.verdict.verdict:
         case "continue":
             return "executor"
@@ -30,7 +31,7 @@ def after_judging(state: RunState) -> Literal["executor", "replan", "synthesize"
     return "synthesize"
 
 
-def after_drafting(state: RunState) -> Literal["progress_judge", "__end__"]:
+async def after_drafting(state: RunState) -> Literal["progress_judge", "__end__"]:
     return "progress_judge" if state.status == "running" else "__end__"
 
 

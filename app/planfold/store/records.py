@@ -64,6 +64,9 @@ _OWNER = select(runs.c.owner).where(runs.c.id == bindparam("run"))
 _ACTIVE = select(func.count()).where(
     runs.c.status.in_(("queued", "running")), runs.c.owner == bindparam("who"), runs.c.is_served
 )
+_WITH_KEY = select(runs.c.id, runs.c.request_digest).where(
+    runs.c.owner == bindparam("who"), runs.c.idempotency_key == bindparam("key")
+)
 _ADD_RUN, _ADD_REQUEST = insert(runs), insert(requests)
 _RUN = (
     select(runs, requests.c.request, secrets.c.sealed)
@@ -388,10 +391,8 @@ def _searchable(text: str) -> str:
 
 
 def _with_key(connection: Connection, owner: str | None, idempotency: Idempotency) -> str | None:
-    query = select(runs.c.id, runs.c.request_digest).where(
-        runs.c.owner == (owner or ""), runs.c.idempotency_key == idempotency.key
-    )
-    if (row := connection.execute(query).first()) is None:
+    row = connection.execute(_WITH_KEY, {"who": owner or "", "key": idempotency.key}).first()
+    if row is None:
         return None
     if row.request_digest != idempotency.request_digest:
         message = "This Idempotency-Key was used with another request. Take a new key."
