@@ -50,10 +50,12 @@ async def until(condition):
             await asyncio.sleep(0.02)
 
 
-async def is_sound(url, run_id):
+async def is_sound(url, run_id, opening):
     """Follow a run to its end. A bare socket, since a client's pool slows with its size."""
-    reader, writer = await asyncio.open_connection(url.host, url.port)
-    writer.write(f"GET /v1/runs/{run_id}/events HTTP/1.0\r\n\r\n".encode())
+    async with opening:
+        reader, writer = await asyncio.open_connection(url.host, url.port)
+        writer.write(f"GET /v1/runs/{run_id}/events HTTP/1.0\r\n\r\n".encode())
+        await reader.readline()
     body = await reader.read()
     writer.close()
     events = [json.loads(line[6:]) for line in body.splitlines() if line.startswith(b"data: ")]
@@ -81,7 +83,11 @@ async def measure(service, other, runs, streams):
         figures = {"idle, MB": megabytes(service, "VmRSS")}
         began = time.monotonic()
         ids = await asyncio.gather(*(start() for _ in range(runs + CANCELLED_RUNS)))
-        readers = asyncio.gather(*(is_sound(http.base_url, ids[n % runs]) for n in range(streams)))
+        # The system resets connections that arrive faster than its queue for them empties.
+        opening = asyncio.Semaphore(1000)
+        readers = asyncio.gather(
+            *(is_sound(http.base_url, ids[n % runs], opening) for n in range(streams))
+        )
         await until(are_held)
         await until(lambda: shows("open_streams", streams))
         figures["until all are held, s"] = round(time.monotonic() - began, 1)

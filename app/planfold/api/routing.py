@@ -20,6 +20,7 @@ from planfold_graphs.contract.request import Limits, RunRequest
 from planfold_graphs.errors import RequestError
 
 BODY_BYTES = 2 * 1024 * 1024
+_UNKNOWN_FIELDS = 100
 _TOO_DEEP = f"The body is nested more than {NESTING} deep. Flatten it."
 _BEARER = HTTPBearer(auto_error=False, description="Needed where the service has API keys.")
 
@@ -72,6 +73,11 @@ async def _with_parsed_body(request: Request, model: Any) -> Request:
 
 
 def _validated(data: dict[str, Any], model: type[BaseModel]) -> BaseModel:
+    if model.model_config.get("extra") == "forbid":
+        # Only the first few are named, and to list thousands would hold up every other caller.
+        known = model.model_fields
+        for name in [name for name in data if name not in known][_UNKNOWN_FIELDS:]:
+            del data[name]
     try:
         return model.model_validate(data)
     except ValidationError as error:

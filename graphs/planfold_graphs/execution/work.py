@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NoReturn, TypeVar
 
-from planfold_graphs.basics.blocking import in_thread_if_large
-from planfold_graphs.basics.values import shrink, to_text
+from planfold_graphs.basics.blocking import SMALL_BYTES, in_thread, in_thread_if_large
+from planfold_graphs.basics.values import shrink, size_up_to, to_text
 from planfold_graphs.contract.events import StepStarted
 from planfold_graphs.contract.fields import RequestKind
 from planfold_graphs.contract.request import Decision
@@ -140,10 +140,11 @@ class StepWork(Generic[S]):
         return to_text(resolve(template, self.values, lambda v: take(shrink(v, _VALUE_IN_TEXT))))
 
     async def sparing_the_loop(self, resolving: Callable[[], T]) -> T:
-        """Run what reads the step's references, in a thread if they lead to much data."""
-        if not (names := [name for name, _ in references(self.step)]):
-            return resolving()
-        return await in_thread_if_large([*map(self.values.get, names)], resolving)
+        """Run what reads the step's references, in a thread if it or their data is large."""
+        if size_up_to(vars(self.step), SMALL_BYTES) > SMALL_BYTES:
+            return await in_thread(resolving)
+        named = [self.values.get(name) for name, _ in references(self.step)]
+        return await in_thread_if_large(named, resolving)
 
     async def pause(self) -> NoReturn:
         """Sleep until this pass over the plan is over. A later one comes to the step again."""
