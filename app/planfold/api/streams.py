@@ -62,9 +62,11 @@ async def _events(service: Service, run_id: str, after: int) -> AsyncGenerator[b
                     format_sse_event(data_str=_one_line(json), event=kind, id=str(seq))
                     for seq, kind, json in frames
                 )
-                yield chunk
                 # A quick run's events go out together, since a write costs as much as a step.
-                if len(chunk) < PAGE_BYTES and frames[-1].type == "step.started":
+                may_gather = len(chunk) < PAGE_BYTES and frames[-1].type == "step.started"
+                yield chunk
+                del chunk, frames  # or each stream that waits would keep a page
+                if may_gather:
                     await asyncio.sleep(_BREATH_SECONDS)
 
 

@@ -90,6 +90,7 @@ class Feeds:
                         return
                     after = frames[-1].seq
                     yield frames
+                    del frames  # or each stream that waits would keep a page
                 elif feed.failure:
                     raise feed.failure
                 elif feed.is_over or self._is_closed:
