@@ -104,3 +104,5 @@ def test_a_phone_shows_the_decision_first_and_keeps_its_theme(page, serve):
     page.reload()
     expect_run(page, "waiting")
     assert background() == light != dark
+    page.get_by_role("link", name="1 waiting for you").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Waiting for you")

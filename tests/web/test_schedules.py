@@ -23,7 +23,7 @@ def test_a_schedule_is_made_followed_to_its_run_and_deleted(page, serve):
 
     expect(region(page, "often")).to_contain_text("Every second")
     expect(region(page, "often")).to_contain_text("GMT+9")
-    region(page, "often").get_by_role("link").click()
+    region(page, "often").get_by_role("definition").get_by_role("link").click()
     expect_run(page, "completed")
     expect(page.get_by_role("heading", level=1)).to_have_text("Schedule often")
 
@@ -58,3 +58,6 @@ def test_an_edit_keeps_the_fields_that_have_no_control(page, serve):
     after = api.get("/v1/schedules").json()["schedules"]
     assert [one["request"] for one in after] == [one["request"] for one in before]
     assert len(after) == 3
+    expect(region(page, "saved")).to_contain_text("Never ask")
+    region(page, "saved").get_by_role("link", name="where").press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("where")

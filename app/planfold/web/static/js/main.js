@@ -14,7 +14,7 @@ import { keyView } from "./views/key.js";
 import { RecipeList, RecipePage } from "./views/recipes.js";
 import { RunPage } from "./views/run-page.js";
 import { ScheduleList } from "./views/schedules.js";
-import { brand, sidebarView } from "./views/sidebar.js";
+import { brand, sidebarView, waitingLink } from "./views/sidebar.js";
 import { ThreadPage } from "./views/thread-page.js";
 import { ThreadList } from "./views/threads.js";
 
@@ -69,6 +69,7 @@ function view() {
       "header.topbar",
       iconButton("menu", "Menu", toggle, { "aria-expanded": isDrawerOpen }),
       brand(),
+      history.waiting && waitingLink(history.waiting),
     ),
     sidebarView(history, page.run, () => (isDrawerOpen = false)),
     h("div.scrim", { onclick: toggle }),

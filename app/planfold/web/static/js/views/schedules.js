@@ -8,6 +8,8 @@ import { button, iconButton, pill, problem } from "../parts/controls.js";
 import { confirmDeletion } from "../parts/dialog.js";
 import { runLink } from "../route.js";
 import { stateOf } from "../run/endings.js";
+import { APPROVALS } from "./composer.js";
+import { recipeLink } from "./recipe-dialogs.js";
 import { editSchedule, schedulePath } from "./schedule-dialog.js";
 
 const PAUSE_MS = 3000;
@@ -60,7 +62,10 @@ export class ScheduleList {
         setTimeout(() => document.querySelector("main").focus());
       });
     const fact = (term, ...value) => h("div", h("dt", term), h("dd", value));
-    const work = request.recipe ? `Recipe ${request.recipe}` : (request.goal ?? "A ready plan");
+    const work = request.recipe
+      ? ["Recipe ", h("a", { href: recipeLink(request.recipe) }, request.recipe)]
+      : gist(request.goal ?? "A ready plan", 300);
+    const approval = new Map(APPROVALS).get(request.approve);
     const last = () =>
       h("a", { href: runLink(run.id) }, pill(stateOf(run)), " ", ago(run.created_at, now()));
     return h(
@@ -72,12 +77,13 @@ export class ScheduleList {
         iconButton("pen", `Edit ${name}`, () => editSchedule(schedule, this.#load)),
         iconButton("trash", `Delete ${name}`, remove),
       ),
-      h("p", gist(work, 300)),
+      h("p", work),
       h(
         "dl",
         fact("When", schedule.in_words, h("small", schedule.timezone)),
         fact("Next", nextTime(schedule)),
         fact("Last run", run ? last() : "None yet"),
+        approval && fact("Approval", approval),
         skipped > 0 && fact("Skipped", count(skipped, "time"), h("small", "as a run was open")),
       ),
       error && h("div.problem", `The last time started no run. ${error.message}`),

@@ -15,6 +15,10 @@ root.dataset.theme = recall("theme") ?? "";
 export const brand = () =>
   h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "planfold");
 
+/** For a phone, whose sidebar is shut. */
+export const waitingLink = (waiting) =>
+  h("a.tag.write", { href: "#/waiting", "aria-label": `${waiting} waiting for you` }, waiting);
+
 export function sidebarView(history, openRun, onLeave) {
   const { models, owner, version } = service.info;
   const place = (page, symbol, text, hint) =>
