@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol, runtime_checkable
 
 from typing_extensions import TypedDict
 
@@ -25,6 +25,8 @@ class LocalCopy(NamedTuple):
     path: Path
 
 
+# LangChain has pydantic describe a tool's parameters, a `ToolContext` among them.
+@runtime_checkable
 class FileStore(Hashable, Protocol):
     def copies(self, ids: Sequence[str]) -> list[LocalCopy]:
         """Raises `ToolError` if one of these uploads has been deleted."""
