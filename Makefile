@@ -34,9 +34,10 @@ studio: .venv/has-dev model ## Open the graph in LangGraph Studio
 	@PLANFOLD_MODEL=$(MODEL) PLANFOLD_TOOLS=$(call setting,tools,$(SHOP)) \
 		LANGGRAPH_CLI_NO_ANALYTICS=1 $(BIN)/langgraph dev $(ARGS)
 
+# More workers than a small machine has cores, since many tests wait for a server or a browser.
 test: .venv/has-dev ## Run the tests, which need no key and no model
 	@$(BIN)/python -m compileall -q app graphs # once, and not in each process that a test starts
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 interop: .venv/has-dev ## Test AG-UI and MCP with their own clients in Node 22
 	npm install --silent --no-package-lock --prefix .venv/node $(NODE_CLIENTS)
