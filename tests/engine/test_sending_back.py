@@ -27,6 +27,7 @@ def test_all_feedback_reaches_the_planner_and_the_writer_and_costs_no_replan(sho
     assert shop.calls == [("get_order", "1"), ("refund", "1", 30)]
     for prompt in (shop.prompt("replan"), shop.prompt("answer")):
         assert "amount=120): Only half" in prompt and "A quarter after all" in prompt
+    assert shop.prompt("replan").endswith("A quarter after all")
 
 
 def test_the_plans_other_requests_are_withdrawn_and_what_was_made_stays_made(shop):

@@ -8,7 +8,7 @@ from planfold_graphs.execution.settling import settle_open_steps
 from planfold_graphs.plan.model import Plan, Step, walk
 from planfold_graphs.plan.revision import without_repeats
 from planfold_graphs.plan.validation import parse_plan
-from planfold_graphs.policies.planning import rest_of_plan
+from planfold_graphs.policies.planning import rework
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.ledger import Ledger
@@ -92,9 +92,9 @@ def _put_up_unchanged(state: RunState, context: RunContext, error: Exception) ->
 
 
 async def _rework(state: RunState, context: RunContext, strategy: Strategy) -> None:
-    reason = f"The user sent it back. {context.journal.ledger.feedback[-1]}"
-    ask = f"{reason}\nDo what they say now, and leave out what they no longer want."
+    ledger = context.journal.ledger
+    reason, said = f"The user sent it back. {ledger.feedback[-1]}", ledger.last_said
     async with context.cancel_scope():
-        steps = await (strategy.rework or rest_of_plan)(state, strategy.context(context), ask)
+        steps = await (strategy.rework or rework)(state, strategy.context(context), said)
     needs_approval = context.request.approve == "plan" and bool(steps)
     revise_plan(state, context, steps, reason, needs_approval=needs_approval)

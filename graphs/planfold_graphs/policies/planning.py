@@ -34,6 +34,11 @@ async def rest_of_plan(
     return (await replan_reply(state, context, reason, **how)).steps
 
 
+async def rework(state: RunState, context: PolicyContext, feedback: str) -> list[Step]:
+    """The steps still to do, once a person has sent the plan or a call back."""
+    return await rest_of_plan(state, context, feedback=feedback)
+
+
 async def replan_reply(
     state: RunState, context: PolicyContext, reason: str = "", purpose: str = "replan", **how: Any
 ) -> PlanReply:

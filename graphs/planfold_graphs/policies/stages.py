@@ -105,13 +105,14 @@ async def revise(state: RunState, context: PolicyContext) -> list[Step]:
         return stages.take(reply)
 
 
-async def rework(state: RunState, context: PolicyContext, reason: str = "") -> list[Step]:
+async def rework(state: RunState, context: PolicyContext, feedback: str = "") -> list[Step]:
     """The rest of the plan, which may again ask for `more`, or an answer."""
     if not _are_offered(context):
-        return await planning.rest_of_plan(state, context, reason)
+        return await planning.rework(state, context, feedback)
     with rounds.notes(state, Stages) as stages:
         stages.close_turn(state)
-        return stages.take(await planning.replan_reply(state, context, reason, is_staged=True))
+        reply = await planning.replan_reply(state, context, feedback=feedback, is_staged=True)
+        return stages.take(reply)
 
 
 async def answer(state: RunState, context: PolicyContext) -> Draft:

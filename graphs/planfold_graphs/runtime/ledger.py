@@ -50,6 +50,8 @@ class Ledger:
         self.rejections: list[Rejection] = []
         # What people said when they sent a plan or a call back, oldest first.
         self.feedback: list[str] = []
+        # The last of it, without what it was said of.
+        self.last_said = ""
         # Whether a call of the present plan was sent back, so that nothing more of it may start.
         self.is_sent_back = False
         # By tool: the writes that one of its steps was waiting for when they went wrong. Where both
@@ -202,7 +204,8 @@ class Ledger:
         if event.decision == "revise":
             is_call = event.kind == "tool"
             what = describe_call(getattr(asked.event, "tool", ""), asked.whole) if is_call else ""
-            self.feedback.append(f"On {what or f'the {event.kind}'}: {shrink(entry.whole, 8000)}")
+            self.last_said = shrink(entry.whole, 8000)
+            self.feedback.append(f"On {what or f'the {event.kind}'}: {self.last_said}")
             self.is_sent_back |= event.kind != "plan"
         if event.decision == "approve" and event.kind == "unknown_outcome":
             self.tries.doubts[getattr(asked.event, "tool", "")].pop(asked.data.get("call"), None)
