@@ -263,6 +263,17 @@ async def test_a_low_limit_on_a_plans_steps_is_in_its_schema():
     assert [schema.get("maxItems") for schema in schemas] == [1, None]
 
 
+def test_a_repair_is_asked_for_few_steps_and_may_have_more(shop):
+    helpers = [echo(f"e{number}", number) for number in range(4)]
+    shop.open(plan=plan(order("o", "9")), repair=plan(*helpers, order("o")))
+
+    run = shop.run(goal=GOAL, thread_id="kept")
+
+    [asked] = [call for call in shop.agent.model_calls(run.id) if call.purpose == "repair"]
+    assert asked.reply_schema["schema"]["properties"]["steps"]["maxItems"] == 3
+    assert (run.status, shop.called("echo")) == ("completed", [0, 1, 2, 3])
+
+
 def test_a_planner_that_is_held_to_one_step_is_shown_its_result(shop):
     shop.open(plan=[plan(order("a")), plan(track("b", "${a.courier}")), reply("In Lyon.")])
 

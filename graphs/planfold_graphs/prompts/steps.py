@@ -17,6 +17,9 @@ from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.prompts.toolbox import toolbox
 from planfold_graphs.runtime.gateway import CallOptions
 
+# What is asked for in the place of one step. More are accepted.
+_REPAIR_STEPS = 3
+
 
 @dataclass(frozen=True)
 class PlanReply:
@@ -56,12 +59,13 @@ async def ask_planner(
     lately = [words.brief for words in prompter.earlier_turns.whole[-3:]]
     need = [prompter.request.goal, prompter.background, *lately, *values.values()]
     box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
+    is_repair = purpose == "repair"
     schema = plan_schema(
         box.offered,
         kinds,
         has_unlisted_tools=box.has_unlisted,
         is_staged=is_staged,
-        most_steps=bounds.max_steps,
+        most_steps=min(bounds.max_steps, _REPAIR_STEPS) if is_repair else bounds.max_steps,
     )
     values["is_stepwise"] = bounds.max_steps == 1
     request = prompter.prompt(
@@ -71,7 +75,7 @@ async def ask_planner(
         request,
         messages=[*request.messages, *turns],
         step_id=step_id,
-        schema=ReplySchema("repair" if purpose == "repair" else "plan", schema),
+        schema=ReplySchema("repair" if is_repair else "plan", schema),
         temperature=temperature,
     )
 
