@@ -191,3 +191,11 @@ def test_the_planner_sees_the_ranges_and_short_values_of_a_table(shop, tmp_path)
 
     values = 'day 2023-03-01 to 2023-03-20; state "open"|"paid"; total 5 to 100'
     assert f"  Values (data): {values}" in shop.prompt("plan").splitlines()
+
+
+def test_a_model_step_is_told_of_the_results_tag_only_when_it_is_shown_one(shop):
+    shop.open(steps={"alone": "a", "after": "b"})
+
+    shop.run(llm("alone", "Name a colour"), llm("after", "Name another", depends_on=["alone"]))
+
+    assert [call.prompt.count("<results>") for call in shop.model.calls] == [0, 2]
