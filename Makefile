@@ -5,6 +5,8 @@ PORT ?= 8000
 BIN := .venv/bin
 SHOP := examples/orders/tools.py
 NODE_CLIENTS := @ag-ui/client@1.0.5 @modelcontextprotocol/conformance@0.1.16
+# More workers than a small machine has cores, since many tests wait for a server or a browser.
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 extras.base :=
 extras.local := [local]
 extras.dev := [dev,mcp,postgres]
@@ -18,11 +20,11 @@ MODEL = $(call setting,model,local)
 
 export GOAL
 
-.PHONY: help demo serve studio test interop lint model openapi constraints
+.PHONY: help demo serve studio test test-slow interop lint model compiled openapi constraints
 .PRECIOUS: .venv/has-%
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 13
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13
 
 demo: model ## Start the service, POST a goal about the example shop, and show the run
 	@PLANFOLD_MODEL=$(MODEL) $(BIN)/python examples/orders/demo.py "$$GOAL"
@@ -34,10 +36,11 @@ studio: .venv/has-dev model ## Open the graph in LangGraph Studio
 	@PLANFOLD_MODEL=$(MODEL) PLANFOLD_TOOLS=$(call setting,tools,$(SHOP)) \
 		LANGGRAPH_CLI_NO_ANALYTICS=1 $(BIN)/langgraph dev $(ARGS)
 
-# More workers than a small machine has cores, since many tests wait for a server or a browser.
-test: .venv/has-dev ## Run the tests, which need no key and no model
-	@$(BIN)/python -m compileall -q app graphs # once, and not in each process that a test starts
-	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
+test: compiled ## Run the tests, which need no key and no model
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: compiled ## Test the console in Chromium, fuzz the API, and kill the service at random
+	$(PYTEST) -m slow $(ARGS)
 
 interop: .venv/has-dev ## Test AG-UI and MCP with their own clients in Node 22
 	npm install --silent --no-package-lock --prefix .venv/node $(NODE_CLIENTS)
@@ -59,6 +62,10 @@ constraints: ## Pin the newest versions that pyproject.toml allows (needs uv)
 # Bad settings stop make here. The embedded model is installed only if no other is configured.
 model: .venv/has-base
 	@model=$(MODEL) && case "$$model" in local | local:*) $(MAKE) -s .venv/has-local ;; esac
+
+# Once, and not in each process that a test starts.
+compiled: .venv/has-dev
+	@$(BIN)/python -m compileall -q app graphs
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing planfold$(extras.$*) into .venv"

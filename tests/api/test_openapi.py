@@ -74,6 +74,7 @@ def test_the_examples_are_accepted(http):
     assert set(statuses) == {200, 202}
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(http):
     # schemathesis cannot unroll a step that must hold a step, so it may send empty groups too.
     Path("openapi.json").write_text(http.get("/openapi.json").text.replace('"minItems":1,', ""))

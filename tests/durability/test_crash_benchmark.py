@@ -6,6 +6,7 @@ from benchmarks.crash import trial
 from tests.durability.forks import forked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("db_url", "seed"), [("sqlite", 1), ("sqlite", 2), ("postgres", 3)], indirect=["db_url"]
 )
