@@ -242,3 +242,15 @@ def test_large_results_give_way_to_their_shapes_within_the_budget(shop):
 
     prompt = shop.prompt("plan")
     assert len(prompt.encode()) < 64_000 and prompt.count(") -> {rows: [{id, name}]}\n") == 5
+
+
+def test_the_engines_account_of_a_shortfall_is_not_shown_as_the_models_own_words(shop):
+    shop.open(plan=[plan(order("o"), refund("r", 5)), reply("Bye.")], answer="It costs 120.")
+    first = shop.decide(shop.run(goal=GOAL, **T), "reject")
+    assert "own record" in first.answer
+
+    [asked] = shop.agent.model_calls(shop.run(goal="Thanks", **T).id)
+
+    *_, results, answer, _ = (message["content"] for message in asked.messages)
+    assert "Incomplete: " in results and "own record" in results
+    assert answer == '{"steps":[],"more":false,"answer":"It costs 120."}'

@@ -10,6 +10,7 @@ from planfold_graphs.runtime.ledger import Ledger
 from planfold_graphs.runtime.writes import told
 from planfold_graphs.state import RunState
 
+INCOMPLETE = "Incomplete: "
 _MOST_LISTED = 20
 
 
@@ -32,7 +33,7 @@ def missing_work(state: RunState) -> str:
         if not result.ended_well
     ]
     listed = f" Not done: {_some_of(undone)}." if undone else ""
-    return f"Incomplete: {shrink(state.stop.error.message, 600).rstrip('.')}.{listed}"
+    return f"{INCOMPLETE}{shrink(state.stop.error.message, 600).rstrip('.')}.{listed}"
 
 
 def undone_and_why(state: RunState) -> list[str]:

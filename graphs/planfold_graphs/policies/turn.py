@@ -7,6 +7,7 @@ from planfold_graphs.errors import Error
 from planfold_graphs.plan.display import describe_call
 from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.plan.revision import unused_id
+from planfold_graphs.policies.shortfall import INCOMPLETE
 from planfold_graphs.policies.stages import Asked, Stages
 from planfold_graphs.prompts import render
 from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES
@@ -62,11 +63,17 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
     background = [(title, shrink(value, _LONGEST_BACKGROUND)) for title, value in prompter.stated]
     background.append(("Today", day_of(run.created_at)))
     goal = run.goal or "Run a ready plan."
+    transcript, answer = _transcript(stages, state, run), _answer(run)
+    said, mark, shortfall = f"\n\n{answer}".partition(f"\n\n{INCOMPLETE}")
+    if mark and transcript and run.status != "completed":
+        # Shown the engine's account as its own reply, a model goes on to forge such accounts.
+        transcript[-1].results += "\n" + fenced(shrink(INCOMPLETE + shortfall, _LONGEST_SAID))
+        answer = said.strip() or f"None: the run ended as {run.status}."
     words = Words(
         goal=shrink(goal, _LONGEST_SAID),
         asked=render("request", background=background, goal=shrink(goal, _LONGEST_SAID)),
-        stages=_transcript(stages, state, run),
-        answer=shrink(_answer(run), _LONGEST_SAID),
+        stages=transcript,
+        answer=shrink(answer, _LONGEST_SAID),
         brief=_brief(goal, state, run),
         shapes=shapes_in_use(context.config) if run.goal else "",
     )
