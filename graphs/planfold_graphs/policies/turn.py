@@ -63,12 +63,7 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
     background = [(title, shrink(value, _LONGEST_BACKGROUND)) for title, value in prompter.stated]
     background.append(("Today", day_of(run.created_at)))
     goal = run.goal or "Run a ready plan."
-    transcript, answer = _transcript(stages, state, run), _answer(run)
-    said, mark, shortfall = f"\n\n{answer}".partition(f"\n\n{INCOMPLETE}")
-    if mark and transcript and run.status != "completed":
-        # Shown the engine's account as its own reply, a model goes on to forge such accounts.
-        transcript[-1].results += "\n" + fenced(shrink(INCOMPLETE + shortfall, _LONGEST_SAID))
-        answer = said.strip() or f"None: the run ended as {run.status}."
+    transcript, answer = _with_shortfall_as_a_result(_transcript(stages, state, run), run)
     words = Words(
         goal=shrink(goal, _LONGEST_SAID),
         asked=render("request", background=background, goal=shrink(goal, _LONGEST_SAID)),
@@ -122,6 +117,16 @@ def _transcript(stages: Stages, state: RunState, run: Run) -> list[Stage]:
     ]
     transcript[-1].results = "\n".join([transcript[-1].results, *_some_of(untold)]).strip()
     return transcript
+
+
+def _with_shortfall_as_a_result(transcript: list[Stage], run: Run) -> tuple[list[Stage], str]:
+    """Shown the engine's account as its own answer, a model goes on to forge such accounts."""
+    answer = _answer(run)
+    said, mark, shortfall = f"\n\n{answer}".partition(f"\n\n{INCOMPLETE}")
+    if not (mark and transcript) or run.status == "completed":
+        return transcript, answer
+    transcript[-1].results += "\n" + fenced(shrink(INCOMPLETE + shortfall, _LONGEST_SAID))
+    return transcript, said.strip() or f"None: the run ended as {run.status}."
 
 
 def _answer(run: Run) -> str:
