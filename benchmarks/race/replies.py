@@ -31,7 +31,7 @@ def plan(game, body, *, ends_early=False):
     reply = {
         "steps": [_planned(step, steps, schema) for step in steps],
         "more": bool(steps) and (is_told_to or not game.is_decided),
-        "answer": None if steps else game.answer(cite=True),
+        **({} if steps else {"answer": game.answer(cite=True)}),
     }
     jsonschema.validate(reply, schema)
     return {"content": compact(reply)}
@@ -40,7 +40,7 @@ def plan(game, body, *, ends_early=False):
 def _planned(step, move, schema):
     (form,) = (
         form
-        for form in schema["$defs"]["step"]["anyOf"]
+        for form in schema["properties"]["steps"]["items"]["anyOf"]
         if step.tool in form["properties"].get("tool", {}).get("enum", ())
     )
 

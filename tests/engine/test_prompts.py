@@ -4,15 +4,20 @@ import json
 import re
 from dataclasses import replace
 from datetime import date
+from typing import Annotated
 
 import pytest
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from planfold import Agent, tool
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.wire import plan_schema
+from planfold_graphs.prompts.signatures import signatures
 from tests.engine.shop import (
     GOAL,
     agent,
+    broken,
     call,
     condition,
     each,
@@ -120,6 +125,64 @@ def test_a_repair_sees_the_result_that_a_bad_reference_pointed_into(shop):
 
     assert '${a} = {"id":"1","courier":"kestrel","total":120}' in shop.prompt("repair")
     assert (run.status, shop.called("get_order")) == ("completed", ["1"])
+
+
+def test_a_bad_reference_says_where_else_the_result_has_that_field(shop):
+    rows = echo("a", {"page": {"rows": [{"courier": "kestrel"}, {"courier": "heron"}]}})
+
+    run = shop.open().run(rows, track("t", "${a.courier}"))
+
+    assert "further in, at page.rows[*].courier." in run.steps["t"].error.message
+
+
+def test_a_repair_and_a_replan_are_told_of_untried_reads_that_take_what_was_found(shop):
+    shop.open(repair=plan(), replan=plan(), answer="I could not.")
+
+    shop.run(
+        echo("a", [{"courier": "kestrel", "order_id": "0", "amount": 1}]),
+        broken("b", depends_on=["a"]),
+        goal=GOAL,
+    )
+
+    for purpose in ("repair", "replan"):
+        assert "what the results hold: track(courier)." in shop.prompt(purpose)
+
+
+def test_what_tools_share_is_described_once():
+    class Parcel(TypedDict):
+        sender: str
+        recipient: str
+
+    class Order(TypedDict):
+        parcels: list[Parcel]
+
+    def about(name, note, **how):
+        def call(order_id: Annotated[str, Field(description=note)]) -> Order: ...
+
+        return tool(call, name=name, **how)
+
+    usual, other = "Begins with a # sign.", "Only the digits, with no sign."
+    tools = [
+        about("cancel", usual, writes=True),
+        about("get", usual),
+        about("ship", other, writes=True),
+        about("hold", usual, writes=True),
+    ]
+
+    assert [line.removesuffix("Changes things.").rstrip() for line in signatures(tools)] == [
+        f"- get(order_id: string /* {usual} */) -> {{parcels: [{{sender, recipient}}]}}",
+        "- cancel(order_id: string /* as above */) -> {parcels: as above}",
+        f"- ship(order_id: string /* {other} */) -> {{parcels: as above}}",
+        f"- hold(order_id: string /* {usual} */) -> {{parcels: as above}}",
+    ]
+
+
+def test_an_answer_beside_steps_is_not_shown_to_the_next_stage(shop):
+    early = plan(order("a")) | {"more": True, "answer": "It went by pigeon."}
+    shop.open(plan=[early, plan() | {"answer": "By kestrel."}]).run(goal=GOAL)
+
+    assert "kestrel" in shop.model.calls[-1].prompt
+    assert "pigeon" not in shop.model.calls[-1].prompt
 
 
 def test_the_planner_is_told_the_fields_of_every_kind_of_step(shop):

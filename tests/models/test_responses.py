@@ -25,7 +25,7 @@ def test_a_goal_runs_through_the_responses_api(monkeypatch, name, refused):
     assert_answered(run)
     assert server.paths == ["/v1/chat/completions"] * refused + ["/v1/responses"] * 4
     plan, _, second_turn, _ = server.requests[refused:]
-    assert (plan["text"]["format"]["strict"], plan["max_output_tokens"]) == (True, 8192)
+    assert (plan["text"]["format"]["name"], plan["max_output_tokens"]) == ("plan", 8192)
     assert second_turn["input"][-1]["type"] == "function_call_output"
     assert run.usage.input_tokens == 3600
 

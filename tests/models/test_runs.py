@@ -49,7 +49,7 @@ class Address(BaseModel):
     floor: int = 0
 
 
-def test_a_tool_gets_its_own_name_and_defaults_through_a_strict_schema(serve, agent_on):
+def test_a_tool_gets_its_own_name_and_defaults_through_the_strict_form(serve, agent_on):
     @tool(name="post.send")
     def send(to: Address, labels: dict, express: bool = True):
         return [to.city, to.floor, labels, express]
@@ -63,7 +63,52 @@ def test_a_tool_gets_its_own_name_and_defaults_through_a_strict_schema(serve, ag
     outputs = {(e.type, e.step_id): e.output for e in events if hasattr(e, "output")}
     assert outputs["step.completed", "s1"] == ["Oslo", 0, {"a": [1]}, True]
     assert outputs["tool.returned", "s2"] == ["Rome", 0, {}, True]
-    assert server.asked("plan")[0]["response_format"]["json_schema"]["strict"] is True
+
+
+def strictness(server):
+    return [body["response_format"]["json_schema"]["strict"] for body in server.asked("plan")]
+
+
+def test_the_strict_schema_is_sent_only_after_a_plan_that_is_not_valid(serve, agent_on):
+    wrong = {"steps": [{"id": "s1", "tool": "locate", "args": {"number": "4471"}}]}
+    server = serve(plan=[wrong, PLAN | {"more": True}, {"steps": [], "answer": ANSWER}])
+
+    assert_answered(agent_on(server).run(GOAL))
+    assert strictness(server) == [False, True, False]
+    assert "just the first step" in prompt_of(server.asked("plan")[1])
+
+
+def test_a_server_that_takes_only_strict_schemas_gets_those(serve, agent_on):
+    def only_if_strict(body):
+        refusal = HttpError(400, "response_format.json_schema.strict: Input should be True")
+        return PLAN if body["response_format"]["json_schema"]["strict"] else refusal
+
+    server = serve(plan=only_if_strict, answer=ANSWER)
+    agent = agent_on(server)
+
+    assert_answered(agent.run(GOAL))
+    assert_answered(agent.run(GOAL))
+    assert strictness(server) == [False, True, True]
+
+
+def test_a_misspelt_option_goes_back_to_the_model_although_the_tool_would_ignore_it(
+    serve, agent_on
+):
+    sent = []
+
+    @tool
+    def send(to: list[Address], labels: dict):
+        sent.append((to[0].floor, labels))
+
+    def sending(**more):
+        args = {"to": [{"city": "Oslo", **more}], "labels": {"any": "name"}}
+        return {"steps": [{"id": "s1", "tool": "send", "args": args}]}
+
+    server = serve(plan=[sending(flor=3), sending(floor=3)], answer="Sent.")
+    run = agent_on(server, [send]).run("Send it", judge="rules")
+
+    assert (run.status, sent) == ("completed", [(3, {"any": "name"})])
+    assert "there is no 'flor'. Did you mean floor?" in prompt_of(server.asked("plan")[1])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from planfold import ToolError, tool
 from planfold_graphs.basics.schemas import mismatches, schema_problem
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.wire import plan_schema, read_steps
-from planfold_graphs.prompts.toolbox import signature
+from planfold_graphs.prompts.signatures import signatures
 from planfold_graphs.tools.tool import Tool
 from tests.support.strict import strict_problems
 from tests.tools.calling import called
@@ -153,7 +153,7 @@ def test_a_choice_at_the_root_is_offered_and_holds(schema):
     find = with_schema(**schema)
     wire = plan_schema({"find": find}, ["tool"])
 
-    assert signature(find) == "- find(id?: integer, mail?: string) Find. Give (id) or (mail)."
+    assert signatures([find])[0] == "- find(id?: integer, mail?: string) Find. Give (id) or (mail)."
     assert strict_problems(wire) == []
     assert list(wire["$defs"]["step"]["properties"]["args"]["properties"]) == ["id", "mail"]
     assert called(find, **planned(find, {"id": "7", "mail": None})) == {"id": 7}
@@ -163,7 +163,7 @@ def test_a_choice_at_the_root_is_offered_and_holds(schema):
 
 def test_the_parts_of_an_all_of_are_put_together():
     find = with_schema(allOf=[BY_ID, BY_MAIL])
-    assert signature(find) == "- find(id: integer, mail: string) Find."
+    assert signatures([find])[0] == "- find(id: integer, mail: string) Find."
 
 
 def test_a_reference_through_an_array_keeps_its_type():
@@ -171,5 +171,5 @@ def test_a_reference_through_an_array_keeps_its_type():
     find = with_schema(properties={"src": source, "to": {"$ref": "#/properties/src/anyOf/0"}})
 
     assert schema_problem(find.parameters) is None
-    assert "to?: integer" in signature(find)
+    assert "to?: integer" in signatures([find])[0]
     assert json.dumps(called(find, to="7")) == '{"to": 7}'

@@ -12,6 +12,7 @@ _WORDS: dict[Feature, str] = {
     "max_completion_tokens": r"max_(completion|output)_tokens",
     "max_tokens": r"max_(new_|output_)?tokens",
     "stream_options": r"stream_options|include_usage",
+    "outline": r"\bstrict\b|invalid (json )?schema|additionalproperties",
     "json_schema": r"json.schema|response.format|structured.output|guided|grammar",
     "json_object": r"json.object|json.mode|response.format",
     "tool_choice": r"tool.choice",
@@ -20,7 +21,7 @@ _WORDS: dict[Feature, str] = {
     "system": r"(system|developer)\W+(role|message|instruction|prompt)|role.{0,40}'system'",
 }
 # The features that carry a schema, in the order in which they are given up.
-_SHAPING: tuple[Feature, ...] = ("json_schema", "tool_choice", "json_object", "tools")
+_SHAPING: tuple[Feature, ...] = ("outline", "json_schema", "tool_choice", "json_object", "tools")
 _ABOUT_THE_SCHEMA = re.compile(
     r"invalid (json )?schema|invalid grammar|in context=|keyword|\$ref|\$defs|anyof|\benum\b"
     r"|additionalproperties|recursi|too (many|complex|large|deep|long)|exceed|\.parameters"

@@ -147,6 +147,8 @@ class AdaptiveModel:
             else:
                 use("json_object")
                 messages = prompted.with_schema(messages, schema, after_tools=False)
+        elif schema and schema.outline and use("outline"):
+            schema = replace(schema, schema=schema.outline)
         if any(message.role == "system" for message in messages) and not use("system"):
             messages = prompted.without_system_turns(messages)
 

@@ -211,7 +211,8 @@ def _written_call(call: ToolCall) -> dict[str, Any]:
 
 def format_of(call: WireRequest) -> dict[str, Any]:
     if call.schema:
-        shape = {"name": call.schema.name, "strict": True, "schema": call.schema.schema}
+        is_strict = "outline" not in call.features
+        shape = {"name": call.schema.name, "strict": is_strict, "schema": call.schema.schema}
         return {"response_format": {"type": "json_schema", "json_schema": shape}}
     return {"response_format": {"type": "json_object"}} if "json_object" in call.features else {}
 

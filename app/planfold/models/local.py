@@ -46,7 +46,8 @@ class LocalModel(AdaptiveModel):
             Pricing(name, (0, 0), url="local", client="mistral.rs"),
             temperature=options.temperature or 0,
             max_tokens=min(options.max_reply_tokens or _MAX_OUTPUT_TOKENS, _MAX_OUTPUT_TOKENS),
-            lacking=["tools", "json_object", "stream_options", "max_completion_tokens"],
+            # A grammar costs no tokens here, and a model this small needs all of it.
+            lacking=["outline", "tools", "json_object", "stream_options", "max_completion_tokens"],
         )
 
     def load(self) -> None:

@@ -15,6 +15,7 @@ from planfold_graphs.llm.tokens import Size, size_of_prompt
 
 # The parts of a request that a server may lack, by their Chat Completions names.
 Feature = Literal[
+    "outline",  # a `json_schema` that is not strict
     "json_schema",
     "tool_choice",
     "json_object",

@@ -47,6 +47,8 @@ class ReplySchema:
     schema: dict[str, Any]
     # Whether the messages hold the schema already.
     is_in_prompt: bool = False
+    # A far shorter schema that is not strict. It will do where the messages tell the rest.
+    outline: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

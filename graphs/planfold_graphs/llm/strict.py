@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -92,7 +93,7 @@ def to_strict(schema: Schema, *, levels: int, stand_in: Schema | None = None) ->
             return [{"type": kind}]
         if kind == "array" and room > 1:
             return [array(union(branches(part.get("items"), room - 1)))]
-        if kind == "object" and room > 1 and _is_closed(part, is_root=room == levels):
+        if kind == "object" and room > 1 and lists_all_fields(part, is_root=room == levels):
             fields = {
                 name: union(
                     branches(field, room - 1)
@@ -137,7 +138,29 @@ def from_strict(value: Any, schema: Schema) -> Any:
     return convert(value, schema)
 
 
-def _is_closed(part: Schema, *, is_root: bool) -> bool:
+def unlisted_fields(value: Any, schema: Schema) -> Iterator[tuple[str, list[str]]]:
+    """Each field that `schema` lets pass and its strict form would not, with those it lists."""
+
+    def search(item: Any, part: Any) -> Iterator[tuple[str, list[str]]]:
+        branches = alternatives(part, schema)
+        if isinstance(item, list):
+            for option in [option for option in branches if option.get("type") == "array"][:1]:
+                yield from (found for one in item for found in search(one, option.get("items")))
+        elif isinstance(item, dict):
+            shape = likeliest(item, branches)
+            fields, is_unsaid = shape.get("properties", {}), "additionalProperties" not in shape
+            objects = (option for option in branches if option.get("type", "object") == "object")
+            is_closed = all(lists_all_fields(option, is_root=item is value) for option in objects)
+            for name, inner in item.items():
+                if name in fields:
+                    yield from search(inner, fields[name])
+                elif is_unsaid and is_closed and "properties" in shape:
+                    yield name, [*fields]
+
+    return search(value, schema)
+
+
+def lists_all_fields(part: Schema, *, is_root: bool) -> bool:
     """No properties at all mean a tool without arguments, but an argument that is free-form."""
     others = part.get("additionalProperties")
     listed = "properties" in part if is_root else bool(part.get("properties"))

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import deque
+from itertools import islice
 from typing import Any
 
 from planfold_graphs.basics.fences import unfenced
@@ -9,6 +11,7 @@ from planfold_graphs.basics.schemas import suggest
 from planfold_graphs.basics.values import preview
 
 SEGMENT = r"""\.([\w$@#:-]+(?: \w+)*)|\[(-?\d{1,9}|\*)\]|\["([^"]*)"\]|\['([^']*)'\]"""
+_MOST_PLACES = 200
 
 
 def segments(path: str) -> list[str | slice]:
@@ -38,12 +41,31 @@ def follow(value: Any, path: list[str | slice]) -> Any:
     return value
 
 
+def _path_to(name: str, value: Any) -> str | None:
+    """The shortest path to a field called `name`, by the first item of each list."""
+    places = deque([("", value)])
+    for _ in range(_MOST_PLACES):
+        if not places:
+            break
+        path, here = places.popleft()
+        if isinstance(here, dict) and name in here:
+            return f"{path}.{name}"
+        if isinstance(here, dict):
+            fields = islice(here.items(), _MOST_PLACES)
+            places += [(f"{path}.{key}", inner) for key, inner in fields if key.isidentifier()]
+        elif isinstance(here, list) and here:
+            places.append((f"{path}[{'*' if here[1:] else 0}]", here[0]))
+    return None
+
+
 def is_index(key: str) -> bool:
     return bool(re.fullmatch(r"-?\d{1,9}", key))
 
 
 def no_field(key: str, value: dict[str, Any]) -> str:
-    return f"there is no field {key!r} among {preview(list(value), 300)}.{suggest(key, value)}"
+    inner = _path_to(key, value)
+    hint = f" There is one further in, at {inner[1:]}." if inner else suggest(key, value)
+    return f"there is no field {key!r} among {preview(list(value), 300)}.{hint}"
 
 
 def parsed_if_json(value: Any) -> Any:

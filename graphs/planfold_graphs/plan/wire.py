@@ -1,25 +1,32 @@
-"""The lean form in which a model writes a plan: its strict schema, and reading a reply back.
+"""The lean form in which a model writes a plan: its schemas, and reading a reply back.
 
-Strict mode makes a model write every field of every step, so the schema has only those it needs.
+Providers bill a schema as input, and the strict one repeats every tool's arguments. So a model
+first gets an outline, and the strict schema only once it has written a plan that is not valid.
 """
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from planfold_graphs.basics.schemas import Schema
+from planfold_graphs.basics.limits import ISSUES
+from planfold_graphs.basics.schemas import Schema, suggest
+from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.llm.strict import (
     BOXED,
     TEXT,
     array,
     choice,
     from_strict,
+    lists_all_fields,
     record,
     to_strict,
     union,
+    unlisted_fields,
 )
-from planfold_graphs.plan.model import Step, walk
+from planfold_graphs.plan.model import Step, ToolStep, walk
 from planfold_graphs.plan.references import brace, rewrite
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
@@ -36,6 +43,8 @@ _ID: Schema = {"$ref": "#/$defs/id"}
 # Such as s1.id, with its marks forgotten. An id that is a word may be meant as text: report.pdf.
 _BARE_PATH = re.compile(r"(?P<root>s\d+(_\d+)?)(\.\w+|\[\d+\])+")
 _FEW_STEPS = 5
+# The names of so few tools' arguments cost next to nothing.
+_FEW_TOOLS = 3
 _ARGUMENT_LEVELS = 5
 # These keep the whole schema well inside strict mode's caps on properties and enum values.
 _MAX_TOOL_BYTES = 6_000
@@ -52,9 +61,7 @@ def plan_schema(
     most_steps: int | None = None,
 ) -> Schema:
     """A branch for each shape of arguments or step. Very large tools share a free-form branch."""
-    # References order the reads. Only where something changes the world does order need saying.
-    changes = any(tool.effect != "read" for tool in tools.values())
-    order = {"depends_on": array(TEXT)} if changes else {}
+    order = _order(tools)
     size, enum_values, has_odd_tools = 0, 0, has_unlisted_tools
     # Each branch begins with what tells it from the others. Tools with like arguments share one.
     names_by_args: dict[str, list[str]] = {}
@@ -68,12 +75,13 @@ def plan_schema(
             names_by_args.setdefault(text, []).append(tool.name)
         else:
             has_odd_tools = True
+    # A small model that has just closed `args` goes on to a further step, so `id` ends a step.
     branches = [
-        record(tool=choice(*names), id=_ID, args=json.loads(text), **order)
+        record(tool=choice(*names), args=json.loads(text), id=_ID, **order)
         for text, names in names_by_args.items()
     ]
     if has_odd_tools:
-        branches.append(record(tool=TEXT, id=_ID, args=BOXED, **order))
+        branches.append(record(tool=TEXT, args=BOXED, id=_ID, **order))
 
     steps = array({"$ref": "#/$defs/step"})
     forms: list[tuple[tuple[str, ...], dict[str, Schema]]] = [
@@ -92,21 +100,66 @@ def plan_schema(
         loop = choice("loop")
         branches.append(record(until=TEXT, kind=loop, id=_ID, max_iterations=count, steps=steps))
     step = union(branches or [record(kind=choice("llm"), id=_ID, prompt=TEXT)])
-    # `steps` comes first, so that reads can start while the rest is written.
-    stage: Schema = (
-        {"more": {"type": "boolean"}, "answer": {"type": ["string", "null"]}} if is_staged else {}
-    )
-    # A small model goes on listing steps for as long as its grammar lets it.
-    own = {**steps, "maxItems": most_steps} if most_steps and most_steps <= _FEW_STEPS else steps
     return {
-        **record(steps=own, **stage),
+        **_reply(steps, is_staged, most_steps),
         "$defs": {"step": step, "id": _IDENTIFIER, "ref": _REFERENCE},
     }
+
+
+def plan_outline(
+    tools: Mapping[str, Tool],
+    kinds: Collection[str],
+    *,
+    has_unlisted_tools: bool = False,
+    is_staged: bool = False,
+    most_steps: int | None = None,
+) -> Schema:
+    """Names of tools and kinds. What arguments and fields they take is in the prompt."""
+    order, branches = _order(tools), []
+    alike: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
+    for tool in tools.values() if "tool" in kinds and not has_unlisted_tools else ():
+        # Some servers make an object with no listed fields an empty one, so `args` has no type.
+        args = _argument_names(tool) if len(tools) <= _FEW_TOOLS else {}
+        alike[tool.effect == "read", json.dumps(args)].append(tool.name)
+    for (is_read, text), names in alike.items():
+        call = record(tool=choice(*names), args=json.loads(text), id=TEXT, **order)
+        branches.append({**call, "required": ["tool", "args", "id"]} if is_read else call)
+    if "tool" in kinds and has_unlisted_tools:
+        branches.append(record(tool=TEXT, args={}, id=TEXT, **order))
+    if (others := [kind for kind in kinds if kind != "tool"]) or not branches:
+        other = record(kind=choice(*others or ["llm"]), id=TEXT)
+        branches.append({**other, "additionalProperties": True})
+    step = {"anyOf": branches} if len(branches) > 1 else branches[0]
+    reply = _reply(array(step), is_staged, most_steps)
+    return {**reply, "required": [name for name in reply["required"] if name != "answer"]}
+
+
+def _argument_names(tool: Tool) -> Schema:
+    taken = flat(tool.parameters)
+    if not (names := taken.get("properties")) or not lists_all_fields(taken, is_root=True):
+        return {}
+    return {**record(**{name: {} for name in names}), "required": taken.get("required", [])}
+
+
+def _order(tools: Mapping[str, Tool]) -> Schema:
+    """References order the reads. Only where something changes the world does order need saying."""
+    return {"depends_on": array(TEXT)} if any(t.effect != "read" for t in tools.values()) else {}
+
+
+def _reply(steps: Schema, is_staged: bool, most_steps: int | None) -> Schema:
+    # A small model goes on listing steps for as long as its grammar lets it.
+    if most_steps and most_steps <= _FEW_STEPS:
+        steps = {**steps, "maxItems": most_steps}
+    stage: Schema = {"more": {"type": "boolean"}, "answer": {"type": ["string", "null"]}}
+    # `steps` comes first, so that reads can start while the rest is written.
+    return record(steps=steps, **stage if is_staged else {})
 
 
 def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str]) -> list[Step]:
     """The steps of a reply, in the lean form or the full one. Raises `PlanError`."""
     steps = parse_plan([_plain(item, tools) for item in data]).steps
+    if issues := [*islice(_unlisted_arguments(steps, tools), ISSUES)]:
+        raise PlanError(issues)
     ids = {*known, *(step.id for step in walk(steps))}
 
     def as_reference(text: str) -> str:
@@ -114,6 +167,15 @@ def read_steps(data: list[Any], tools: Mapping[str, Tool], known: Collection[str
         return f"${{{text}}}" if bare and bare["root"] in ids else text
 
     return brace([rewrite(step, as_reference) for step in steps], ids)
+
+
+def _unlisted_arguments(steps: list[Step], tools: Mapping[str, Tool]) -> Iterator[Issue]:
+    """Many schemas let a misspelt option pass, and the tool would then act without it."""
+    for step in walk(steps):
+        if isinstance(step, ToolStep) and (tool := tools.get(step.tool)):
+            for name, listed in unlisted_fields(step.args, flat(tool.parameters)):
+                message = f"Arguments of {tool.name}: there is no {name!r}.{suggest(name, listed)}"
+                yield Issue(step_id=step.id, code="bad_arguments", message=message)
 
 
 def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:

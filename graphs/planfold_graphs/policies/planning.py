@@ -6,15 +6,19 @@ from typing import Any
 
 from planfold_graphs.contract.run import is_top_level, prefix_of
 from planfold_graphs.execution.repeats import are_all_tried
-from planfold_graphs.plan.model import LoopStep, Step, walk
+from planfold_graphs.plan.model import LoopStep, Step, ToolStep, walk
+from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.plan.references import needs, redirect
 from planfold_graphs.plan.revision import with_fresh_ids, without_repeats
 from planfold_graphs.prompts.evidence import evidence, listed_steps, listed_values
+from planfold_graphs.prompts.leads import leads
 from planfold_graphs.prompts.steps import PlanReply, ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
 from planfold_graphs.strategy import Failure, PolicyContext
+
+_REPAIR_STEPS = 3
 
 
 async def first_plan(state: RunState, context: PolicyContext) -> list[Step]:
@@ -50,6 +54,7 @@ async def replan_reply(
         unfinished=listed_steps(
             s for s in state.plan.steps if state.results[s.id].status != "completed"
         ),
+        leads=leads(context.model_bounds.tools, state.outputs(), _tools_called(context)),
         reason=reason or (state.verdict.reason if state.verdict else ""),
         **how,
     )
@@ -78,6 +83,10 @@ async def further_steps(
 async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     near = [*needs(failure.step), "item", "index", "previous"]
     names = [name for name in failure.values if name not in near][-12:] + near
+    shown = {name: failure.values[name] for name in names if name in failure.values}
+    is_bad_path = failure.error.code == "bad_reference"
+    # Prose takes a step to extract from. A path into data needs only mending.
+    has_prose = any(isinstance(parsed_if_json(shown.get(n)), str) for n in needs(failure.step))
     reply = await ask_planner(
         context,
         "repair",
@@ -85,14 +94,21 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         failure.bounds,
         fit=lambda steps: as_replacement(steps, failure, context.journal.run.steps),
         step_id=failure.path,
+        most_steps=1 if is_bad_path and not has_prose else _REPAIR_STEPS,
         goal=failure.goal,
         step=listed_steps([failure.step]),
+        tool=failure.step.tool if isinstance(failure.step, ToolStep) else None,
         error=failure.error.message,
-        is_bad_path=failure.error.code == "bad_reference",
-        inputs=listed_values({n: failure.values[n] for n in names if n in failure.values}, 12_000),
+        is_bad_path=is_bad_path,
+        inputs=listed_values(shown, 12_000),
         dependants=listed_steps(failure.dependants, 2_000),
+        leads=leads(failure.bounds.tools, shown, _tools_called(context)),
     )
     return reply.steps
+
+
+def _tools_called(context: PolicyContext) -> set[str]:
+    return {step.tool for step in context.journal.run.steps.values() if step.tool and step.attempts}
 
 
 def as_replacement(steps: list[Step], failure: Failure, run_paths: Iterable[str]) -> list[Step]:

@@ -13,7 +13,7 @@ from planfold_graphs.prompts import render
 from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES
 from planfold_graphs.prompts.evidence import GROUPS, fenced, listed_steps
 from planfold_graphs.prompts.prompter import Prompter, day_of
-from planfold_graphs.prompts.toolbox import result_shape
+from planfold_graphs.prompts.signatures import result_shape
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.context import RunContext
 from planfold_graphs.runtime.history import EarlierStep, EarlierWrite, Facts, Stage, Turn, Words
@@ -103,7 +103,7 @@ def _transcript(stages: Stages, state: RunState, run: Run) -> list[Stage]:
         return []
     if not stages.turns:
         steps = listed_steps(state.plan.steps) or "[]"
-        stages.turns.append(Asked(reply=f'{{"steps":{steps},"more":true,"answer":null}}'))
+        stages.turns.append(Asked(reply=f'{{"steps":{steps},"more":true}}'))
     stages.close_turn(state)
     transcript = stages.transcript(state)
     if sum(len(stage.results) for stage in transcript) > WHOLE_BYTES:

@@ -11,14 +11,13 @@ from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds, validated
-from planfold_graphs.plan.wire import plan_schema, read_steps
+from planfold_graphs.plan.wire import plan_outline, plan_schema, read_steps
 from planfold_graphs.prompts.evidence import dumped_steps
 from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.prompts.toolbox import toolbox
 from planfold_graphs.runtime.gateway import CallOptions
 
-# What is asked for in the place of one step. More are accepted.
-_REPAIR_STEPS = 3
+_ASK_FOR_LESS = "You may give just the first step, with more true."
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,15 @@ async def ask_planner(
     step_id: str | None = None,
     temperature: float | None = None,
     offer: Collection[str] = (),
+    most_steps: int | None = None,
     is_staged: bool = False,
     turns: Sequence[Message] = (),
     **values: Any,
 ) -> PlanReply:
     """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues.
 
-    `offer` names the kinds of step to ask for, in the place of all that the bounds allow. `turns`
-    follow the prompt.
+    `offer` names the kinds of step to ask for, in the place of all that the bounds allow, and
+    `most_steps` how many; more are accepted. `turns` follow the prompt.
     """
     kinds = offer or bounds.kinds
     bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
@@ -60,14 +60,17 @@ async def ask_planner(
     need = [prompter.request.goal, prompter.background, *lately, *values.values()]
     box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
     is_repair = purpose == "repair"
-    schema = plan_schema(
-        box.offered,
-        kinds,
-        has_unlisted_tools=box.has_unlisted,
-        is_staged=is_staged,
-        most_steps=min(bounds.max_steps, _REPAIR_STEPS) if is_repair else bounds.max_steps,
+    schema, outline = (
+        form(
+            box.offered,
+            kinds,
+            has_unlisted_tools=box.has_unlisted,
+            is_staged=is_staged,
+            most_steps=min(bounds.max_steps, most_steps or bounds.max_steps),
+        )
+        for form in (plan_schema, plan_outline)
     )
-    values["is_stepwise"] = bounds.max_steps == 1
+    values |= {"is_stepwise": bounds.max_steps == 1, "is_repair": is_repair}
     request = prompter.prompt(
         "planner", purpose, toolbox=box, kinds=kinds, is_staged=is_staged, **values
     )
@@ -75,7 +78,7 @@ async def ask_planner(
         request,
         messages=[*request.messages, *turns],
         step_id=step_id,
-        schema=ReplySchema("repair" if is_repair else "plan", schema),
+        schema=ReplySchema("repair" if is_repair else "plan", schema, outline=outline),
         temperature=temperature,
     )
 
@@ -88,11 +91,15 @@ async def ask_planner(
         must_look = is_staged and values["is_stepwise"] and is_empty(said.get("answer"))
         more = bool(steps) and (must_look or said.get("more") in (True, "true"))
         is_restated = bool(said["steps"]) and not steps
+        if said["steps"]:  # shown words that it wrote before their evidence, it would trust them
+            said.pop("answer", None)
         # Shown its reply under the ids that it chose, it would go on to refer to other steps.
         if [step.id for step in walk(steps)] != [step.id for step in walk(written)]:
             said = {**said, "steps": dumped_steps(steps)}
         return PlanReply(steps, more, answer, is_restated, to_json(said))
 
+    if is_staged:
+        how = replace(how, ask_again=f"{how.ask_again} {_ASK_FOR_LESS}")
     return await prompter.gateway.read(request, how, read)
 
 

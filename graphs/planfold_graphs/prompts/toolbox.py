@@ -8,18 +8,15 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from planfold_graphs.basics.redaction import masked
-from planfold_graphs.basics.schemas import Schema, alternatives, resolve
-from planfold_graphs.basics.values import preview, shrink
+from planfold_graphs.basics.values import shrink
+from planfold_graphs.prompts.signatures import DESCRIPTION_BYTES, signatures
 from planfold_graphs.tools.tool import Tool
 
 _MOST_TOOLS = 40
 _MOST_BYTES = 16_000
 _RELEVANT_TOOLS = 20
-_DESCRIPTION_BYTES = 8_000
-_ENTRY_BYTES = 8_000
 # A long docstring counts as this much, so that it does not crowd other tools out.
 _COUNTED_DESCRIPTION = 1_000
 _GLIMPSES_BYTES = 48_000
@@ -43,7 +40,7 @@ class Toolbox:
 async def toolbox(tools: Mapping[str, Tool], need: str) -> Toolbox:
     """The tools that `need` may call for in full, and the others by name."""
     offered = relevant(tools, need)
-    lines = [*map(signature, offered.values()), *await briefings(offered.values())]
+    lines = [*signatures(offered.values()), *await briefings(offered.values())]
     others = [name for name in tools if name not in offered]
     room = min(_GLIMPSE_BYTES, _GLIMPSES_BYTES // max(len(others), 1))
     if others and room >= _GLIMPSE_BYTES // 2 and _is_foreign(need, tools.values()):
@@ -84,66 +81,19 @@ def _guides(tools: Iterable[Tool]) -> list[str]:
     for tool in tools:
         names[tool.guide].append(tool.name)
     return [
-        f"How to use {', '.join(names[guide])}: {shrink(guide, _DESCRIPTION_BYTES)}"
+        f"How to use {', '.join(names[guide])}: {shrink(guide, DESCRIPTION_BYTES)}"
         for guide in filter(None, names)
     ]
 
 
-def signature(tool: Tool) -> str:
-    root = tool.parameters
-    line = f"{tool.name}({_fields(resolve(root, root), root, 3)})"
-    returns = tool.seen_returns or tool.returns
-    if returns and (shape := result_shape(returns)) != "any":
-        line += f" -> {shape}"
-    about = shrink(" ".join(tool.description.split()), _DESCRIPTION_BYTES)
-    writes = " Changes things." if tool.effect == "write" else ""
-    return f"- {shrink(line, _ENTRY_BYTES)} {about}{writes}".rstrip()
-
-
-def result_shape(schema: Schema) -> str:
-    return str(shrink(_shape(schema, schema, 5, True), 800))
-
-
 def _weight(tool: Tool) -> int:
-    return len(signature(replace(tool, description=tool.description[:_COUNTED_DESCRIPTION])))
+    [line] = signatures([replace(tool, description=tool.description[:_COUNTED_DESCRIPTION])])
+    return len(line)
 
 
 def _glimpse(tool: Tool, room: int) -> str:
     line = f"- {tool.name}({', '.join(tool.parameters.get('properties', ()))}) "
     return line + " ".join(tool.description.split())[: max(0, room - len(line))]
-
-
-def _fields(schema: Schema, root: Schema, depth: int, is_result: bool = False) -> str:
-    parts = []
-    for name, field in schema.get("properties", {}).items():
-        if is_result and resolve(field, root).get("x-unlisted"):
-            continue  # a result may have it, but a plan must not count on it
-        shape = _shape(field, root, depth, is_result)
-        about = shrink(" ".join(str(resolve(field, root).get("description", "")).split()), 1_000)
-        if is_result:
-            parts.append(f"{name}: {shape}" if shape[0] in "[{" else name)
-        else:
-            mark = "" if name in schema.get("required", ()) else "?"
-            # Strict mode makes a model write every argument, and it would have to guess this one.
-            if (default := resolve(field, root).get("default")) is not None:
-                shape += f" = {preview(default, 60)}"
-            parts.append(f"{name}{mark}: {shape}" + (f" /* {about} */" if about else ""))
-    return ", ".join(parts)
-
-
-def _shape(schema: Any, root: Schema, depth: int, is_result: bool) -> str:
-    def one(part: Schema) -> str:
-        if values := ([part["const"]] if "const" in part else part.get("enum")):
-            return "|".join(preview(value, 60) for value in values[:30])
-        if depth and part.get("properties"):
-            return f"{{{_fields(part, root, depth - 1, is_result)}}}"
-        if depth and is_result and isinstance(values := part.get("additionalProperties"), dict):
-            return f"{{*: {_shape(values, root, depth - 1, is_result)}}}"
-        if depth and part.get("type") == "array":
-            return f"[{_shape(part.get('items'), root, depth - 1, is_result)}]"
-        return str(part.get("format") or part.get("type") or "any")
-
-    return "|".join(dict.fromkeys(map(one, alternatives(schema, root))))
 
 
 def _ranked(tools: Mapping[str, Tool], need: str) -> list[str]:

@@ -62,6 +62,8 @@ class CallOptions:
     retries: int = 3
     timeout_s: float | None = None
     on_retry: Callable[[Error], None] | None = None
+    # What the model is asked for once it has been told why its reply is of no use.
+    ask_again: str = "Give the whole reply again, mended."
 
 
 class Gateway:
@@ -107,7 +109,10 @@ class Gateway:
         *,
         is_slow: bool = False,
     ) -> T:
-        """What `read` makes of the reply. A reply that it refuses goes back with the reason."""
+        """What `read` makes of the reply. A reply that it refuses goes back with the reason.
+
+        A schema's outline gets one try.
+        """
         messages = request.messages
         for number in range(1, _ASKS + 1):
             again = replace(how, key=keys.model_ask(how.key, number))
@@ -117,8 +122,10 @@ class Gateway:
             except (UnusableReply, PlanError) as error:
                 refusal = error
             said = Message(role="assistant", content=shrink(reply.message.content, 8000) or "…")
-            advice = Message(role="user", content=f"{refusal}\nGive the whole reply again, mended.")
+            advice = Message(role="user", content=f"{refusal}\n{how.ask_again}")
             messages = [*request.messages, said, advice]
+            if request.schema:
+                request = replace(request, schema=replace(request.schema, outline=None))
         if isinstance(refusal, PlanError):
             raise refusal
         message = f"The model gave no usable {request.purpose} in {_ASKS} tries. {refusal}"
