@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import replace
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import Field
@@ -133,6 +133,21 @@ def test_a_bad_reference_says_where_else_the_result_has_that_field(shop):
     run = shop.open().run(rows, track("t", "${a.courier}"))
 
     assert "further in, at page.rows[*].courier." in run.steps["t"].error.message
+
+
+def test_a_bad_reference_does_not_point_past_a_likely_field_to_that_of_another_thing(shop):
+    found = echo("a", {"order_id": "1", "customer": {"id": "C1"}})
+
+    message = shop.open().run(found, order("b", "${a.id}")).steps["b"].error.message
+
+    assert "order_id" in message and "customer.id" not in message
+
+
+@pytest.mark.parametrize(("count", "ending"), [(60, '"v59")'), (300, '"v99"|…)')])
+def test_an_arguments_values_are_all_listed_or_the_cut_is_marked(count, ending):
+    def pick(value: Literal[tuple(f"v{n}" for n in range(count))]): ...
+
+    assert signatures([tool(pick)])[0].endswith(ending)
 
 
 def test_a_repair_and_a_replan_are_told_of_untried_reads_that_take_what_was_found(shop):

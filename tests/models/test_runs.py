@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from planfold import Agent, tool
+from planfold_graphs.llm.strict import unlisted_fields
 from tests.support.model_server import Call, HttpError, Raw, Reply, Silence, prompt_of
 
 PLAN = {"steps": [{"id": "s1", "tool": "locate", "args": {"order": "4471"}}]}
@@ -89,6 +90,25 @@ def test_a_server_that_takes_only_strict_schemas_gets_those(serve, agent_on):
     assert_answered(agent.run(GOAL))
     assert_answered(agent.run(GOAL))
     assert strictness(server) == [False, True, True]
+
+
+def listing(*names, **more):
+    return {"type": "object", "properties": {name: {"type": "string"} for name in names}, **more}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"anyOf": [{"type": "array", "items": listing(n)} for n in "ab"]}, [{"b": "1"}]),
+        (listing("a", additionalProperties=True, anyOf=[{"required": ["a"]}]), {"a": "", "b": ""}),
+        (listing("a", required=["a", "b"]), {"a": "", "b": ""}),
+        (listing("a", **{"if": listing("a"), "then": listing("b")}), {"a": "", "b": ""}),
+    ],
+)
+def test_a_field_that_a_schema_allows_in_any_way_is_not_taken_for_a_slip(schema, value):
+    root = {"type": "object", "properties": {"given": schema}}
+
+    assert [name for name, _ in unlisted_fields({"given": value, "slip": 1}, root)] == ["slip"]
 
 
 def test_a_misspelt_option_goes_back_to_the_model_although_the_tool_would_ignore_it(

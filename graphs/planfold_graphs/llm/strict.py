@@ -14,6 +14,7 @@ BOX = "_json"
 _MAX_ENUM = 100
 _MAX_PARTS = 5000
 _SCALARS = ("string", "number", "integer", "boolean", "null")
+_ON_OTHER_FIELDS = {"additionalProperties", "unevaluatedProperties", "if", "dependentSchemas"}
 
 
 def record(**properties: Schema) -> Schema:
@@ -144,17 +145,21 @@ def unlisted_fields(value: Any, schema: Schema) -> Iterator[tuple[str, list[str]
     def search(item: Any, part: Any) -> Iterator[tuple[str, list[str]]]:
         branches = alternatives(part, schema)
         if isinstance(item, list):
-            for option in [option for option in branches if option.get("type") == "array"][:1]:
-                yield from (found for one in item for found in search(one, option.get("items")))
+            items = [
+                option.get("items", {}) for option in branches if option.get("type") == "array"
+            ]
+            for one in item if items else ():
+                yield from search(one, {"anyOf": items} if items[1:] else items[0])
         elif isinstance(item, dict):
             shape = likeliest(item, branches)
-            fields, is_unsaid = shape.get("properties", {}), "additionalProperties" not in shape
+            fields, own = shape.get("properties", {}), resolve(part, schema)
             objects = (option for option in branches if option.get("type", "object") == "object")
             is_closed = all(lists_all_fields(option, is_root=item is value) for option in objects)
+            is_unsaid = "properties" in shape and _ON_OTHER_FIELDS.isdisjoint([*shape, *own])
             for name, inner in item.items():
                 if name in fields:
                     yield from search(inner, fields[name])
-                elif is_unsaid and is_closed and "properties" in shape:
+                elif is_unsaid and is_closed and name not in shape.get("required", ()):
                     yield name, [*fields]
 
     return search(value, schema)

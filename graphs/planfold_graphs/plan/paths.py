@@ -63,8 +63,10 @@ def is_index(key: str) -> bool:
 
 
 def no_field(key: str, value: dict[str, Any]) -> str:
-    inner = _path_to(key, value)
-    hint = f" There is one further in, at {inner[1:]}." if inner else suggest(key, value)
+    # Beside `order_id`, the `id` of a customer further in is not the one that was meant.
+    has_like = any(key.casefold() in name.casefold() for name in value)
+    inner = None if has_like else _path_to(key, value)
+    hint = suggest(key, value) + (f" There is one further in, at {inner[1:]}." if inner else "")
     return f"there is no field {key!r} among {preview(list(value), 300)}.{hint}"
 
 

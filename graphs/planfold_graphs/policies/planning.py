@@ -6,7 +6,7 @@ from typing import Any
 
 from planfold_graphs.contract.run import is_top_level, prefix_of
 from planfold_graphs.execution.repeats import are_all_tried
-from planfold_graphs.plan.model import LoopStep, Step, ToolStep, walk
+from planfold_graphs.plan.model import LoopStep, Step, walk
 from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.plan.references import needs, redirect
 from planfold_graphs.plan.revision import with_fresh_ids, without_repeats
@@ -85,8 +85,11 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     names = [name for name in failure.values if name not in near][-12:] + near
     shown = {name: failure.values[name] for name in names if name in failure.values}
     is_bad_path = failure.error.code == "bad_reference"
-    # Prose takes a step to extract from. A path into data needs only mending.
-    has_prose = any(isinstance(parsed_if_json(shown.get(n)), str) for n in needs(failure.step))
+    # A read's path into data needs only mending. Prose takes a step to extract from, and a write
+    # must be free to look its value up.
+    has_prose = any(isinstance(parsed_if_json(shown.get(name)), str) for name in near)
+    tool = failure.bounds.tools.get(failure.step.tool) if failure.step.kind == "tool" else None
+    again = tool.name if tool and tool.effect == "read" and is_bad_path and not has_prose else None
     reply = await ask_planner(
         context,
         "repair",
@@ -94,10 +97,10 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         failure.bounds,
         fit=lambda steps: as_replacement(steps, failure, context.journal.run.steps),
         step_id=failure.path,
-        most_steps=1 if is_bad_path and not has_prose else _REPAIR_STEPS,
+        most_steps=1 if again else _REPAIR_STEPS,
         goal=failure.goal,
         step=listed_steps([failure.step]),
-        tool=failure.step.tool if isinstance(failure.step, ToolStep) else None,
+        again=again,
         error=failure.error.message,
         is_bad_path=is_bad_path,
         inputs=listed_values(shown, 12_000),

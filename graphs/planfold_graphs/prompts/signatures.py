@@ -12,6 +12,7 @@ _ENTRY_BYTES = 8_000
 _RESULT_BYTES = 800
 _ARGUMENT_LEVELS = 3
 _RESULT_LEVELS = 5
+_MOST_VALUES = 100
 _AS_ABOVE = "as above"
 
 # By a field's name, what was last said of it.
@@ -61,7 +62,7 @@ def _fields(schema: Schema, root: Schema, depth: int, is_result: bool, told: Tol
         known = resolve(field, root)
         if is_result and known.get("x-unlisted"):
             continue  # a result may have it, but a plan must not count on it
-        shape = _shape(field, root, depth, is_result, {})
+        shape = _shape(field, root, depth, is_result, {} if is_result else told)
         if is_result:
             told_of = _once(name, shape, told)
             parts.append(f"{name}: {told_of}" if shape[0] in "[{" else name)
@@ -79,7 +80,8 @@ def _fields(schema: Schema, root: Schema, depth: int, is_result: bool, told: Tol
 def _shape(schema: Any, root: Schema, depth: int, is_result: bool, told: Told) -> str:
     def one(part: Schema) -> str:
         if values := ([part["const"]] if "const" in part else part.get("enum")):
-            return "|".join(preview(value, 60) for value in values[:30])
+            listed = "|".join(preview(value, 60) for value in values[:_MOST_VALUES])
+            return listed + "|…" * (len(values) > _MOST_VALUES)
         if depth and part.get("properties"):
             return f"{{{_fields(part, root, depth - 1, is_result, told)}}}"
         if depth and is_result and isinstance(values := part.get("additionalProperties"), dict):
