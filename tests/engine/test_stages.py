@@ -230,6 +230,38 @@ def test_the_planners_answer_must_meet_the_output_schema(shop, said, calls):
     assert (run.answer, run.usage.model_calls) == ({"city": "Oslo"}, calls)
 
 
+def test_a_planner_that_says_what_it_lacks_is_sent_to_find_it(shop):
+    shop.open(
+        plan=[stage(order("a")), reply("MISSING: where the courier is"), reply("In Lyon [t].")],
+        replan=stage(track("t", "${a.courier}")),
+    )
+
+    run = shop.stream(goal=GOAL)
+
+    assert (ending(run), run.answer) == (("completed", "answered"), "In Lyon [t].")
+    assert "where the courier is" in shop.prompt("replan")
+    assert "".join(event.text for event in shop.seen("answer.delta")) == run.answer
+
+
+@pytest.mark.parametrize("replan", [plan(), reply("I cannot tell.")])
+@pytest.mark.parametrize(
+    ("more", "written", "answer"),
+    [
+        ({}, "I cannot tell.", "It is with kestrel [a]."),
+        ({"output_schema": {"type": "string"}}, '"unknown"', "unknown"),
+    ],
+)
+def test_a_run_is_not_completed_while_its_planner_lacks_a_fact(shop, replan, more, written, answer):
+    lacks = reply("MISSING: the day of delivery\nIt is with kestrel [a].")
+    shop.open(plan=[stage(order("a")), lacks], replan=replan, answer=written)
+
+    run = shop.run(goal=GOAL, **more)
+
+    assert ending(run) == ("partial", "no_progress")
+    assert run.answer.startswith(answer) and "the day of delivery" in run.error.message
+    assert '"MISSING: "' in shop.model.calls[1].prompt
+
+
 def test_the_planners_answer_does_not_make_a_failed_write_good(shop):
     failing = refund("r", "${a.totl}")
     shop.open(

@@ -59,6 +59,11 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
     if schema is not None:
         return Draft(await context.gateway.data(request, how, "answer", schema))
     text = await context.gateway.text(request, replace(how, listener=answer_stream(context)))
+    return as_draft(text)
+
+
+def as_draft(text: str) -> Draft:
+    """A model's answer, which may begin by saying what it lacks."""
     if lack := MISSING.match(text):
         return Draft(lack["rest"], lack["what"] or "the model did not say what")
     return Draft(text)

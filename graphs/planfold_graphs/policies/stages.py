@@ -19,7 +19,7 @@ from planfold_graphs.policies import answering, judging, planning, rounds
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.prompts.earlier_turns import WHOLE_BYTES, stage_messages
 from planfold_graphs.prompts.evidence import FULL, evidence
-from planfold_graphs.prompts.prompter import MISSING, handed_back
+from planfold_graphs.prompts.prompter import handed_back
 from planfold_graphs.prompts.steps import PlanReply
 from planfold_graphs.runtime.gateway import Listener
 from planfold_graphs.runtime.history import Stage
@@ -119,10 +119,13 @@ async def answer(state: RunState, context: PolicyContext) -> Draft:
     """The planner's own answer where it stands, and else one from the evidence."""
     stages, schema = Stages.model_validate(state.notes), context.request.output_schema
     said = stages.answer
-    if said is None or MISSING.match(said) or (state.stop and not stages.handing_back):
+    if said is None or (state.stop and not stages.handing_back):
         return await answering.from_evidence(state, context)
+    draft = answering.as_draft(said)
     if schema is None:
-        return Draft(said)
+        return draft
+    if draft.missing_evidence is not None:
+        return replace(draft, answer="")  # its words are no value of the schema
     # A value that only stands somewhere in its words may not be the answer.
     with suppress(UnusableReply, ValueError):
         from_json(said)
