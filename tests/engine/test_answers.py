@@ -38,6 +38,7 @@ def every_word_is_sent(monkeypatch):
         ("As shown in [s1: fleet.pdf], it is late.", "As shown in [s1], it is late."),
         ("According to [s9], it is late.", "According to an unverified source, it is late."),
         ("[s9] shows that it is late.", "An unverified source shows that it is late."),
+        ("An error in [s9], sadly.", "An error in an unverified source, sadly."),
         ("She is logged in [s9].", "She is logged in."),
         (
             "根据【s9】，在里昂【s1，s8】【e：notes.md】。【注意】",

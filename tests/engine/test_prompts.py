@@ -40,6 +40,8 @@ def assert_all_see_the_request(model, goal):
         assert asked.prompt.startswith("Sign as Desk.")
         for part in (goal, *GIVEN.values(), date.today().isoformat()):
             assert part in asked.prompt, (asked.purpose, asked.step_id)
+        # Beside the goal, a small model would filter its queries by the date.
+        assert date.today().isoformat() not in asked.prompt.partition(GIVEN["context"])[2]
 
 
 @pytest.mark.parametrize("strategy", SCRIPTS)
@@ -133,6 +135,12 @@ def test_a_bad_reference_says_where_else_the_result_has_that_field(shop):
     run = shop.open().run(rows, track("t", "${a.courier}"))
 
     assert "further in, at page.rows[*].courier." in run.steps["t"].error.message
+
+
+def test_a_field_that_is_asked_of_a_list_says_how_to_reach_its_items(shop):
+    run = shop.open().run(echo("a", [{"courier": "heron"}]), track("t", "${a.rows[0].courier}"))
+
+    assert "It is a list, so [0] or [*] comes first." in run.steps["t"].error.message
 
 
 def test_a_bad_reference_does_not_point_past_a_likely_field_to_that_of_another_thing(shop):

@@ -50,6 +50,18 @@ def test_a_turn_extends_the_messages_of_the_last_so_that_they_stay_cached(shop):
     assert next_turn.startswith(last_of_first) and "Goal: Thanks" in next_turn
 
 
+def test_a_turn_of_another_day_is_shown_with_its_date(shop, monkeypatch):
+    shop.open(plan=reply("Noted.")).run(goal="Deliver it tomorrow", **T)
+    shop.run(goal="At noon", **T)
+    assert "Said on" not in shop.prompt("plan")
+    monkeypatch.setattr("planfold_graphs.prompts.prompter.day_of", lambda _: "a later day")
+
+    shop.run(goal="Has it come?", **T)
+
+    assert re.search(r"Said on: \w+ [\d-]{10}\nGoal: Deliver it tomorrow", shop.prompt("plan"))
+    assert "today is a later day" in shop.prompt("plan")
+
+
 def test_a_planner_is_shown_its_steps_under_the_ids_that_they_got(shop):
     def refund_what_i_looked_up(asked):
         own = re.findall(r'"id": ?"(\w+)", ?"tool": ?"get_order"', asked.prompt)[-1]

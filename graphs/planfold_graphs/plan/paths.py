@@ -37,7 +37,10 @@ def follow(value: Any, path: list[str | slice]) -> Any:
                 raise LookupError(no_field(key, value))
             value = value[key]
         else:
-            raise LookupError(f"the value there is {preview(value, 200)}.")
+            hint = (
+                " It is a list, so [0] or [*] comes first." if value and type(value) is list else ""
+            )
+            raise LookupError(f"the value there is {preview(value, 200)}.{hint}")
     return value
 
 

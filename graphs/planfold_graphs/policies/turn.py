@@ -61,12 +61,12 @@ def turn_of(context: RunContext, *, has_stages: bool) -> Turn:
     state = RunState(**{**journal.view(), "results": results})
     stages = Stages.model_validate(journal.checkpoint.notes if has_stages else {})
     background = [(title, shrink(value, _LONGEST_BACKGROUND)) for title, value in prompter.stated]
-    background.append(("Today", day_of(run.created_at)))
     goal = run.goal or "Run a ready plan."
     transcript, answer = _with_shortfall_as_a_result(_transcript(stages, state, run), run)
     words = Words(
         goal=shrink(goal, _LONGEST_SAID),
         asked=render("request", background=background, goal=shrink(goal, _LONGEST_SAID)),
+        day=day_of(run.created_at),
         stages=transcript,
         answer=shrink(answer, _LONGEST_SAID),
         brief=_brief(goal, state, run),

@@ -32,7 +32,8 @@ _LIKE_A_SOURCE = re.compile(r"sources?:\s*(.+)|(https?://\S+|\S+\.[A-Za-z]\w{1,4
 _LEADS_IN = re.compile(
     r"(?:\b(?:from|per|see|via|of|(?:according|refer) to|(?:is|are|results?|based|found|shown"
     r"|seen|given|stated|listed|noted|described|mentioned|reported|returned|provided|indicated"
-    r"|confirmed) (?:in|by)|based on|(?-i:In))|(?P<chinese>根据|依据|来自|参见|详见))$",
+    r"|confirmed|failure|error) (?:in|by)|based on|(?-i:In))"
+    r"|(?P<chinese>根据|依据|来自|参见|详见))$",
     re.IGNORECASE,
 )
 _ONE_MARK = re.compile(r"\[(?:[^\[\]\n]|\[\d+\])+\]")

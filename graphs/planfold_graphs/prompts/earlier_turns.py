@@ -24,7 +24,7 @@ class EarlierTurns:
     whole: list[Words]
 
     @classmethod
-    def of(cls, turns: Sequence[Turn]) -> "EarlierTurns":
+    def of(cls, turns: Sequence[Turn], today: str) -> "EarlierTurns":
         first_whole = max(0, len(turns) - _LEAST_WHOLE) // TURNS_AT_A_TIME * TURNS_AT_A_TIME
         first_brief = max(FIRST_TURNS, first_whole - _BRIEF_TURNS)
         while first_whole < len(turns) - 1 and _size(turns[first_whole:]) > WHOLE_BYTES:
@@ -32,7 +32,8 @@ class EarlierTurns:
         older = turns[:first_whole]
         parts = [*_briefs(older[:FIRST_TURNS]), *_writes_of(older[FIRST_TURNS:first_brief])]
         summary = "\n".join([*parts, *_briefs(older[first_brief:])])
-        return cls(summary, [turn.words for turn in turns[first_whole:] if turn.words])
+        whole = (turn.words for turn in turns[first_whole:] if turn.words)
+        return cls(summary, [_dated(words, today) for words in whole])
 
     def as_text(self) -> str:
         return render("earlier_turns", summary=self.summary, turns=self.whole)
@@ -57,6 +58,13 @@ def stage_messages(goal: str, reply: str, results: str, *, is_last: bool = False
         Message(role="assistant", content=reply),
         Message(role="user", content=render("stage", goal=goal, evidence=results, is_last=is_last)),
     ]
+
+
+def _dated(words: Words, today: str) -> Words:
+    """A "tomorrow" of another day is not today's."""
+    if words.day in ("", today):
+        return words
+    return words.model_copy(update={"asked": f"Said on: {words.day}\n{words.asked}"})
 
 
 def _size(turns: Sequence[Turn]) -> int:

@@ -58,7 +58,7 @@ class Prompter:
 
     @cached_property
     def earlier_turns(self) -> EarlierTurns:
-        return EarlierTurns.of(self.history.turns)
+        return EarlierTurns.of(self.history.turns, day_of(datetime.now()))
 
     @property
     def given(self) -> list[Any]:
@@ -105,14 +105,12 @@ class Prompter:
         whole, background = self.request.goal, self.background
         if whole and whole not in values.get("goal", whole):
             background.append(("This is one part of a larger goal", whole))
-        # The date comes last, so that what stands before it stays cached from day to day. The
-        # answer's template keeps it apart from the results, into which a small model would mix it.
-        today = day_of(datetime.now())
-        if template != "answer":
-            background.append(("Today", today))
-        given = {"goal": whole, "background": background, "today": today, **values}
+        given = {"goal": whole, "background": background, **values}
         is_in_thread = self.request.thread_id is not None
         system, user = conversation(template, is_in_thread=is_in_thread, **given)
+        # Beside the goal, the date is taken for a part of it, and queries get filtered by it.
+        date = render("today", today=day_of(datetime.now()))
+        system = Message(role="system", content=f"{system.content}\n\n{date}")
         earlier = self.earlier_turns.as_stages() if values.get("is_staged") else []
         if self.history.turns and not earlier:
             user = Message(role="user", content=f"{self.earlier_turns.as_text()}\n{user.content}")

@@ -71,7 +71,7 @@ def _reading_tools(sources: Callable[[], Sources]) -> list[Tool]:
 
     def sql(query: str, context: ToolContext | None = None) -> list[dict[str, Any]]:
         """Run one DuckDB SELECT on the user's tables, or on a step's rows: FROM ${s1}.
-        Gives a list of row objects."""
+        Join, group and sort in that one query."""
         from planfold.tools.files.tables.sql.query import run_query
 
         return run_query(Code.of(query), sources().catalog, _notes(context))
