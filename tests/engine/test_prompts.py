@@ -11,6 +11,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from planfold import Agent, tool
+from planfold.testing import ScriptedModel
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.wire import plan_schema
 from planfold_graphs.prompts.signatures import signatures
@@ -135,6 +136,21 @@ def test_a_bad_reference_says_where_else_the_result_has_that_field(shop):
     run = shop.open().run(rows, track("t", "${a.courier}"))
 
     assert "further in, at page.rows[*].courier." in run.steps["t"].error.message
+
+
+@pytest.mark.parametrize(
+    ("returns", "shown", "unshown"),
+    [(list[dict], "${s1[0].name}", "${s1.rows[0]"), (dict, "${s1.rows[0].name}", "${s1[0]")],
+)
+def test_examples_of_references_fit_what_the_tools_return(returns, shown, unshown):
+    def find() -> returns:
+        """Find things."""
+
+    model = ScriptedModel(plan=plan())
+
+    Agent(model, [tool(find)], builtin_tools=[]).run(GOAL)
+
+    assert shown in model.calls[0].prompt and unshown not in model.calls[0].prompt
 
 
 def test_a_field_that_is_asked_of_a_list_says_how_to_reach_its_items(shop):

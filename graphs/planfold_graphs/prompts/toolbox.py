@@ -36,6 +36,12 @@ class Toolbox:
     def has_changes(self) -> bool:
         return any(tool.effect != "read" for tool in self.offered.values())
 
+    @property
+    def list_paths(self) -> list[str]:
+        """Where these tools' results hold lists, for examples, whose form a small model copies."""
+        types = ((tool.returns or {}).get("type") for tool in self.offered.values())
+        return sorted({"s1" if kind == "array" else "s1.rows" for kind in types})
+
 
 async def toolbox(tools: Mapping[str, Tool], need: str) -> Toolbox:
     """The tools that `need` may call for in full, and the others by name."""
