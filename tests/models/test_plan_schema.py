@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel
 
-from planfold_graphs.errors import ToolError
+from planfold_graphs.errors import PlanError, ToolError
 from planfold_graphs.llm.strict import BOX, TEXT
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.references import resolve_args
@@ -80,7 +80,7 @@ async def test_bfcl_gold_calls_reach_their_tools_unchanged():
         calls = [(name, gold(accepted)) for call in row["gold"] for name, accepted in call.items()]
         try:
             received = await through_the_wire(tools, calls)
-        except ToolError as error:
+        except (PlanError, ToolError) as error:
             failed[row["id"]] = str(error)
         else:
             assert json.dumps(received, sort_keys=True) == json.dumps(

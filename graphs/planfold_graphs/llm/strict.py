@@ -155,7 +155,7 @@ def unlisted_fields(value: Any, schema: Schema) -> Iterator[tuple[str, list[str]
             fields, own = shape.get("properties", {}), resolve(part, schema)
             objects = (option for option in branches if option.get("type", "object") == "object")
             is_closed = all(lists_all_fields(option, is_root=item is value) for option in objects)
-            is_unsaid = "properties" in shape and _ON_OTHER_FIELDS.isdisjoint([*shape, *own])
+            is_unsaid = bool(fields) and _ON_OTHER_FIELDS.isdisjoint([*shape, *own])
             for name, inner in item.items():
                 if name in fields:
                     yield from search(inner, fields[name])
