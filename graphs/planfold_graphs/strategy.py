@@ -153,6 +153,7 @@ class Strategy(Generic[OptionsT]):
             run.journal,
             run.gateway,
             run.history,
+            config.is_planner_embedded,
             options=self.options.model_validate(request.options),
             bounds=bounds,
             model_bounds=replace(

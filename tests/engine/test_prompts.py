@@ -159,6 +159,42 @@ def test_a_field_that_is_asked_of_a_list_says_how_to_reach_its_items(shop):
     assert "It is a list, so [0] or [*] comes first." in run.steps["t"].error.message
 
 
+@pytest.mark.parametrize(
+    ("field", "is_beside"), [("courier", True), ("items", False), ("x", False)]
+)
+def test_a_path_that_goes_into_text_says_if_its_field_is_beside_that(shop, field, is_beside):
+    found = echo("a", {"items": "1 kettle", "courier": "heron"})
+
+    run = shop.open().run(found, track("t", f"${{a.items[0].{field}}}"))
+
+    assert (f"{field!r} is beside it" in run.steps["t"].error.message) is is_beside
+
+
+@pytest.mark.parametrize(("name", "first"), [("local", "id"), ("hosted", "tool")])
+def test_the_examples_of_a_whole_plan_have_their_fields_in_the_order_of_its_schema(name, first):
+    requests = []
+
+    class Recording(ScriptedModel):
+        async def complete(self, request, on_text=None):
+            requests.append(request)
+            return await super().complete(request, on_text)
+
+    @tool(writes=True)
+    def pay(order_id: str) -> None:
+        """Pay for an order."""
+
+    model = Recording(plan=plan(), answer="Nothing to do.")
+    model.name = name
+
+    Agent(model, [pay], builtin_tools=[]).run(GOAL, limits={"max_rounds": 1})
+
+    lines = requests[0].messages[0].content.splitlines()
+    examples = [json.loads(line)["steps"] for line in lines if line.startswith('{"steps"')]
+    fields = list(requests[0].schema.schema["$defs"]["step"]["anyOf"][0]["properties"])
+    assert {tuple(step) for steps in examples for step in steps} == {tuple(fields)}
+    assert fields[0] == first
+
+
 def test_a_bad_reference_does_not_point_past_a_likely_field_to_that_of_another_thing(shop):
     found = echo("a", {"order_id": "1", "customer": {"id": "C1"}})
 

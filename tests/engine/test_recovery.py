@@ -101,8 +101,10 @@ def test_a_repair_turns_prose_into_the_number_that_a_tool_wants(shop):
         [order("a"), track("b", "${a.courier}")],
         [condition("c", "1 < 2", [track("yes", "kestrel")], [track("no", "heron")])],
         [group("s", "sequence", order("o"), track("t", "${o.courier}"))],
+        [track("t", "kestrel") | {"depends_on": ["a"]}],
+        [order("o") | {"depends_on": ["a"]}, track("t", "${o.courier}")],
     ],
-    ids=["out of order", "taken ids", "condition", "sequence"],
+    ids=["out of order", "taken ids", "condition", "sequence", "after it", "helper after it"],
 )
 def test_any_valid_steps_can_be_a_repair(shop, repair):
     shop.open(plan=plan(broken("a"), echo("b", "${a}")), repair=plan(*repair))

@@ -136,10 +136,11 @@ def _upload_tools(settings: Settings, taken: Collection[str]) -> UploadTools:
 
 
 def _choice(models: Mapping[Role, Model], settings: Settings) -> ModelChoice:
-    is_small = "planner" in models and is_local(models["planner"].name)
+    is_embedded = "planner" in models and is_local(models["planner"].name)
     return ModelChoice(
         models=models,
-        step_kinds=settings.step_kinds or (["tool"] if is_small else KINDS),
+        step_kinds=settings.step_kinds or (["tool"] if is_embedded else KINDS),
+        is_planner_embedded=is_embedded,
         answer_may_object=not (models and is_local(models["synthesizer"].name)),
     )
 

@@ -24,6 +24,7 @@ def segments(path: str) -> list[str | slice]:
 
 def follow(value: Any, path: list[str | slice]) -> Any:
     """Raises `LookupError` with the reason if the path leads nowhere."""
+    holder: dict[str, Any] = {}
     for position, key in enumerate(path):
         value = parsed_if_json(unfenced(value, amid_words=True) if type(value) is str else value)
         if isinstance(value, list) and isinstance(key, slice):
@@ -35,13 +36,18 @@ def follow(value: Any, path: list[str | slice]) -> Any:
         elif isinstance(value, dict) and isinstance(key, str):
             if key not in value:
                 raise LookupError(no_field(key, value))
-            value = value[key]
+            holder, value = value, value[key]
         else:
-            hint = (
-                " It is a list, so [0] or [*] comes first." if value and type(value) is list else ""
-            )
+            hint = _way_out(value, path[-1], holder)
             raise LookupError(f"the value there is {preview(value, 200)}.{hint}")
     return value
+
+
+def _way_out(dead_end: Any, wanted: str | slice, holder: dict[str, Any]) -> str:
+    if dead_end and isinstance(dead_end, list):
+        return " It is a list, so [0] or [*] comes first."
+    is_beside = isinstance(wanted, str) and holder.get(wanted, dead_end) is not dead_end
+    return f" The field {wanted!r} is beside it, not in it." if is_beside else ""
 
 
 def _path_to(name: str, value: Any) -> str | None:

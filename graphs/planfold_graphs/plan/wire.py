@@ -106,6 +106,16 @@ def plan_schema(
     }
 
 
+def with_ids_first(schema: Schema) -> Schema:
+    """For the embedded model, which otherwise gives as many steps as an example has.
+
+    OpenAI refuses a schema whose branches all begin alike.
+    """
+    step = schema["$defs"]["step"]
+    branches = [record(**{"id": _ID, **one["properties"]}) for one in step.get("anyOf", [step])]
+    return {**schema, "$defs": {**schema["$defs"], "step": {"anyOf": branches}}}
+
+
 def plan_outline(
     tools: Mapping[str, Tool],
     kinds: Collection[str],

@@ -121,7 +121,11 @@ def as_replacement(steps: list[Step], failure: Failure, run_paths: Iterable[str]
     failed, prefix = failure.step, prefix_of(failure.path)
     paths = (path for path in run_paths if path.startswith(prefix))
     taken = {*(path.removeprefix(prefix) for path in paths), *failure.taken_ids}
-    steps = with_fresh_ids(steps, taken)
+    # The failed step is over, and a wait for its id would be a wait for the one that stands in.
+    steps = [
+        step.model_copy(update={"depends_on": [n for n in step.depends_on if n != failed.id]})
+        for step in with_fresh_ids(steps, taken)
+    ]
     # Steps may be listed in any order, and the one that stands in runs after all the others.
     last = next((step for step in reversed(steps) if not _is_needed(step, steps)), steps[-1])
     helpers = [redirect(step, {last.id: failed.id}) for step in steps if step is not last]

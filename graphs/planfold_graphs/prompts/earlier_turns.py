@@ -62,7 +62,7 @@ def stage_messages(goal: str, reply: str, results: str, *, is_last: bool = False
 
 def _dated(words: Words, today: str) -> Words:
     """A "tomorrow" of another day is not today's."""
-    if words.day in ("", today):
+    if words.day == today:
         return words
     return words.model_copy(update={"asked": f"Said on: {words.day}\n{words.asked}"})
 

@@ -51,6 +51,7 @@ class Prompter:
     journal: Journal
     gateway: Gateway
     history: History
+    is_planner_embedded: bool = False
 
     @property
     def background(self) -> list[tuple[str, Any]]:

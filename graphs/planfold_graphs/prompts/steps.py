@@ -11,7 +11,7 @@ from planfold_graphs.llm.replies import UnusableReply, json_object, json_values
 from planfold_graphs.plan.model import Step, walk
 from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds, validated
-from planfold_graphs.plan.wire import plan_outline, plan_schema, read_steps
+from planfold_graphs.plan.wire import plan_outline, plan_schema, read_steps, with_ids_first
 from planfold_graphs.prompts.evidence import dumped_steps
 from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.prompts.toolbox import toolbox
@@ -70,7 +70,13 @@ async def ask_planner(
         )
         for form in (plan_schema, plan_outline)
     )
-    values |= {"is_stepwise": bounds.max_steps == 1, "is_repair": is_repair}
+    if is_embedded := prompter.is_planner_embedded:
+        schema = with_ids_first(schema)
+    values |= {
+        "is_stepwise": bounds.max_steps == 1,
+        "is_repair": is_repair,
+        "is_embedded": is_embedded,
+    }
     request = prompter.prompt(
         "planner", purpose, toolbox=box, kinds=kinds, is_staged=is_staged, **values
     )

@@ -54,6 +54,7 @@ class ModelChoice(TypedDict, total=False):
 
     models: Mapping[Role, Model]
     step_kinds: Collection[str]
+    is_planner_embedded: bool
     answer_may_object: bool
 
 
@@ -72,6 +73,7 @@ class EngineConfig:
     agent_models: Mapping[str | None, ModelChoice] = field(default_factory=dict)
     # The kinds of step that models are offered.
     step_kinds: Collection[str] = KINDS
+    is_planner_embedded: bool = False
     # Whether the answer's model is told that it may ask for more. A very small one always would.
     answer_may_object: bool = True
     ceilings: Limits = CEILINGS

@@ -60,7 +60,7 @@ class Words(BaseModel):
     goal: str
     # The goal with what was said beside it.
     asked: str
-    day: str = ""
+    day: str
     stages: list[Stage] = []
     answer: str
     brief: str
