@@ -134,6 +134,17 @@ def test_an_agent_may_mend_an_id_that_it_made_up_but_not_pass_one_over(desk, sli
     assert shop.run(agent("a", "Refund orders 1 and 2", None), approve="none").status == status
 
 
+def test_a_run_that_falls_short_says_that_a_failed_write_was_made_good(desk):
+    shop = desk(repair=[plan(refund("right")), plan()], replan=plan())
+
+    steps = refund("pay", order_id="kestrel"), order("lost", "404") | {"depends_on": ["pay"]}
+    run = shop.run(*steps, goal=GOAL, approve="none")
+
+    assert (run.status, [write.outcome for write in run.writes]) == ("partial", ["failed", "made"])
+    sequel = 'but refund(order_id="1", amount=10) was made in its place'
+    assert sequel in run.answer and sequel in shop.prompt("answer")
+
+
 def test_a_repair_may_mend_an_id_that_the_caller_never_named(desk):
     shop = desk(repair=plan(refund("right")))
 

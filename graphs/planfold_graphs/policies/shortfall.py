@@ -4,10 +4,10 @@ from collections import Counter
 
 from planfold_graphs.basics.values import sentences, shrink, to_text
 from planfold_graphs.contract.run import StepResult
-from planfold_graphs.plan.display import describe
+from planfold_graphs.plan.display import describe, describe_call
 from planfold_graphs.prompts.evidence import final_steps
 from planfold_graphs.runtime.ledger import Ledger
-from planfold_graphs.runtime.writes import told
+from planfold_graphs.runtime.writes import WriteRecord, told
 from planfold_graphs.state import RunState
 
 INCOMPLETE = "Incomplete: "
@@ -46,14 +46,21 @@ def undone_and_why(state: RunState) -> list[str]:
 
 def account_of_writes(ledger: Ledger, *, with_made: bool = False) -> str:
     """Counts the writes by outcome, and names each that was not made or is unknown."""
-    writes = [record.write for record in ledger.records.values()]
-    counts = ", ".join(
-        f"{n} {outcome}" for outcome, n in Counter(w.outcome for w in writes).items()
-    )
-    named = [write for write in writes if write.outcome not in ("made", "withdrawn")]
-    named += [write for write in writes if with_made and write.outcome == "made"]
+    records = ledger.records.values()
+    outcomes = Counter(record.write.outcome for record in records)
+    counts = ", ".join(f"{n} {outcome}" for outcome, n in outcomes.items())
+    made = [told(r.write) for r in records if with_made and r.write.outcome == "made"]
+    unmade = [_with_sequel(r) for r in records if r.write.outcome not in ("made", "withdrawn")]
     head = f"Writes, by the run's own record, which overrules any words above: {counts}"
-    return sentences(head, *map(told, named)) if writes else ""
+    return sentences(head, *unmade, *made) if records else ""
+
+
+def _with_sequel(record: WriteRecord) -> str:
+    """Told only of the attempt that failed, a reader would make the write again."""
+    if record.is_outstanding:
+        return told(record.write)
+    last = record.latest.write
+    return f"{told(record.write)}, but {describe_call(last.tool, last.args)} was made in its place"
 
 
 def _some_of(names: list[str]) -> str:
