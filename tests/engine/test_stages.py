@@ -314,6 +314,22 @@ def test_a_planner_that_is_held_to_one_step_is_shown_its_result(shop):
     assert (run.status, run.answer, shop.purposes()) == ("completed", "In Lyon.", ["plan"] * 3)
 
 
+@pytest.mark.parametrize("written", ["${s1}", "${s1.courier}"])
+def test_a_reference_in_a_planners_depends_on_names_its_step(shop, written):
+    shop.open(plan=plan(order("s1"), order("s2", "2") | {"depends_on": [written]}))
+
+    run = shop.run(goal=GOAL)
+
+    assert (run.status, run.plan.steps[1].depends_on) == ("completed", ["s1"])
+
+
+def test_a_step_that_lists_itself_is_told_what_to_take_out(shop):
+    shop.open(plan=[plan(order("s1") | {"depends_on": ["s1"]}), plan(order("s1"))])
+
+    assert shop.run(goal=GOAL).status == "completed"
+    assert "Take s1 out of that list." in shop.model.calls[1].prompt
+
+
 def test_a_path_whose_marks_were_forgotten_is_a_reference_unless_it_may_be_text(shop):
     steps = order("s1"), order("report"), echo("e", ["s1.courier", "s7.courier", "report.id", "s1"])
 

@@ -140,9 +140,12 @@ def _issues(steps: list[Step], bounds: PlanBounds) -> Iterator[Issue]:
     visible = {*bounds.known, *bounds.earlier, *_ids_in_scope(steps)}
     yield from _block_issues(steps, visible, ids, bounds, 1)
     yield from unknown_fields(steps, bounds.tools)
+    self_listing = {step.id for step in walk(steps) if step.id in step.depends_on}
     for cycle in cycles(steps, ignored=[id_ for id_, count in ids.items() if count > 1]):
         message = f"Steps wait for each other: {' -> '.join(cycle)}. Remove one dependency."
-        if len(set(cycle)) == 1:
+        if len(set(cycle)) == 1 and cycle[0] in self_listing:
+            message = f"It lists itself in depends_on. Take {cycle[0]} out of that list."
+        elif len(set(cycle)) == 1:
             message = "It waits for its own result. Write the value out, or refer to another step."
         yield Issue(step_id=cycle[0], code="cycle", message=message)
 

@@ -27,7 +27,7 @@ from planfold_graphs.llm.strict import (
     unlisted_fields,
 )
 from planfold_graphs.plan.model import Step, ToolStep, walk
-from planfold_graphs.plan.references import brace, rewrite
+from planfold_graphs.plan.references import brace, names_in, rewrite
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
 from planfold_graphs.tools.variants import flat
@@ -195,6 +195,9 @@ def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:
     for block in ("steps", "then", "else"):
         if isinstance(step.get(block), list):
             step[block] = [_plain(child, tools) for child in step[block]]
+    if isinstance(waits := step.get("depends_on"), list):
+        # A model that writes ${s1} or ${s1.id} there means s1.
+        step["depends_on"] = [name for one in waits for name in sorted(names_in(one)) or [one]]
     if "args" in step and (tool := tools.get(str(step.get("tool")))):
         step["args"] = from_strict(step["args"], {"type": "object", **flat(tool.parameters)})
     return step
