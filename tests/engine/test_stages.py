@@ -262,6 +262,31 @@ def test_a_run_is_not_completed_while_its_planner_lacks_a_fact(shop, replan, mor
     assert '"MISSING: "' in shop.model.calls[1].prompt
 
 
+@pytest.mark.parametrize(
+    ("said", "status"),
+    [
+        ("It is with kestrel [a].\n\n**MISSING:** the city\n", "partial"),
+        ("The log says:\nMISSING: a seal\nand no more [a].", "completed"),
+    ],
+)
+def test_what_an_answer_lacks_may_stand_in_its_last_line(shop, said, status):
+    shop.open(plan=[stage(order("a")), reply(said)], replan=plan())
+
+    run = shop.run(goal=GOAL)
+
+    assert (run.status, "MISSING" in run.answer) == (status, status == "completed")
+
+
+def test_a_read_with_a_bad_path_is_asked_for_again_with_its_own_tool_alone(shop):
+    shop.open(repair=plan(track("t", "${a.courier}")))
+
+    run = shop.run(order("a"), track("t", "${a.carrier}"), goal=GOAL, thread_id="kept")
+
+    [asked] = [call for call in shop.agent.model_calls(run.id) if call.purpose == "repair"]
+    assert "'track'" in str(asked.reply_schema) and "'get_order'" not in str(asked.reply_schema)
+    assert run.status == "completed"
+
+
 def test_the_planners_answer_does_not_make_a_failed_write_good(shop):
     failing = refund("r", "${a.totl}")
     shop.open(
@@ -321,6 +346,13 @@ def test_a_reference_in_a_planners_depends_on_names_its_step(shop, written):
     run = shop.run(goal=GOAL)
 
     assert (run.status, run.plan.steps[1].depends_on) == ("completed", ["s1"])
+
+
+def test_a_wait_that_names_more_than_a_reference_is_sent_back(shop):
+    muddled = plan(order("s1"), order("s2", "2"), refund("r") | {"depends_on": ["${s1}, s2"]})
+    shop.open(plan=[muddled, plan(order("s1"))])
+
+    assert (shop.run(goal=GOAL, approve="none").status, shop.called("refund")) == ("completed", [])
 
 
 def test_a_step_that_lists_itself_is_told_what_to_take_out(shop):

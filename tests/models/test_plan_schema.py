@@ -12,7 +12,7 @@ from planfold_graphs.llm.strict import BOX, TEXT
 from planfold_graphs.plan.model import KINDS
 from planfold_graphs.plan.references import resolve_args
 from planfold_graphs.plan.validation import PlanBounds, validated
-from planfold_graphs.plan.wire import plan_schema, read_steps
+from planfold_graphs.plan.wire import plan_outline, plan_schema, read_steps
 from planfold_graphs.tools.tool import ToolContext, tool
 from tests.support.bfcl import echo, tools_of
 from tests.support.data import data_rows
@@ -183,3 +183,21 @@ def test_the_schema_admits_only_usable_ids():
     ids = ["s1", "find_order", "step 1", "1", "./track"]
     admitted = [one for one in ids if fits({"steps": [{"id": one, "kind": "llm", "prompt": "p"}]})]
     assert admitted == ["s1", "find_order"]
+
+
+@pytest.mark.parametrize(
+    ("taken", "fields"),
+    [
+        (str, {"value": TEXT}),
+        (int | None, {"value": {"type": ["integer", "null", "string"]}}),
+        (list[str], None),
+        (Any, None),
+    ],
+)
+def test_an_outline_names_no_argument_without_its_type(taken, fields):
+    def find(value: taken):
+        """Find it."""
+
+    step = plan_outline({"find": tool(find)}, ["tool"])["properties"]["steps"]["items"]
+
+    assert step["properties"]["args"].get("properties") == fields

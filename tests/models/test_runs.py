@@ -70,6 +70,21 @@ def strictness(server):
     return [body["response_format"]["json_schema"]["strict"] for body in server.asked("plan")]
 
 
+def test_the_budget_and_the_record_hold_the_schema_that_was_sent(serve, agent_on):
+    refusal = HttpError(400, "json_schema: Empty schema ({}) is not supported")
+    server = serve(plan=[refusal, PLAN], answer=ANSWER)
+    agent = agent_on(server)
+
+    events = list(agent.stream(GOAL, thread_id="kept"))
+
+    calls = [call for call in agent.model_calls(events[0].run_id) if call.purpose == "plan"]
+    sent = [body["response_format"]["json_schema"]["schema"] for body in server.asked("plan")]
+    assert strictness(server) == [False, True]
+    assert [call.reply_schema["schema"] for call in calls] == sent
+    outlined, whole, _ = (event for event in events if event.type == "model.started")
+    assert outlined.estimated_tokens < whole.estimated_tokens
+
+
 def test_the_strict_schema_is_sent_only_after_a_plan_that_is_not_valid(serve, agent_on):
     wrong = {"steps": [{"id": "s1", "tool": "locate", "args": {"number": "4471"}}]}
     server = serve(plan=[wrong, PLAN | {"more": True}, {"steps": [], "answer": ANSWER}])

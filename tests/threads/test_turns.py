@@ -1,17 +1,33 @@
 """What a later run of a thread sees, may refer to, and may not repeat."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from planfold import PlanError, tool
-from planfold.testing import Call
+from planfold import Agent, PlanError, tool
+from planfold.testing import Call, ScriptedModel
+from planfold_graphs.errors import StoreError
 from planfold_graphs.tools.tool import Tool
 from tests.engine.shop import GOAL, call, each, echo, llm, order, plan, refund, track
 from tests.engine.test_stages import reply, stage
 from tests.strategies.scenarios import SCRIPTS, library
 
 T = {"thread_id": "desk/1"}
+
+
+def test_a_damaged_turn_is_named_and_no_run_goes_on_without_it(tmp_path):
+    model = ScriptedModel(plan=reply("Hello."))
+    with Agent(model, db=f"sqlite:///{tmp_path}/runs.db") as agent:
+        agent.run("Hi", **T)
+        with closing(sqlite3.connect(tmp_path / "runs.db")) as db, db:
+            db.execute("UPDATE turns SET words = '{}'")
+
+        with pytest.raises(StoreError, match="turn of the thread desk/1 is damaged"):
+            agent.run("Hi again", **T)
+
+    assert len(model.calls) == 1
 
 
 def test_a_later_run_sees_what_was_said_and_found_and_refers_to_it(shop):

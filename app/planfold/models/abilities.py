@@ -12,7 +12,7 @@ _WORDS: dict[Feature, str] = {
     "max_completion_tokens": r"max_(completion|output)_tokens",
     "max_tokens": r"max_(new_|output_)?tokens",
     "stream_options": r"stream_options|include_usage",
-    "outline": r"\bstrict\b|invalid (json )?schema|additionalproperties",
+    "outline": r"\bstrict\b|invalid (json )?schema|empty schema|additionalproperties",
     "json_schema": r"json.schema|response.format|structured.output|guided|grammar",
     "json_object": r"json.object|json.mode|response.format",
     "tool_choice": r"tool.choice",

@@ -50,11 +50,14 @@ class AdaptiveModel:
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         return self._pricing.cost(input_tokens, output_tokens)
 
+    def sends_outline(self, request: ModelRequest) -> bool:
+        """Whether the server would get the outline of the request's schema, and not the whole."""
+        lacking = self._abilities.lacking(_shape(request))
+        call = self._prepare(request, ToolNames(request.tools), lacking, stream=False)
+        return "outline" in call.features or not {"json_schema", "tool_choice"} & call.features
+
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
-        shape = digest(
-            request.schema and request.schema.schema,
-            [(tool.name, tool.parameters) for tool in request.tools],
-        )
+        shape = _shape(request)
         lacking = self._abilities.lacking(shape)
         emulated = bool(request.tools) and "tools" in lacking
         names = ToolNames(request.tools)
@@ -168,3 +171,8 @@ class AdaptiveModel:
             temperature=temperature,
         )
         return self._room.capped(call) if has_cap else call
+
+
+def _shape(request: ModelRequest) -> str:
+    tools = [(tool.name, tool.parameters) for tool in request.tools]
+    return digest(request.schema and request.schema.schema, tools)

@@ -3,12 +3,13 @@
 import json
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, Update, func, select, update
 
 from planfold.store.database import Database
 from planfold.store.tables import entries, runs, turns
 from planfold_graphs.contract.events import parse_event
-from planfold_graphs.errors import ConflictError
+from planfold_graphs.errors import ConflictError, StoreError
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.entries import Entry
 from planfold_graphs.runtime.history import (
@@ -49,7 +50,13 @@ class Turns:
             found = [Turn(id_, Facts.model_validate_json(f), words.get(id_)) for id_, f in rows]
             return History(found, self._output)
 
-        return await self._db.read(work)
+        try:
+            return await self._db.read(work)
+        except ValidationError as error:
+            why = error.errors()[0]["msg"]
+            raise StoreError(
+                f"A stored turn of the thread {thread_id} is damaged: {why}."
+            ) from None
 
     async def has(self, run_id: str) -> bool:
         query = select(turns.c.number).where(turns.c.run_id == run_id)

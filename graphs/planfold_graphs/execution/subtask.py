@@ -13,7 +13,7 @@ from planfold_graphs.plan.revision import with_fresh_ids
 from planfold_graphs.plan.validation import PlanBounds
 from planfold_graphs.prompts.citations import CitationChecker
 from planfold_graphs.prompts.evidence import FULL, Evidence, evidence, listed_values
-from planfold_graphs.prompts.prompter import MISSING, raise_if_handed_back
+from planfold_graphs.prompts.prompter import lack_in, raise_if_handed_back
 from planfold_graphs.prompts.steps import ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
@@ -46,7 +46,7 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
     request = replace(request, purpose="step", step_id=work.path)
     text = await context.gateway.text(request, CallOptions(key=keys.subtask_answer(work.key)))
     raise_if_handed_back(text)
-    if lack := MISSING.match(text):
+    if lack := lack_in(text):
         raise StepError(f"The subtask did not find: {lack['what']}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.
     return CitationChecker(results, [work.policy_context.given, goal, work.inputs]).stripped(text)

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from planfold_graphs.basics.limits import ISSUES
-from planfold_graphs.basics.schemas import Schema, suggest
+from planfold_graphs.basics.schemas import Schema, alternatives, suggest
 from planfold_graphs.errors import Issue, PlanError
 from planfold_graphs.llm.strict import (
     BOXED,
@@ -27,7 +27,7 @@ from planfold_graphs.llm.strict import (
     unlisted_fields,
 )
 from planfold_graphs.plan.model import Step, ToolStep, walk
-from planfold_graphs.plan.references import brace, names_in, rewrite
+from planfold_graphs.plan.references import brace, is_reference, names_in, rewrite
 from planfold_graphs.plan.validation import parse_plan
 from planfold_graphs.tools.tool import Tool
 from planfold_graphs.tools.variants import flat
@@ -45,6 +45,7 @@ _BARE_PATH = re.compile(r"(?P<root>s\d+(_\d+)?)(\.\w+|\[\d+\])+")
 _FEW_STEPS = 5
 # The names of so few tools' arguments cost next to nothing.
 _FEW_TOOLS = 3
+_PLAIN_TYPES = {"string", "number", "integer", "boolean", "null"}
 _ARGUMENT_LEVELS = 5
 # These keep the whole schema well inside strict mode's caps on properties and enum values.
 _MAX_TOOL_BYTES = 6_000
@@ -145,10 +146,18 @@ def plan_outline(
 
 
 def _argument_names(tool: Tool) -> Schema:
+    """Only where all are plain values: many servers take a field with no type for an object."""
     taken = flat(tool.parameters)
-    if not (names := taken.get("properties")) or not lists_all_fields(taken, is_root=True):
+    if not (listed := taken.get("properties")) or not lists_all_fields(taken, is_root=True):
         return {}
-    return {**record(**{name: {} for name in names}), "required": taken.get("required", [])}
+    fields: dict[str, Schema] = {}
+    for name, schema in listed.items():
+        # Text may be a reference.
+        types = {"string", *(str(form.get("type")) for form in alternatives(schema, taken))}
+        if not types <= _PLAIN_TYPES:
+            return {}
+        fields[name] = TEXT if len(types) == 1 else {"type": sorted(types)}
+    return {**record(**fields), "required": taken.get("required", [])}
 
 
 def _order(tools: Mapping[str, Tool]) -> Schema:
@@ -197,7 +206,11 @@ def _plain(item: Any, tools: Mapping[str, Tool]) -> Any:
             step[block] = [_plain(child, tools) for child in step[block]]
     if isinstance(waits := step.get("depends_on"), list):
         # A model that writes ${s1} or ${s1.id} there means s1.
-        step["depends_on"] = [name for one in waits for name in sorted(names_in(one)) or [one]]
+        step["depends_on"] = [
+            name
+            for one in waits
+            for name in (sorted(names_in(one)) if is_reference(one) else [one])
+        ]
     if "args" in step and (tool := tools.get(str(step.get("tool")))):
         step["args"] = from_strict(step["args"], {"type": "object", **flat(tool.parameters)})
     return step

@@ -6,7 +6,7 @@ from planfold_graphs.contract.fields import HANDED_BACK
 from planfold_graphs.policies.answer_stream import AnswerStream
 from planfold_graphs.policies.shortfall import account_of_writes, undone_and_why
 from planfold_graphs.prompts.evidence import BRIEF, FULL, Evidence, evidence, fenced
-from planfold_graphs.prompts.prompter import MISSING
+from planfold_graphs.prompts.prompter import lack_in
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
 from planfold_graphs.state import RunState
@@ -63,8 +63,8 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
 
 
 def as_draft(text: str) -> Draft:
-    """A model's answer, which may begin by saying what it lacks."""
-    if lack := MISSING.match(text):
+    """A model's answer, which may say what it lacks."""
+    if lack := lack_in(text):
         return Draft(lack["rest"], lack["what"] or "the model did not say what")
     return Draft(text)
 

@@ -89,7 +89,7 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     # must be free to look its value up.
     has_prose = any(isinstance(parsed_if_json(shown.get(name)), str) for name in near)
     tool = failure.bounds.tools.get(failure.step.tool) if failure.step.kind == "tool" else None
-    again = tool.name if tool and tool.effect == "read" and is_bad_path and not has_prose else None
+    again = tool if tool and tool.effect == "read" and is_bad_path and not has_prose else None
     reply = await ask_planner(
         context,
         "repair",
@@ -98,9 +98,10 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         fit=lambda steps: as_replacement(steps, failure, context.journal.run.steps),
         step_id=failure.path,
         most_steps=1 if again else _REPAIR_STEPS,
+        only_tool=again,
         goal=failure.goal,
         step=listed_steps([failure.step]),
-        again=again,
+        again=again and again.name,
         error=failure.error.message,
         is_bad_path=is_bad_path,
         inputs=listed_values(shown, 12_000),

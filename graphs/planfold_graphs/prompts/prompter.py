@@ -25,7 +25,13 @@ from planfold_graphs.state import Stop
 
 _COLON = r"[*_]* ?[:：]"
 MISSING = re.compile(rf"[\s*_\"]*MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
+_MISSING_LAST = re.compile(rf"(?P<rest>.*)\n[ *_]*MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)", re.DOTALL)
 HANDING_BACK = re.compile(rf"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT){_COLON}[*_]*\s*")
+
+
+def lack_in(text: str) -> re.Match[str] | None:
+    """The line in which a reply says `what` it lacks, first or last, and the `rest`."""
+    return MISSING.match(text) or _MISSING_LAST.fullmatch(text.rstrip())
 
 
 def handed_back(text: str) -> Stop | None:

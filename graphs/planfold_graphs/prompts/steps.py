@@ -16,6 +16,7 @@ from planfold_graphs.prompts.evidence import dumped_steps
 from planfold_graphs.prompts.prompter import Prompter
 from planfold_graphs.prompts.toolbox import toolbox
 from planfold_graphs.runtime.gateway import CallOptions
+from planfold_graphs.tools.tool import Tool
 
 _ASK_FOR_LESS = "You may give just the first step, with more true."
 
@@ -43,14 +44,16 @@ async def ask_planner(
     temperature: float | None = None,
     offer: Collection[str] = (),
     most_steps: int | None = None,
+    only_tool: Tool | None = None,
     is_staged: bool = False,
     turns: Sequence[Message] = (),
     **values: Any,
 ) -> PlanReply:
     """Valid steps from the prompt named `purpose`. An invalid plan goes back with its issues.
 
-    `offer` names the kinds of step to ask for, in the place of all that the bounds allow, and
-    `most_steps` how many; more are accepted. `turns` follow the prompt.
+    `offer` names the kinds of step to ask for, in the place of all that the bounds allow,
+    `most_steps` how many, and `only_tool` which tool; others are accepted.
+    `turns` follow the prompt.
     """
     kinds = offer or bounds.kinds
     bounds = replace(bounds, kinds=list(dict.fromkeys([*bounds.kinds, *offer])))
@@ -62,9 +65,9 @@ async def ask_planner(
     is_repair = purpose == "repair"
     schema, outline = (
         form(
-            box.offered,
+            {only_tool.name: only_tool} if only_tool else box.offered,
             kinds,
-            has_unlisted_tools=box.has_unlisted,
+            has_unlisted_tools=box.has_unlisted and not only_tool,
             is_staged=is_staged,
             most_steps=min(bounds.max_steps, most_steps or bounds.max_steps),
         )

@@ -171,6 +171,7 @@ class Gateway:
     ) -> ModelReply:
         if (model := self._models.get(request.role)) is None:
             raise ModelError("No model is configured. Name one with --model.", code="no_model")
+        request = _without_unused_outline(request, model)
         size, estimator = size_of_request(request), self._estimators[model.name]
         async with self._budget.model_call(
             model,
@@ -194,6 +195,15 @@ class Gateway:
             if reply.input_tokens:
                 estimator.learn(size, reply.input_tokens)
             return reply
+
+
+def _without_unused_outline(request: ModelRequest, model: Model) -> ModelRequest:
+    """So that the budget and the record hold the schema that is sent."""
+    if not (request.schema and request.schema.outline):
+        return request
+    if (sends_outline := getattr(model, "sends_outline", None)) and sends_outline(request):
+        return request
+    return replace(request, schema=replace(request.schema, outline=None))
 
 
 def whole_text(reply: ModelReply) -> str:
