@@ -277,14 +277,25 @@ def test_what_an_answer_lacks_may_stand_in_its_last_line(shop, said, status):
     assert (run.status, "MISSING" in run.answer) == (status, status == "completed")
 
 
-def test_a_read_with_a_bad_path_is_asked_for_again_with_its_own_tool_alone(shop):
-    shop.open(repair=plan(track("t", "${a.courier}")))
+@pytest.mark.parametrize(
+    ("failing", "mended", "is_held"),
+    [
+        (track("t", "${a.rows[0].courier}"), track("t", "${a.courier}"), True),
+        (track("t", "${a.carrier}"), track("t", "${a.courier}"), False),
+        (refund("t", "${a.bill.total}"), refund("t", "${a.total}"), True),
+        (refund("t", "${a.price}"), refund("t", "${a.total}"), False),
+    ],
+)
+def test_a_repair_is_held_to_its_tool_where_the_result_has_the_field(
+    shop, failing, mended, is_held
+):
+    shop.open(repair=plan(mended))
 
-    run = shop.run(order("a"), track("t", "${a.carrier}"), goal=GOAL, thread_id="kept")
+    run = shop.run(order("a"), failing, goal=GOAL, thread_id="kept", approve="none")
 
     [asked] = [call for call in shop.agent.model_calls(run.id) if call.purpose == "repair"]
-    assert "'track'" in str(asked.reply_schema) and "'get_order'" not in str(asked.reply_schema)
-    assert run.status == "completed"
+    assert repr(failing["tool"]) in str(asked.reply_schema)
+    assert ("'get_order'" not in str(asked.reply_schema), run.status) == (is_held, "completed")
 
 
 def test_the_planners_answer_does_not_make_a_failed_write_good(shop):

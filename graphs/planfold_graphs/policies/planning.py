@@ -11,7 +11,7 @@ from planfold_graphs.plan.paths import parsed_if_json
 from planfold_graphs.plan.references import needs, redirect
 from planfold_graphs.plan.revision import with_fresh_ids, without_repeats
 from planfold_graphs.prompts.evidence import evidence, listed_steps, listed_values
-from planfold_graphs.prompts.leads import leads
+from planfold_graphs.prompts.leads import has_its_fields, leads
 from planfold_graphs.prompts.steps import PlanReply, ask_planner
 from planfold_graphs.runtime import keys
 from planfold_graphs.runtime.gateway import CallOptions
@@ -85,11 +85,15 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     names = [name for name in failure.values if name not in near][-12:] + near
     shown = {name: failure.values[name] for name in names if name in failure.values}
     is_bad_path = failure.error.code == "bad_reference"
-    # A read's path into data needs only mending. Prose takes a step to extract from, and a write
-    # must be free to look its value up.
+    # A path into data needs only mending. Prose takes a step to extract from.
     has_prose = any(isinstance(parsed_if_json(shown.get(name)), str) for name in near)
     tool = failure.bounds.tools.get(failure.step.tool) if failure.step.kind == "tool" else None
-    again = tool if tool and tool.effect == "read" and is_bad_path and not has_prose else None
+    again = tool if is_bad_path and not has_prose else None
+    # Held to its tool where the field is not there, a model takes any other, and a write must be
+    # free to look its value up.
+    is_at_hand = has_its_fields(failure.step, failure.values)
+    if again and again.effect != "read" and not is_at_hand:
+        again = None
     reply = await ask_planner(
         context,
         "repair",
@@ -98,7 +102,7 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
         fit=lambda steps: as_replacement(steps, failure, context.journal.run.steps),
         step_id=failure.path,
         most_steps=1 if again else _REPAIR_STEPS,
-        only_tool=again,
+        only_tool=again if is_at_hand else None,
         goal=failure.goal,
         step=listed_steps([failure.step]),
         again=again and again.name,

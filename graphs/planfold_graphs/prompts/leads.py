@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from planfold_graphs.plan.paths import parsed_if_json
+from planfold_graphs.plan.model import Step
+from planfold_graphs.plan.paths import is_index, parsed_if_json, segments
+from planfold_graphs.plan.references import references
 from planfold_graphs.tools.tool import Tool
 
 _LEVELS = 4
@@ -25,6 +27,16 @@ def leads(
         if (required := tool.parameters.get("required")) and fields.issuperset(required)
     ]
     return found[:_MOST_LEADS]
+
+
+def has_its_fields(step: Step, values: Mapping[str, Any]) -> bool:
+    """Whether each field that the step refers to is somewhere in the value that it points into."""
+    return all(
+        field in _names(parsed_if_json(values.get(name)), _LEVELS)
+        for name, path in references(step)
+        for field in segments(path)[-1:]
+        if isinstance(field, str) and not is_index(field)
+    )
 
 
 def _names(value: Any, levels: int) -> Iterator[str]:
