@@ -266,6 +266,8 @@ def test_a_run_is_not_completed_while_its_planner_lacks_a_fact(shop, replan, mor
     ("said", "status"),
     [
         ("It is with kestrel [a].\n\n**MISSING:** the city\n", "partial"),
+        ("It is with kestrel [a]. No result names the city. MISSING:", "partial"),
+        ('Its note reads "MISSING: a seal" [a].', "completed"),
         ("The log says:\nMISSING: a seal\nand no more [a].", "completed"),
     ],
 )

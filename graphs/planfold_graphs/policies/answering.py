@@ -65,7 +65,8 @@ async def _write(state: RunState, context: PolicyContext, shown: Evidence, name:
 def as_draft(text: str) -> Draft:
     """A model's answer, which may say what it lacks."""
     if lack := lack_in(text):
-        return Draft(lack["rest"], lack["what"] or "the model did not say what")
+        what, rest = lack
+        return Draft(rest, what or "the model did not say what")
     return Draft(text)
 
 

@@ -25,13 +25,18 @@ from planfold_graphs.state import Stop
 
 _COLON = r"[*_]* ?[:：]"
 MISSING = re.compile(rf"[\s*_\"]*MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)\s*(?P<rest>.*)", re.DOTALL)
-_MISSING_LAST = re.compile(rf"(?P<rest>.*)\n[ *_]*MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)", re.DOTALL)
+_MISSING_LAST = re.compile(rf"(?<=[\n.!?。])[ *_]{{0,8}}MISSING{_COLON}[*_ ]*(?P<what>[^\n]*)")
 HANDING_BACK = re.compile(rf"[\s*_\"]*(?P<reason>DECLINED|NEEDS_INPUT){_COLON}[*_]*\s*")
 
 
-def lack_in(text: str) -> re.Match[str] | None:
-    """The line in which a reply says `what` it lacks, first or last, and the `rest`."""
-    return MISSING.match(text) or _MISSING_LAST.fullmatch(text.rstrip())
+def lack_in(text: str) -> tuple[str, str] | None:
+    """What a reply says that it lacks, at its start or its end, and the rest of it."""
+    if first := MISSING.match(text):
+        return first["what"], first["rest"]
+    text = text.rstrip()
+    if last := _MISSING_LAST.search(text, text.rfind("\n") + 1):
+        return last["what"], text[: last.start()]
+    return None
 
 
 def handed_back(text: str) -> Stop | None:
