@@ -344,6 +344,17 @@ def test_a_repair_is_asked_for_few_steps_and_may_have_more(shop):
     assert (run.status, shop.called("echo")) == ("completed", [0, 1, 2, 3])
 
 
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_planner_is_told_of_depends_on_only_if_it_may_give_several_steps(shop, most):
+    shop.open(plan=reply("Hello."))
+
+    run = shop.run(goal=GOAL, thread_id="kept", limits={"max_plan_steps": most})
+
+    [asked] = shop.agent.model_calls(run.id)
+    told = ["depends_on" in text for text in (str(asked.reply_schema), shop.prompt("plan"))]
+    assert told == [most > 1] * 2
+
+
 def test_a_planner_that_is_held_to_one_step_is_shown_its_result(shop):
     shop.open(plan=[plan(order("a")), plan(track("b", "${a.courier}")), reply("In Lyon.")])
 

@@ -59,10 +59,11 @@ def plan_schema(
     *,
     has_unlisted_tools: bool = False,
     is_staged: bool = False,
+    is_stepwise: bool = False,
     most_steps: int | None = None,
 ) -> Schema:
     """A branch for each shape of arguments or step. Very large tools share a free-form branch."""
-    order = _order(tools)
+    order = _order(tools, is_stepwise)
     size, enum_values, has_odd_tools = 0, 0, has_unlisted_tools
     # Each branch begins with what tells it from the others. Tools with like arguments share one.
     names_by_args: dict[str, list[str]] = {}
@@ -123,10 +124,11 @@ def plan_outline(
     *,
     has_unlisted_tools: bool = False,
     is_staged: bool = False,
+    is_stepwise: bool = False,
     most_steps: int | None = None,
 ) -> Schema:
     """Names of tools and kinds. What arguments and fields they take is in the prompt."""
-    order, branches = _order(tools), []
+    order, branches = _order(tools, is_stepwise), []
     alike: defaultdict[tuple[bool, str], list[str]] = defaultdict(list)
     for tool in tools.values() if "tool" in kinds and not has_unlisted_tools else ():
         # Some servers make an object with no listed fields an empty one, so `args` has no type.
@@ -160,9 +162,11 @@ def _argument_names(tool: Tool) -> Schema:
     return {**record(**fields), "required": taken.get("required", [])}
 
 
-def _order(tools: Mapping[str, Tool]) -> Schema:
+def _order(tools: Mapping[str, Tool], is_stepwise: bool) -> Schema:
     """References order the reads. Only where something changes the world does order need saying."""
-    return {"depends_on": array(TEXT)} if any(t.effect != "read" for t in tools.values()) else {}
+    # A step that comes alone has none to wait for, and a small model would make one up.
+    is_needed = not is_stepwise and any(tool.effect != "read" for tool in tools.values())
+    return {"depends_on": array(TEXT)} if is_needed else {}
 
 
 def _reply(steps: Schema, is_staged: bool, most_steps: int | None) -> Schema:

@@ -62,24 +62,21 @@ async def ask_planner(
     lately = [words.brief for words in prompter.earlier_turns.whole[-3:]]
     need = [prompter.request.goal, prompter.background, *lately, *values.values()]
     box = await toolbox(bounds.tools, " ".join(map(to_text, need)))
-    is_repair = purpose == "repair"
+    is_repair, is_stepwise = purpose == "repair", bounds.max_steps == 1
     schema, outline = (
         form(
             {only_tool.name: only_tool} if only_tool else box.offered,
             kinds,
             has_unlisted_tools=box.has_unlisted and not only_tool,
             is_staged=is_staged,
+            is_stepwise=is_stepwise,
             most_steps=min(bounds.max_steps, most_steps or bounds.max_steps),
         )
         for form in (plan_schema, plan_outline)
     )
     if is_embedded := prompter.is_planner_embedded:
         schema = with_ids_first(schema)
-    values |= {
-        "is_stepwise": bounds.max_steps == 1,
-        "is_repair": is_repair,
-        "is_embedded": is_embedded,
-    }
+    values |= {"is_stepwise": is_stepwise, "is_repair": is_repair, "is_embedded": is_embedded}
     request = prompter.prompt(
         "planner", purpose, toolbox=box, kinds=kinds, is_staged=is_staged, **values
     )
@@ -97,7 +94,7 @@ async def ask_planner(
         steps = validated(fit(written), bounds).steps
         answer = None if said["steps"] or is_empty(said.get("answer")) else to_text(said["answer"])
         # One step is seldom the whole way, so its result is shown unless an answer is in sight.
-        must_look = is_staged and values["is_stepwise"] and is_empty(said.get("answer"))
+        must_look = is_staged and is_stepwise and is_empty(said.get("answer"))
         more = bool(steps) and (must_look or said.get("more") in (True, "true"))
         is_restated = bool(said["steps"]) and not steps
         if said["steps"]:  # shown words that it wrote before their evidence, it would trust them
