@@ -22,7 +22,7 @@ def with_schema(messages: list[Message], shape: ReplySchema, *, after_tools: boo
         return messages
     what = "Your final reply must be" if after_tools else "Reply with"
     rule = f'{what} one JSON object that fits the JSON Schema "{shape.name}", and nothing else:'
-    return _instructed(messages, f"{rule}\n{to_json(shape.outline or shape.schema)}")
+    return _instructed(messages, f"{rule}\n{to_json(shape.shortest)}")
 
 
 def with_tools(messages: list[Message], tools: list[ToolSpec]) -> list[Message]:

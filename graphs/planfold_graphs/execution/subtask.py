@@ -47,7 +47,8 @@ async def run_subtask(work: StepWork[SubtaskStep]) -> Any:
     text = await context.gateway.text(request, CallOptions(key=keys.subtask_answer(work.key)))
     raise_if_handed_back(text)
     if lack := lack_in(text):
-        raise StepError(f"The subtask did not find: {lack[0] or lack[1]}", code="missing_evidence")
+        what, rest = lack
+        raise StepError(f"The subtask did not find: {what or rest}", code="missing_evidence")
     # The ids that it cites mean nothing outside the subtask.
     return CitationChecker(results, [work.policy_context.given, goal, work.inputs]).stripped(text)
 

@@ -50,6 +50,10 @@ class ReplySchema:
     # A far shorter schema that is not strict. It will do where the messages tell the rest.
     outline: dict[str, Any] | None = None
 
+    @property
+    def shortest(self) -> dict[str, Any]:
+        return self.outline or self.schema
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:

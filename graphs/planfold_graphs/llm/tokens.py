@@ -55,7 +55,7 @@ def size_of_prompt(messages: list[Message], tools: list[ToolSpec], rest: str = "
 
 
 def size_of_request(request: ModelRequest) -> Size:
-    schema = to_json(request.schema.outline or request.schema.schema) if request.schema else ""
+    schema = to_json(request.schema.shortest) if request.schema else ""
     return size_of_prompt(request.messages, request.tools, schema)
 
 

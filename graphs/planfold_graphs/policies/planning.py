@@ -91,7 +91,7 @@ async def repair(failure: Failure, context: PolicyContext) -> list[Step]:
     again = tool if is_bad_path and not has_prose else None
     # Held to its tool where the field is not there, a model takes any other, and a write must be
     # free to look its value up.
-    is_at_hand = has_its_fields(failure.step, failure.values)
+    is_at_hand = again is not None and has_its_fields(failure.step, failure.values)
     if again and again.effect != "read" and not is_at_hand:
         again = None
     reply = await ask_planner(

@@ -124,8 +124,7 @@ class Gateway:
             said = Message(role="assistant", content=shrink(reply.message.content, 8000) or "…")
             advice = Message(role="user", content=f"{refusal}\n{how.ask_again}")
             messages = [*request.messages, said, advice]
-            if request.schema:
-                request = replace(request, schema=replace(request.schema, outline=None))
+            request = _without_outline(request)
         if isinstance(refusal, PlanError):
             raise refusal
         message = f"The model gave no usable {request.purpose} in {_ASKS} tries. {refusal}"
@@ -171,7 +170,9 @@ class Gateway:
     ) -> ModelReply:
         if (model := self._models.get(request.role)) is None:
             raise ModelError("No model is configured. Name one with --model.", code="no_model")
-        request = _without_unused_outline(request, model)
+        # The budget and the record are to hold the schema that is sent.
+        if request.schema and request.schema.outline and not _sends_outline(model, request):
+            request = _without_outline(request)
         size, estimator = size_of_request(request), self._estimators[model.name]
         async with self._budget.model_call(
             model,
@@ -197,13 +198,12 @@ class Gateway:
             return reply
 
 
-def _without_unused_outline(request: ModelRequest, model: Model) -> ModelRequest:
-    """So that the budget and the record hold the schema that is sent."""
-    if not (request.schema and request.schema.outline):
-        return request
-    if (sends_outline := getattr(model, "sends_outline", None)) and sends_outline(request):
-        return request
-    return replace(request, schema=replace(request.schema, outline=None))
+def _sends_outline(model: Model, request: ModelRequest) -> bool:
+    return hasattr(model, "sends_outline") and model.sends_outline(request)
+
+
+def _without_outline(request: ModelRequest) -> ModelRequest:
+    return replace(request, schema=request.schema and replace(request.schema, outline=None))
 
 
 def whole_text(reply: ModelReply) -> str:

@@ -95,7 +95,7 @@ def _as_data(request: ModelRequest) -> dict[str, Any]:
     """What changes least comes first."""
     schema = request.schema
     return {
-        "reply_schema": schema and {"name": schema.name, "schema": schema.outline or schema.schema},
+        "reply_schema": schema and {"name": schema.name, "schema": schema.shortest},
         "tools": [asdict(tool) for tool in request.tools],
         "messages": [m.model_dump(exclude_defaults=True) for m in request.messages],
         "max_output_tokens": request.max_output_tokens,
